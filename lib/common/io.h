@@ -1,0 +1,21 @@
+/* Whole reads and writes. On failure each call returns -1 or NULL and sets errno. */
+#ifndef COMMON_IO_H
+#define COMMON_IO_H
+
+#include <stddef.h>
+#include <sys/types.h>
+
+int write_all(int fd, const void *data, size_t size);
+
+/* Return all that there is, with a NUL after it, for the caller to free. More than `limit` bytes
+ * is EFBIG. `size` may be NULL. */
+char *read_all(int fd, size_t limit, size_t *size);
+char *read_file(const char *path, size_t limit, size_t *size);
+
+/* Creates or replaces a file. A symbolic link at `path` is an error. */
+int write_file(const char *path, mode_t mode, const void *data, size_t size);
+
+/* Closes *fd unless it is -1, and leaves it -1. Keeps errno. */
+void close_fd(int *fd);
+
+#endif
