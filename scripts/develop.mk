@@ -36,7 +36,7 @@ unit: setup
 	@$(VENV)/bin/python -B -m pytest -c tests/pytest.ini tests/unit
 
 # FILES picks what to lint or format.
-FILES ?= $(shell find .ci examples include lib man scripts spank tests -type f -not -name '*.pyc')
+FILES ?= $(shell find $(wildcard .ci examples include lib man scripts spank tests) -type f -not -name "*.pyc")
 C_FILES = $(filter %.c %.h,$(FILES))
 PYTHON_FILES = $(filter %.py,$(FILES))
 SHELL_FILES = $(shell grep -lE '^(.!/bin/(ba)?sh|. shellcheck shell=)' $(filter-out %.py %.md,$(FILES)) /dev/null)
