@@ -9,8 +9,11 @@
 
 /* A record for each port: "device", "port", "kind" ("infiniband", "roce", "efa" or "iwarp"),
  * "state", "active", "mbps" and "gids", which are records of "index", "type" ("ib", "roce-v1" or
- * "roce-v2") and "address" (dotted where it is IPv4). It is the only call here that is not pure. */
+ * "roce-v2") and "address" (dotted where it is IPv4). */
 json_t *fabric_survey(struct strv *warnings);
+
+/* Lifts the soft limit, which Slurm copies from the login node, to the hard one. Returns it. */
+rlim_t fabric_raise_locked_memory(void);
 
 /* A new list of the active ports of one kind and rate that together carry the most. */
 json_t *fabric_best_ports(const json_t *ports);

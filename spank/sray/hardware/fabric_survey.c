@@ -123,3 +123,13 @@ json_t *fabric_survey(struct strv *warnings)
     ibv_free_device_list(devices);
     return ports;
 }
+
+rlim_t fabric_raise_locked_memory(void)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_MEMLOCK, &limit) < 0)
+        return RLIM_INFINITY;
+    struct rlimit raised = {limit.rlim_max, limit.rlim_max};
+    return setrlimit(RLIMIT_MEMLOCK, &raised) == 0 ? raised.rlim_cur : limit.rlim_cur;
+}

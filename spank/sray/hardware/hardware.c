@@ -109,23 +109,12 @@ static void survey_gpus(struct hardware *hardware, const struct share *share,
     put_strv(hardware->report, "gpu_masks", &hardware->gpus.masks);
 }
 
-/* Slurm passes on the login node's soft limit, which is often far below the node's hard one. */
-static rlim_t raise_locked_memory(void)
-{
-    struct rlimit limit;
-
-    if (getrlimit(RLIMIT_MEMLOCK, &limit) < 0)
-        return RLIM_INFINITY;
-    struct rlimit raised = {limit.rlim_max, limit.rlim_max};
-    return setrlimit(RLIMIT_MEMLOCK, &raised) == 0 ? raised.rlim_cur : limit.rlim_cur;
-}
-
 static void survey_network(json_t *report, struct strv *warnings)
 {
     json_t *ports = fabric_survey(warnings);
 
     if (json_array_size(ports) > 0)
-        fabric_warn(ports, raise_locked_memory(), warnings);
+        fabric_warn(ports, fabric_raise_locked_memory(), warnings);
     put_host(report);
     put(report, "interfaces", interfaces_survey(ports, warnings));
     put(report, "rdma", ports);
