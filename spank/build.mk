@@ -1,17 +1,52 @@
 # The plugin and the sray command.
 
 SHARED_SOURCES := $(wildcard spank/*.c) $(COMMON_SOURCES)
+PLUGIN_SOURCES := $(wildcard spank/plugin/*.c) $(SHARED_SOURCES)
 SRAY_SOURCES := $(wildcard spank/sray/*/*.c) $(SHARED_SOURCES)
 SRAY_LIBS = $(foreach name,hwloc jansson munge libibverbs,$(call package_libs,$(name)))
+SRAY_PYTHON := $(wildcard spank/sray/ray/*.py)
+SHIPPED_PYTHON += $(SRAY_PYTHON)
+
+all: $(BUILD)/spank_ray.so $(BUILD)/sray
+
+SLURM_BINDIR ?= $(patsubst %/srun,%,$(shell command -v srun || echo /usr/bin/srun))
+
+# Where sray and Slurm are installed. The file changes only when they do, so that
+# `make && make install PREFIX=DIR` rebuilds just what it must.
+ALL_CPPFLAGS += -I$(BUILD)/generated
+$(BUILD)/generated/paths.h: FORCE
+	@mkdir -p $(@D)
+	@printf '#define %s "%s"\n' SRAY_PATH '$(abspath $(BINDIR))/sray' \
+		SLURM_BINDIR '$(SLURM_BINDIR)' >$@.new
+	@if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
+PATH_USERS := spank/plugin/task.c spank/plugin/sweep.c spank/sray/slurm/commands.c
+$(call objects,$(PATH_USERS)) $(addprefix tidy/,$(PATH_USERS)): $(BUILD)/generated/paths.h
+
+$(BUILD)/spank_ray.so: $(call objects,$(PLUGIN_SOURCES)) spank/plugin/exports.map
+	$(CC) -shared $(ALL_LDFLAGS) -Wl,--version-script=spank/plugin/exports.map -o $@ \
+		$(filter %.o,$^)
+
+$(BUILD)/spank/sray/ray/scripts.o: $(SRAY_PYTHON)
 
 # All of sray but main, for the unit tests to link too.
 $(BUILD)/sray.a: $(call objects,$(SRAY_SOURCES))
 	rm -f $@
 	$(AR) qcs $@ $^
 
+$(BUILD)/sray: $(BUILD)/spank/sray/main.o $(BUILD)/sray.a
+	$(CC) -pie $(ALL_LDFLAGS) -o $@ $^ $(SRAY_LIBS)
+
 SRAY_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/sray/test_*.c))
 unit-programs: $(SRAY_TESTS)
 $(SRAY_TESTS): %: %.o $(BUILD)/sray.a
 	$(CC) $(ALL_LDFLAGS) -o $@ $^ $(SRAY_LIBS) $(CMOCKA_LIBS)
 
-all: $(BUILD)/sray.a
+.PHONY: install-sray uninstall-sray
+install: install-sray
+install-sray: $(BUILD)/spank_ray.so $(BUILD)/sray
+	$(call install_file,755,$(BUILD)/sray,$(BINDIR)/sray)
+	$(call install_file,644,$(BUILD)/spank_ray.so,$(LIBDIR)/slurm/spank_ray.so)
+
+uninstall: uninstall-sray
+uninstall-sray:
+	rm -f "$(DESTDIR)$(BINDIR)/sray" "$(DESTDIR)$(LIBDIR)/slurm/spank_ray.so"

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 int write_all(int fd, const void *data, size_t size)
@@ -83,4 +84,14 @@ void close_fd(int *fd)
         (void)close(*fd); /* the descriptor is gone whatever close says */
     *fd = -1;
     errno = saved;
+}
+
+void close_from(int first)
+{
+#ifdef SYS_close_range
+    if (syscall(SYS_close_range, first, ~0U, 0) == 0)
+        return;
+#endif
+    for (long fd = sysconf(_SC_OPEN_MAX); fd-- > first;)
+        (void)close((int)fd); /* most are not open */
 }

@@ -18,4 +18,7 @@ int write_file(const char *path, mode_t mode, const void *data, size_t size);
 /* Closes *fd unless it is -1, and leaves it -1. Keeps errno. */
 void close_fd(int *fd);
 
+/* Closes every descriptor from `first` up. Safe between fork and exec. */
+void close_from(int first);
+
 #endif

@@ -3,9 +3,10 @@
 #include <errno.h>
 #include <limits.h>
 #include <string.h>
-#include <sys/signalfd.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/memory.h"
 #include "base/message.h"
 #include "common/clock.h"
 #include "common/io.h"
@@ -14,8 +15,10 @@ static TAILQ_HEAD(timer_queue, timer) timers = TAILQ_HEAD_INITIALIZER(timers); /
 
 static struct {
     struct watch watch;
-    void (*callback)(void *context, int signal);
+    signal_fn *callback;
 } caught;
+
+static LIST_HEAD(, child) children;
 
 static int epoll_fd(void)
 {
@@ -75,20 +78,55 @@ void timer_stop(struct timer *timer)
     timer->deadline = 0;
 }
 
+void child_watch(struct child *child, pid_t pid, child_fn *callback, void *context)
+{
+    *child = (struct child){.pid = pid, .callback = callback, .context = context};
+    LIST_INSERT_HEAD(&children, child, link);
+}
+
+static void reap_children(void)
+{
+    struct child *child;
+    int status;
+
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+        LIST_FOREACH (child, &children, link) {
+            if (child->pid == pid) {
+                LIST_REMOVE(child, link);
+                child->pid = 0;
+                child->callback(child->context, status);
+                break;
+            }
+        }
+    }
+}
+
 static void on_signal(void *context)
 {
     struct signalfd_siginfo info;
 
-    if (read(caught.watch.fd, &info, sizeof(info)) == sizeof(info))
-        caught.callback(context, (int)info.ssi_signo);
+    if (read(caught.watch.fd, &info, sizeof(info)) != sizeof(info) || info.ssi_signo == SIGPIPE)
+        return;
+    if (info.ssi_signo == SIGCHLD)
+        reap_children();
+    else
+        caught.callback(context, &info);
 }
 
-void loop_catch(const sigset_t *signals, void (*callback)(void *context, int signal), void *context)
+void loop_catch_signals(signal_fn *callback, void *context)
 {
-    int fd = signalfd(-1, signals, SFD_NONBLOCK | SFD_CLOEXEC);
+    static const int left_alone[] = {SIGTSTP, SIGTTIN, SIGCONT, SIGWINCH, SIGSEGV,
+                                     SIGBUS,  SIGFPE,  SIGILL,  SIGABRT};
+    sigset_t signals;
+    bool ok = sigfillset(&signals) == 0;
 
-    if (fd < 0 || sigprocmask(SIG_BLOCK, signals, NULL) < 0)
+    for (size_t i = 0; i < LENGTH(left_alone); i++)
+        ok = ok && sigdelset(&signals, left_alone[i]) == 0;
+
+    int fd = ok ? signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC) : -1;
+    if (fd < 0 || sigprocmask(SIG_BLOCK, &signals, NULL) < 0)
         die("cannot catch signals: %s", strerror(errno));
+    watch_close(&caught.watch);
     caught.callback = callback;
     watch_start(&caught.watch, fd, EPOLLIN, on_signal, context);
 }

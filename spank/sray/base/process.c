@@ -6,10 +6,10 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/files.h"
 #include "base/message.h"
 #include "common/io.h"
 
@@ -56,8 +56,10 @@ void process_become(const struct launch *launch)
         return;
     if (launch->directory && chdir(launch->directory) < 0)
         return;
-    if (inherited_descriptor_limit.rlim_cur &&
-        setrlimit(RLIMIT_NOFILE, &inherited_descriptor_limit) < 0)
+    if (launch->many_descriptors)
+        process_raise_descriptor_limit();
+    else if (inherited_descriptor_limit.rlim_cur &&
+             setrlimit(RLIMIT_NOFILE, &inherited_descriptor_limit) < 0)
         return;
     if (sigemptyset(&none) < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0)
         return;
@@ -86,6 +88,11 @@ pid_t process_start(const struct launch *launch)
     }
     close_fd(&report[0]);
     return pid;
+}
+
+int process_failure_status(int error)
+{
+    return error == ENOENT ? 127 : 126;
 }
 
 int process_wait(pid_t pid)
@@ -150,9 +157,8 @@ void process_exit_like(int wait_status)
 static char *program_at(const char *path, const char *directory)
 {
     char *whole = path[0] == '/' || !directory ? copy(path) : format("%s/%s", directory, path);
-    struct stat status;
 
-    if (stat(whole, &status) == 0 && S_ISREG(status.st_mode) && access(whole, X_OK) == 0)
+    if (is_plain_file(whole) && access(whole, X_OK) == 0)
         return whole;
     free(whole);
     return NULL;

@@ -18,6 +18,7 @@ struct launch {
     const char *directory;  /* NULL for this process's */
     int input, output, errors;
     bool detached; /* in a session of its own, deaf to the SIGUSR1 and SIGUSR2 of `--signal` */
+    bool many_descriptors; /* as many as the hard limit allows */
 };
 
 /* Returns the child, or -1 with errno saying why the program could not be run. */
@@ -25,6 +26,9 @@ pid_t process_start(const struct launch *launch);
 
 /* Becomes the program. Returns only on failure, with errno set. */
 void process_become(const struct launch *launch);
+
+/* The exit status with which a shell reports that errno. */
+int process_failure_status(int error);
 
 /* Waits for a child and returns its wait status. */
 int process_wait(pid_t pid);

@@ -35,7 +35,7 @@ void list_add(json_t *list, json_t *value)
 
 void put(json_t *record, const char *key, json_t *value)
 {
-    if (value && json_object_set_new(record, key, value) < 0)
+    if (value && json_object_set_new_nocheck(record, key, value) < 0)
         die("cannot record %s", key);
 }
 

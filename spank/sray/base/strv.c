@@ -89,6 +89,30 @@ struct strv strv_unpack(const char *block, size_t size)
     return list;
 }
 
+char *shell_quote(const char *word)
+{
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+                                "_-+=@%:,./";
+
+    if (*word && !word[strspn(word, plain)])
+        return copy(word);
+
+    char *quoted = allocate(4 * strlen(word) + 3), *end = stpcpy(quoted, "'");
+    for (; *word; word++)
+        end = *word == '\'' ? stpcpy(end, "'\\''") : mempcpy(end, word, 1);
+    *end = '\'';
+    return quoted;
+}
+
+char *shell_line(const struct strv *words)
+{
+    AUTO_STRV struct strv quoted = {0};
+
+    for (size_t i = 0; i < words->count; i++)
+        adopt(&quoted, shell_quote(words->items[i]));
+    return strv_join(&quoted, " ");
+}
+
 bool starts_with(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0;

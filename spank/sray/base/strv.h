@@ -29,6 +29,10 @@ struct strv strv_split(const char *text, const char *separators);
 /* The strings in a block such as /proc/PID/environ, each ended by a NUL or by the block's end. */
 struct strv strv_unpack(const char *block, size_t size);
 
+/* Text that a POSIX shell reads back as these words, to be freed. */
+char *shell_quote(const char *word) NEVER_NULL;
+char *shell_line(const struct strv *words) NEVER_NULL;
+
 bool starts_with(const char *text, const char *prefix);
 
 #endif

@@ -1,0 +1,29 @@
+/* How the plugin tells sray about the task that it wraps. Before Slurm 23.11 a task's argv cannot
+ * grow, so it all goes in the environment; sray removes it before the command runs. */
+#ifndef SPANK_HANDOVER_H
+#define SPANK_HANDOVER_H
+
+#define HANDOVER_PREFIX "_SRAY_"
+
+/* HANDOVER_JOB for a batch script or an interactive step, else HANDOVER_STEP. */
+#define HANDOVER_TASK HANDOVER_PREFIX "TASK"
+#define HANDOVER_JOB "job"
+#define HANDOVER_STEP "step"
+
+#define HANDOVER_OPTION HANDOVER_PREFIX "OPTION_"      /* and the option's name */
+#define HANDOVER_COMMAND HANDOVER_PREFIX "COMMAND"     /* the argv[0] that sray's path replaced */
+#define HANDOVER_COMPONENT HANDOVER_PREFIX "COMPONENT" /* the id of this part of a job */
+#define HANDOVER_MEMORY HANDOVER_PREFIX "MEMORY"       /* the step's, on this node, in MB */
+#define HANDOVER_CORES HANDOVER_PREFIX "CORES"         /* likewise, in Slurm's numbering */
+
+/* Set by sray on the steps of its agents, after which the plugin sweeps. */
+#define HANDOVER_SWEEP HANDOVER_PREFIX "SWEEP"
+
+/* srun insists on a command, so the plugin adds this word, and sray takes it off. */
+#define HANDOVER_LAST_WORD "(ray-workers)"
+
+/* Slurm's two variables for each of our options start with these. Later sruns read the second. */
+#define SLURM_OPTION_PREFIX "_SLURM_SPANK_OPTION_ray_"
+#define SLURM_INHERITED_PREFIX "SLURM_SPANK_" SLURM_OPTION_PREFIX
+
+#endif

@@ -1,0 +1,258 @@
+#include "options.h"
+
+#include <arpa/inet.h>
+#include <net/if.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "values.h"
+
+static bool is_text(const char *value)
+{
+    return *value != '\0';
+}
+
+static bool is_job(const char *value)
+{
+    return parse_job(value, &(struct job_name){0});
+}
+
+static bool is_words(const char *value)
+{
+    size_t size;
+
+    return parse_words(value, NULL, &size) && size > 0;
+}
+
+static bool is_count(const char *value)
+{
+    return parse_count(value, &(int64_t){0});
+}
+
+static bool is_positive(const char *value)
+{
+    int64_t count;
+
+    return parse_count(value, &count) && count > 0;
+}
+
+static bool is_switch(const char *value)
+{
+    return parse_switch(value, &(bool){false});
+}
+
+static bool is_time(const char *value)
+{
+    return parse_time(value, &(int64_t){0});
+}
+
+static bool is_time_or_never(const char *value)
+{
+    return strcmp(value, "never") == 0 || is_time(value);
+}
+
+static bool is_store_size(const char *value)
+{
+    int64_t amount;
+
+    if (parse_percent(value, &amount))
+        return amount >= 1 && amount <= 90;
+    return parse_size(value, &amount) && amount >= OBJECT_STORE_MIN;
+}
+
+static bool is_network(const char *value)
+{
+    size_t length = strcspn(value, "/");
+    char address[INET_ADDRSTRLEN] = "";
+    int64_t bits;
+
+    if (!value[length])
+        return length > 0 && length < IF_NAMESIZE && !strpbrk(value, " \t\n,");
+    if (length >= sizeof(address))
+        return false;
+    memcpy(address, value, length);
+    return inet_pton(AF_INET, address, &(struct in_addr){0}) == 1 &&
+           parse_count(value + length + 1, &bits) && bits <= 32;
+}
+
+static bool is_folder_pattern(const char *value)
+{
+    for (const char *mark = value; (mark = strchr(mark, '%')); mark += 2) {
+        if (!mark[1] || !strchr("uj%", mark[1]))
+            return false;
+    }
+    return is_text(value);
+}
+
+static bool is_port_range(const char *value)
+{
+    int64_t low, high;
+
+    return parse_range(value, &low, &high) && low >= 1024 && high <= 65535 &&
+           high - low + 1 >= PORT_BLOCK_SIZE;
+}
+
+static bool is_short_folder(const char *value)
+{
+    return value[0] == '/' && strlen(value) <= TMPDIR_MAX;
+}
+
+static bool is_auth(const char *value)
+{
+    return strcmp(value, "token") == 0 || strcmp(value, "none") == 0;
+}
+
+/* clang-format off */
+static const struct option_type
+    job = {"JOB", is_job, "a job's id, such as 1234, or a step's, such as 1234.0"},
+    path = {"PATH", is_text, "the path of an interpreter, a venv or a conda environment"},
+    file = {"FILE", is_text, "the path of a file"},
+    folder = {"DIR", is_folder_pattern, "a folder, in which % starts only %u, %j or %%"},
+    command = {"CMD", is_words, "a command, with every quote closed"},
+    flags = {"FLAGS", is_words, "flags of `ray start`, with every quote closed"},
+    count = {"N", is_count, "a whole number, such as 0 or 4"},
+    positive = {"N", is_positive, "a whole number from 1 up"},
+    network = {"NAME|CIDR", is_network, "an interface, such as ib0, or an IPv4 subnet, such as 10.1.0.0/16"},
+    toggle = {"on|off", is_switch, "on or off"},
+    store_size = {"SIZE|N%", is_store_size, "a size of 80M or more with its unit, such as 4G, or 1% to 90%"},
+    duration = {"TIME", is_time, "a time with its unit, such as 90s, 10m or 1:30:00"},
+    limit = {"TIME", is_time_or_never, "never, or a time with its unit, such as 90s, 10m or 1:30:00"},
+    port_range = {"LOW-HIGH", is_port_range, "32 or more ports within 1024-65535, such as 20000-28999"},
+    short_folder = {"DIR", is_short_folder, "an absolute path of at most 19 bytes, since Ray's sockets go below it"},
+    auth = {"token|none", is_auth, "token or none"},
+    list = {"LIST", is_text, "names with commas between them"};
+
+const struct option_spec option_specs[OPTION_COUNT] = {
+    [OPTION_CLUSTER] = {"cluster", SCOPE_WAY_IN, NULL, NULL,
+        "Start a Ray cluster on the allocation, and run the command once, on its head."},
+    [OPTION_WORKERS] = {"workers", SCOPE_WAY_IN, NULL, NULL,
+        "Make the step's nodes Ray workers of this job's cluster, starting one if there is none. "
+        "With no command, serve until stopped."},
+    [OPTION_JOIN] = {"join", SCOPE_WAY_IN, &job, NULL,
+        "Add the nodes to the Ray cluster of another job of yours."},
+    [OPTION_PYTHON] = {"python", SCOPE_USER, &path, NULL,
+        "The interpreter, venv or conda environment that has Ray (default: the first client's)."},
+    [OPTION_SETUP] = {"setup", SCOPE_USER, &file, NULL,
+        "A script to source on every node before Ray starts."},
+    [OPTION_LAUNCHER] = {"launcher", SCOPE_USER, &command, NULL,
+        "A prefix for Ray's processes, such as 'apptainer exec image.sif'."},
+    [OPTION_HEAD_CPUS] = {"head-cpus", SCOPE_USER, &count, NULL,
+        "CPUs that the head offers to tasks (default: all)."},
+    [OPTION_IFACE] = {"iface", SCOPE_USER, &network, NULL,
+        "The network for Ray (default: the fastest that all nodes share)."},
+    [OPTION_DASHBOARD] = {"dashboard", SCOPE_USER, &toggle, NULL,
+        "Ray's dashboard and job API (default: on if installed and the head has 4G)."},
+    [OPTION_OBJECT_STORE] = {"object-store", SCOPE_USER, &store_size, "30%",
+        "The object store on each node (default: 30% of the job's memory there)."},
+    [OPTION_SPILL] = {"spill", SCOPE_USER, &folder, NULL,
+        "Where objects spill (default: a folder on a disk)."},
+    [OPTION_LOGS] = {"logs", SCOPE_USER, &folder, NULL,
+        "Always keep Ray's logs, in DIR/ray-JOBID (default: on failure, in ./ray-JOBID)."},
+    [OPTION_MIN_NODES] = {"min-nodes", SCOPE_USER, &positive, NULL,
+        "Go on while N nodes live (default: all)."},
+    [OPTION_START_TIMEOUT] = {"start-timeout", SCOPE_USER, &duration, "5m",
+        "The longest wait for the cluster to form (default: 5m)."},
+    [OPTION_IDLE_TIMEOUT] = {"idle-timeout", SCOPE_USER, &limit, "never",
+        "End the job after Ray has had no work and no driver for so long (default: never)."},
+    [OPTION_CHECK] = {"check", SCOPE_USER, &toggle, "off",
+        "Test the network before the command runs (default: off)."},
+    [OPTION_ARGS] = {"args", SCOPE_USER, &flags, NULL,
+        "More flags for `ray start` on every node."},
+    [OPTION_HEAD_ARGS] = {"head-args", SCOPE_USER, &flags, NULL,
+        "More flags for `ray start` on the head."},
+    [OPTION_PORTS] = {"ports", SCOPE_SITE, &port_range, NULL,
+        "The ports from which each cluster takes a block."},
+    [OPTION_TMPDIR] = {"tmpdir", SCOPE_SITE, &short_folder, "/tmp",
+        "A node-local folder for Ray's sockets and logs."},
+    [OPTION_AUTH] = {"auth", SCOPE_SITE, &auth, "token",
+        "Whether Ray asks for a token."},
+    [OPTION_PARTITIONS] = {"partitions", SCOPE_SITE, &list, NULL,
+        "The partitions in which clusters may run."},
+};
+/* clang-format on */
+
+__attribute__((format(printf, 2, 3))) static bool refuse(struct options *options,
+                                                         const char *pattern, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, pattern);
+    (void)vsnprintf(options->error, sizeof(options->error), pattern, arguments); /* may be cut */
+    va_end(arguments);
+    return false;
+}
+
+bool options_set(struct options *options, enum option_id id, const char *value, const char *prefix)
+{
+    const struct option_spec *spec = &option_specs[id];
+
+    if (!spec->type || !value)
+        value = "";
+    if (strlen(value) > OPTION_VALUE_MAX)
+        return refuse(options, "%s%s is over %d bytes long", prefix, spec->name, OPTION_VALUE_MAX);
+    if (spec->type && !spec->type->accepts(value)) {
+        return refuse(options, "%s%s=%.200s is not valid; give %s", prefix, spec->name, value,
+                      spec->type->advice);
+    }
+    char *kept = strdup(value);
+    if (!kept)
+        return refuse(options, "out of memory");
+    free(options->values[id]);
+    options->values[id] = kept;
+    return true;
+}
+
+static bool add_site_value(struct options *options, enum option_id id, const char *value)
+{
+    static const char prefix[] = "plugstack.conf: ";
+    const struct option_type *type = option_specs[id].type;
+    char *joined;
+
+    if (!options->values[id] || (type != &command && type != &flags))
+        return options_set(options, id, value, prefix);
+    if (asprintf(&joined, "%s %s", options->values[id], value) < 0)
+        return refuse(options, "out of memory");
+    bool accepted = options_set(options, id, joined, prefix);
+    free(joined);
+    return accepted;
+}
+
+bool options_set_site_key(struct options *options, const char *word)
+{
+    for (int id = 0; id < OPTION_COUNT; id++) {
+        const struct option_spec *spec = &option_specs[id];
+        size_t length = strlen(spec->name);
+
+        if (spec->scope != SCOPE_WAY_IN && strncmp(word, spec->name, length) == 0 &&
+            word[length] == '=')
+            return add_site_value(options, id, word + length + 1);
+    }
+    return refuse(options, "plugstack.conf: '%.200s' is not a KEY=VALUE of spank_ray(8)", word);
+}
+
+void options_clear(struct options *options)
+{
+    for (int id = 0; id < OPTION_COUNT; id++)
+        free(options->values[id]);
+    *options = (struct options){0};
+}
+
+const char *option_variable(char name[OPTION_VARIABLE_MAX], const char *prefix, enum option_id id)
+{
+    stpcpy(stpcpy(name, prefix), option_specs[id].name);
+    for (char *dash; (dash = strchr(name, '-'));)
+        *dash = '_';
+    return name;
+}
+
+bool list_has(const char *names, const char *name)
+{
+    for (size_t length; *names; names += length + (names[length] == ',')) {
+        length = strcspn(names, ",");
+        if (length == strlen(name) && strncmp(names, name, length) == 0)
+            return true;
+    }
+    return false;
+}

@@ -1,0 +1,91 @@
+/* SPANK's hooks. In slurmstepd none of them ever returns an error, since that drains the node. */
+#include "plugin/plugin.h"
+
+#include <stdio.h>
+
+SPANK_PLUGIN(ray, 1)
+
+static struct request request;
+
+static int on_option(int id, const char *value, int remote)
+{
+    if (!options_set(&request.user, id, value, "--ray-")) {
+        if (!remote)
+            submit_refuse(request.user.error);
+        request.refusal = request.user.error;
+    }
+    return 0;
+}
+
+/* srun checks for a command before it calls any later hook, so this cannot wait. */
+static int on_way_in(int id, const char *value, int remote)
+{
+    if (spank_context() == S_CTX_LOCAL)
+        relaunch_srun();
+    return on_option(id, value, remote);
+}
+
+static void register_option(spank_t spank, enum option_id id)
+{
+    const struct option_spec *spec = &option_specs[id];
+    char name[SPANK_OPTION_MAXLEN];
+    struct spank_option option = {
+        .name = name,
+        .arginfo = spec->type ? (char *)spec->type->placeholder : NULL,
+        .usage = (char *)spec->help,
+        .has_arg = spec->type != NULL,
+        .val = (int)id,
+        .cb = spec->scope == SCOPE_WAY_IN ? on_way_in : on_option,
+    };
+
+    if (snprintf(name, sizeof(name), "ray-%s", spec->name) < 0 ||
+        spank_option_register(spank, &option) != ESPANK_SUCCESS)
+        slurm_error("spank_ray: cannot add the option --ray-%s", spec->name);
+}
+
+int slurm_spank_init(spank_t spank, int argc, char **argv)
+{
+    spank_context_t context = spank_context();
+
+    if (context != S_CTX_LOCAL && context != S_CTX_ALLOCATOR && context != S_CTX_REMOTE)
+        return 0;
+    if (context != S_CTX_REMOTE)
+        submit_forget_outer_job();
+    for (int i = 0; i < argc; i++) {
+        if (!options_set_site_key(&request.site, argv[i]))
+            request.refusal = request.site.error;
+    }
+    for (int id = 0; id < OPTION_COUNT; id++) {
+        bool is_for_steps = id == OPTION_WORKERS;
+
+        if (option_specs[id].scope != SCOPE_SITE && !(is_for_steps && context == S_CTX_ALLOCATOR))
+            register_option(spank, id);
+    }
+    return 0;
+}
+
+int slurm_spank_init_post_opt(spank_t spank, int argc, char **argv)
+{
+    (void)argc, (void)argv;
+    if (spank_context() == S_CTX_REMOTE)
+        task_recover_options(spank, &request);
+    else
+        submit_check(&request);
+    return 0;
+}
+
+int slurm_spank_task_init(spank_t spank, int argc, char **argv)
+{
+    (void)argc, (void)argv;
+    if (wants_ray(&request))
+        task_wrap(spank, &request);
+    return 0;
+}
+
+int slurm_spank_exit(spank_t spank, int argc, char **argv)
+{
+    (void)argc, (void)argv;
+    if (spank_context() == S_CTX_REMOTE)
+        sweep_after_step(spank, &request);
+    return 0;
+}

@@ -1,0 +1,68 @@
+/* What the agent's files share. */
+#ifndef SRAY_AGENT_STATE_H
+#define SRAY_AGENT_STATE_H
+
+#include "base/lines.h"
+#include "net/channel.h"
+#include "system/janitor.h"
+
+struct daemons {
+    struct child
+        launcher; /* launch.py, behind the setup script and the launcher if there are any */
+    struct lines output;
+    int orders, log;
+    int gcs_port;         /* 0 except on the head */
+    json_t *surroundings; /* what they started in: surroundings.h */
+    json_t *failure;      /* launch.py's own account */
+    int64_t oom_kills;    /* before they started */
+    bool is_wanted;       /* so their end is a failure */
+    struct timer reaping;
+    int64_t kill_at;
+    loop_fn *on_halted;
+};
+
+struct log_upload {
+    struct strv names;
+    size_t next;
+    int fd;
+};
+
+struct agent {
+    uint32_t job;
+    struct strv env; /* as Slurm set it */
+    struct channel *channel;
+    struct hardware *hardware;
+    char *folder, *job_folder, *spill, *logs;
+    int folder_lock;
+    struct janitor janitor;
+    char *interface, *address;
+    struct watch proof;
+    struct timer proof_limit;
+    struct daemons daemons;
+    json_t *known_clients;
+    struct log_upload upload;
+    bool is_leaving, sends_logs, is_done;
+};
+
+/* Sends a FAILED or a WARNING. */
+void agent_report(struct agent *agent, enum message_type type, const char *pattern, ...)
+    PRINTF_LIKE(3);
+
+/* survey.c: the node's share, folders and network. */
+void survey_node(struct agent *agent, const json_t *order);
+void survey_prove_network(struct agent *agent, const json_t *order);
+struct strv survey_node_variables(const struct agent *agent, const struct strv *users_env);
+
+/* daemons.c: Ray's processes. */
+void daemons_prepare(struct agent *agent, const json_t *order);
+void daemons_order(struct agent *agent, const json_t *order);
+void daemons_halt(struct agent *agent, int64_t grace_ms, loop_fn *on_halted);
+
+/* clients.c: who is at the gate. */
+json_t *client_identify(struct agent *agent, const json_t *order) NEVER_NULL;
+
+/* upload.c: the next piece of the logs, or NULL after the last. */
+void upload_start(struct agent *agent);
+json_t *upload_next(struct agent *agent);
+
+#endif

@@ -1,0 +1,178 @@
+#include "agent/surroundings.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "added.h"
+#include "base/files.h"
+#include "base/process.h"
+#include "common/io.h"
+#include "hardware/hardware.h"
+#include "ray/environment.h"
+#include "ray/scripts.h"
+#include "ray/variables.h"
+#include "system/folder.h"
+
+#define SETUP_SCRIPT "setup.sh"
+#define SETUP_RESULT "environment" /* as the setup script left it */
+#define OVERLAY "overlay"          /* what launch.py restores inside a container */
+
+enum {
+    ENVIRONMENT_MAX = 16 << 20
+};
+
+/* The user's text reaches bash as a file and as arguments, never as part of this line. The
+ * arguments are set aside so that scripts such as conda's activate do not take them for theirs. */
+static const char source_then_run[] = "_sray=(\"$@\"); set --; . \"${_sray[0]}\" </dev/null || "
+                                      "{ echo \"the setup file ended with status $?\"; exit 1; }; "
+                                      "env -0 >\"${_sray[1]}\" && exec \"${_sray[@]:2}\"";
+
+static bool store(struct agent *agent, const char *name, const void *data, size_t size)
+{
+    AUTO_FREE char *path = format("%s/%s", agent->job_folder, name);
+
+    if (write_file(path, S_IRUSR | S_IWUSR, data, size) == 0)
+        return true;
+    agent_report(agent, MESSAGE_FAILED, "cannot write %s: %s", path, strerror(errno));
+    return false;
+}
+
+static struct strv rays_environment(const struct agent *agent, const json_t *order)
+{
+    const json_t *profile = json_object_get(order, "profile");
+    struct strv env = get_strv(profile, "env");
+    AUTO_STRV struct strv variables = get_strv(order, "variables");
+    AUTO_STRV struct strv defaults = get_strv(order, "defaults");
+    AUTO_STRV struct strv here = survey_node_variables(agent, &env);
+
+    environment_add_node(&env, &agent->env);
+    hardware_set_gpu_masks(agent->hardware, &env);
+    variables_apply(&env, ADDED_FOR_CLUSTER, &variables, &defaults);
+    variables_apply(&env, ADDED_FOR_NODE, &here, NULL);
+    env_set(&env, JANITOR_MARK, agent->janitor.mark);
+    if (get_flag(profile, "activate")) {
+        AUTO_FREE char *folder = path_parent(get_text(profile, "python"));
+        const char *search_path = env_get(&env, "PATH");
+
+        env_setf(&env, "PATH", "%s:%s", folder, search_path ? search_path : "/usr/bin:/bin");
+    }
+    return env;
+}
+
+/* The launcher decides on the user's variables; it must not lose those that make the cluster. A
+ * client's environment from inside an image is all restored. */
+static bool store_overlay(struct agent *agent, const struct strv *env, const json_t *profile)
+{
+    AUTO_STRV struct strv users = get_strv(profile, "env");
+    bool is_from_image = json_object_get(profile, "image") != NULL;
+    struct buffer block = {0};
+
+    for (size_t i = 0; i < env->count; i++) {
+        const char *entry = env->items[i];
+
+        if (is_from_image || starts_with(entry, "RAY_") ||
+            !(strv_contains(&users, entry) || starts_with(entry, "PATH=")))
+            buffer_add(&block, entry, strlen(entry) + 1);
+    }
+    bool stored = store(agent, OVERLAY, block.memory, buffer_size(&block));
+    buffer_clear(&block);
+    return stored;
+}
+
+/* Apptainer itself runs in the job's environment, since the client's paths are the image's. */
+static bool use_image(struct agent *agent, const char *image, struct strv *prefix, struct strv *env)
+{
+    static const char *const outer[] = {"PATH", "LD_LIBRARY_PATH", "LD_PRELOAD"};
+    static const char *const of_the_running_one[] = {"APPTAINER_CONTAINER",   "APPTAINER_NAME",
+                                                     "APPTAINER_ENVIRONMENT", "APPTAINER_COMMAND",
+                                                     "SINGULARITY_*",         NULL};
+    const char *inner_libraries = env_get(env, "LD_LIBRARY_PATH");
+    AUTO_FREE char *program = process_find("apptainer", getenv("PATH"), NULL);
+
+    if (!program && !(program = process_find("singularity", getenv("PATH"), NULL))) {
+        agent_report(agent, MESSAGE_FAILED,
+                     "the first client runs in %s, but apptainer is not on the job's PATH; give "
+                     "--ray-launcher='/path/to/apptainer exec %s'",
+                     image, image);
+        return false;
+    }
+    strv_add(prefix, program);
+    strv_add(prefix, "exec");
+    if (inner_libraries && get_number(hardware_report(agent->hardware), "gpus") > 0)
+        strv_add(prefix, access("/dev/kfd", F_OK) == 0 ? "--rocm" : "--nv");
+    strv_add(prefix, image);
+
+    env_unset_matching(env, of_the_running_one);
+    for (size_t i = 0; i < LENGTH(outer); i++) {
+        env_unset(env, outer[i]);
+        if (getenv(outer[i]))
+            env_set(env, outer[i], getenv(outer[i]));
+    }
+    return true;
+}
+
+static bool add_setup(struct agent *agent, const char *text, struct strv *argv)
+{
+    strv_add_all(argv, (char *[]){"/bin/bash", "-c", (char *)source_then_run, "sray", NULL});
+    strv_addf(argv, "%s/" SETUP_SCRIPT, agent->job_folder);
+    strv_addf(argv, "%s/" SETUP_RESULT, agent->job_folder);
+    return store(agent, SETUP_SCRIPT, text, strlen(text));
+}
+
+static const char *usable_directory(struct agent *agent, const char *wanted)
+{
+    if (access(wanted, X_OK) == 0)
+        return wanted;
+    agent_report(agent, MESSAGE_WARNING,
+                 "%s is not on this node, so tasks here do not see its files or modules; use a "
+                 "shared folder, or Ray's working_dir",
+                 wanted);
+    return agent->job_folder;
+}
+
+json_t *surroundings_build(struct agent *agent, const json_t *order, struct strv *argv)
+{
+    const json_t *profile = json_object_get(order, "profile");
+    const char *setup = get_text_or(profile, "setup", NULL);
+    const char *image = get_text_or(profile, "image", NULL);
+    AUTO_STRV struct strv env = rays_environment(agent, order);
+    AUTO_STRV struct strv prefix = get_strv(profile, "launcher");
+    bool is_contained = image || prefix.count > 0;
+
+    if ((is_contained && !store_overlay(agent, &env, profile)) ||
+        (image && !use_image(agent, image, &prefix, &env)) ||
+        (setup && !add_setup(agent, setup, argv)))
+        return NULL;
+
+    strv_add_all(argv, prefix.items);
+    strv_add(argv, get_text(profile, "python"));
+    strv_addf(argv, "%s/" LAUNCH_SCRIPT, agent->job_folder);
+    if (is_contained)
+        strv_addf(argv, "%s/" OVERLAY, agent->job_folder);
+
+    json_t *surroundings = record_new();
+    const char *directory = usable_directory(agent, get_text(profile, "directory"));
+    env_set(&env, "PWD", directory);
+    put_strv(surroundings, "env", &env);
+    put_strv(surroundings, "prefix", &prefix);
+    put_text(surroundings, "directory", directory);
+    return surroundings;
+}
+
+void surroundings_publish(struct agent *agent, json_t *surroundings)
+{
+    size_t size;
+    AUTO_FREE char *path = format("%s/" SETUP_RESULT, agent->job_folder);
+    AUTO_FREE char *block = read_file(path, ENVIRONMENT_MAX, &size);
+
+    if (block) {
+        AUTO_STRV struct strv env = strv_unpack(block, size);
+
+        put_strv(surroundings, "env", &env);
+    }
+    AUTO_FREE char *text = record_encode(surroundings);
+    store(agent, FOLDER_SURROUNDINGS, text, strlen(text));
+}

@@ -1,0 +1,31 @@
+/* The flags of the subcommands that act on a cluster. */
+#ifndef SRAY_COMMANDS_ARGUMENTS_H
+#define SRAY_COMMANDS_ARGUMENTS_H
+
+#include <stdbool.h>
+
+struct flag {
+    const char *name; /* NULL ends a list */
+    char letter;      /* or 0 */
+    bool *is_given;
+    const char *help;
+};
+
+struct usage {
+    const char *purpose;
+    const char *operands; /* NULL if it takes none */
+    const struct flag *flags;
+};
+
+struct arguments {
+    const char *job; /* of --job, or NULL */
+    char **operands; /* NULL if there are none */
+};
+
+/* Exits after --help, or with a message on a mistake. */
+struct arguments arguments_parse(int argc, char **argv, const struct usage *usage);
+
+/* For getopt_long's '?' and ':'. */
+_Noreturn void arguments_refuse(char **argv, int result);
+
+#endif

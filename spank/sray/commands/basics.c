@@ -1,0 +1,54 @@
+/* sray start, status and stop: one question to the supervisor each. */
+#include <stdlib.h>
+
+#include "base/message.h"
+#include "commands/arguments.h"
+#include "commands/commands.h"
+#include "commands/target.h"
+#include "leader/announce.h"
+#include "leader/report.h"
+#include "ray/profile.h"
+
+int start_main(int argc, char **argv)
+{
+    struct usage usage = {.purpose = "Start Ray now, with this environment, and wait for it."};
+    struct target target = target_find(arguments_parse(argc, argv, &usage).job);
+    json_t *request = message_new(MESSAGE_BRING_UP);
+
+    put(request, "profile", profile_own("`sray start`"));
+
+    json_auto_t *answer = target_ask(&target, request);
+    if (target.is_outside) /* inside, the supervisor has said it */
+        announce_ready(json_object_get(answer, "status"));
+    return EXIT_SUCCESS;
+}
+
+int status_main(int argc, char **argv)
+{
+    bool as_json = false;
+    const struct flag flags[] = {{"json", 0, &as_json, "Print JSON, for scripts"}, {0}};
+    struct usage usage = {"Show the cluster's state, nodes, resources and addresses.", NULL, flags};
+    struct target target = target_find(arguments_parse(argc, argv, &usage).job);
+    json_t *request = message_new(MESSAGE_GET_STATUS);
+
+    put_flag(request, "at_once", true);
+    put_flag(request, "measure", true);
+
+    json_auto_t *answer = target_ask(&target, request);
+    (as_json ? record_print : report_status)(json_object_get(answer, "status"));
+    return EXIT_SUCCESS;
+}
+
+int stop_main(int argc, char **argv)
+{
+    struct usage usage = {.purpose = "End the cluster and its command, as a success."};
+    struct target target = target_find(arguments_parse(argc, argv, &usage).job);
+
+    if (target.is_guests) {
+        die("that job only lends nodes to the cluster of job %u; take them back with scancel, or "
+            "end that cluster with --job %u",
+            target.job, target.job);
+    }
+    json_decref(target_ask(&target, message_new(MESSAGE_SHUT_DOWN)));
+    return EXIT_SUCCESS;
+}

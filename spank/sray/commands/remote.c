@@ -1,0 +1,100 @@
+#include "commands/remote.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/loop.h"
+#include "base/message.h"
+#include "base/process.h"
+#include "slurm/commands.h"
+#include "slurm/steps.h"
+
+struct crowd {
+    struct child *children;
+    size_t count, running;
+    int status;
+};
+
+static json_t *chosen_nodes(const json_t *status, bool all)
+{
+    json_t *nodes = list_new();
+    const json_t *node;
+    size_t i;
+
+    json_array_foreach (json_object_get(status, "nodes"), i, node) {
+        if ((all || get_flag(node, "head")) && strcmp(get_text(node, "state"), "gone") != 0) {
+            json_t *share = record_new();
+
+            put_text(share, "name", get_text(node, "name"));
+            put_number(share, "job", get_number(node, "job"));
+            put_number(share, "gpus", get_number(node, "job_gpus"));
+            list_add(nodes, share);
+        }
+    }
+    return nodes;
+}
+
+static void on_ended(void *context, int status)
+{
+    struct crowd *crowd = context;
+
+    crowd->running--;
+    if (crowd->status == 0)
+        crowd->status = status;
+}
+
+/* A terminal's signals have reached the children by themselves. */
+static void on_signal(void *context, const struct signalfd_siginfo *signal)
+{
+    struct crowd *crowd = context;
+
+    for (size_t i = 0; i < crowd->count && signal->ssi_code != SI_KERNEL; i++) {
+        if (crowd->children[i].pid)
+            (void)kill(crowd->children[i].pid,
+                       (int)signal->ssi_signo); /* a child, so it is there */
+    }
+}
+
+static pid_t start_step(const json_t *step, const struct remote *remote, bool is_in_slurm)
+{
+    AUTO_STRV struct strv argv = is_in_slurm ? step_command(step) : (struct strv){0};
+    AUTO_STRV struct strv env = slurm_environment();
+
+    if (is_in_slurm) {
+        strv_add(&argv, "--job-name=sray");
+        strv_add(&argv, "--chdir=/");
+        strv_add(&argv, remote->wants_terminal ? "--pty" : "--disable-status");
+    }
+    strv_add(&argv, process_self());
+    strv_add(&argv, remote->arguments[0]);
+    strv_addf(&argv, "%" PRId64, get_number(step, "job"));
+    strv_add_all(&argv, remote->arguments + 1);
+
+    pid_t pid = process_start(&(struct launch){.argv = argv.items,
+                                               .env = &env,
+                                               .input = remote->on_all_nodes ? FD_NULL : FD_INHERIT,
+                                               .output = remote->output});
+    if (pid < 0)
+        die("cannot run %s: %s", argv.items[0], strerror(errno));
+    return pid;
+}
+
+int remote_run(const json_t *status, const struct remote *remote)
+{
+    json_auto_t *nodes = chosen_nodes(status, remote->on_all_nodes), *steps = steps_plan(nodes);
+    static struct crowd crowd;
+    AUTO_FREE struct child *children = allocate(json_array_size(steps) * sizeof(*children));
+    const json_t *step;
+    size_t i;
+
+    crowd = (struct crowd){children, json_array_size(steps), json_array_size(steps), 0};
+    loop_catch_signals(on_signal, &crowd);
+    json_array_foreach (steps, i, step)
+        child_watch(&children[i], start_step(step, remote, get_number(status, "job") != 0),
+                    on_ended, &crowd);
+    while (crowd.running > 0)
+        loop_step();
+    crowd.count = 0;
+    return crowd.status;
+}

@@ -1,0 +1,82 @@
+#include "commands/target.h"
+
+#include <stdlib.h>
+
+#include "base/env.h"
+#include "base/message.h"
+#include "ray/variables.h"
+#include "slurm/lookup.h"
+#include "slurm/site.h"
+
+enum {
+    PATIENCE_MS = 30000
+};
+
+static struct finding find_by_address(const char *address)
+{
+    struct search search = {
+        (uint32_t)getenv_number(VARIABLE_JOB, 0), STEP_ANY, {0}, PATIENCE_MS, 0};
+
+    strv_add(&search.addresses, address);
+
+    struct finding found = locate(&search);
+    strv_clear(&search.addresses);
+    if (!found.channel)
+        die("cannot reach this job's cluster: %s", found.problem ? found.problem : "it has ended");
+    return found;
+}
+
+static struct finding find_by_job(const char *job)
+{
+    struct options site = {0};
+
+    site_read_keys(&site);
+
+    struct finding found = lookup_cluster(job, site.values[OPTION_PORTS]);
+    options_clear(&site);
+    return found;
+}
+
+struct target target_find(const char *job)
+{
+    const char *address = getenv_or(VARIABLE_CONTROL, NULL);
+
+    if (!job && !address && !(job = getenv_or("SLURM_JOB_ID", NULL)))
+        die_usage("this is not inside a job; name one with --job JOBID");
+
+    struct finding found = job ? find_by_job(job) : find_by_address(address);
+    struct target target = {found.channel, (uint32_t)get_number(found.greeting, "job"), true,
+                            found.is_forwarded};
+    target.is_outside = !address || getenv_number(VARIABLE_JOB, 0) != target.job;
+    finding_clear(&found);
+    return target;
+}
+
+json_t *target_ask(struct target *target, json_t *request)
+{
+    put_flag(request, "outside", target->is_outside);
+    channel_send(target->channel, request);
+
+    json_t *answer = channel_await(target->channel);
+    if (!answer)
+        die("the cluster has ended");
+    if (message_type(answer) == MESSAGE_FAILED)
+        die("%s", get_text(answer, "text"));
+    channel_close(target->channel);
+    target->channel = NULL;
+    return answer;
+}
+
+json_t *target_status(const char *job)
+{
+    struct target target = target_find(job);
+
+    return target_ask(&target, message_new(MESSAGE_GET_STATUS));
+}
+
+json_t *target_running_status(const char *job)
+{
+    struct target target = target_find(job);
+
+    return target_ask(&target, message_new(MESSAGE_BRING_UP));
+}

@@ -1,0 +1,122 @@
+/* sray in place of a job's script or of a step's tasks. */
+#include "commands/task.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "added.h"
+#include "agent/agent.h"
+#include "base/env.h"
+#include "base/message.h"
+#include "base/process.h"
+#include "commands/commands.h"
+#include "handover.h"
+#include "leader/crew.h"
+#include "net/socket.h"
+#include "slurm/commands.h"
+#include "slurm/hostlist.h"
+#include "slurm/steps.h"
+
+enum {
+    CALL_PATIENCE_MS = 30000
+};
+
+/* The first task on each other node is its agent, and finds the leader from the step alone. */
+static int follow(const struct plan *plan)
+{
+    int64_t job = getenv_number("SLURM_JOB_ID", 0);
+    struct search search = {
+        .job = (uint32_t)job,
+        .step = getenv_number("SLURM_STEP_ID", 0),
+        .patience_ms = CALL_PATIENCE_MS,
+        .persist_ms = setting_seconds(plan->settings, OPTION_START_TIMEOUT) * 1000,
+    };
+    AUTO_STRV struct strv nodes = {0};
+
+    if (!hostlist_expand(getenv_or("SLURM_STEP_NODELIST", ""), &nodes) || nodes.count == 0)
+        die("%s: cannot read the step's nodes from SLURM_STEP_NODELIST", own_node_name());
+
+    AUTO_STRV struct strv addresses = slurm_node_addresses(nodes.items[0]);
+    if (addresses.count == 0)
+        die("%s: cannot find an IPv4 address for %s", own_node_name(), nodes.items[0]);
+    for (size_t i = 0; i < addresses.count; i++)
+        search_add_host(&search, addresses.items[i], setting(plan->settings, OPTION_PORTS));
+
+    int status = agent_run(&search, (uint32_t)getenv_number(HANDOVER_COMPONENT, job));
+    strv_clear(&search.addresses);
+    return status;
+}
+
+/* salloc's shell may be on a login node, but a driver needs a raylet beside it. */
+static _Noreturn void move_to_first_node(const struct plan *plan, char **argv)
+{
+    json_auto_t *first = list_new();
+    AUTO_STRV struct strv env = slurm_environment();
+
+    list_add(first, json_incref(json_array_get(plan->nodes, 0)));
+
+    json_auto_t *steps = steps_plan(first);
+    AUTO_STRV struct strv line = step_command(json_array_get(steps, 0));
+    if (plan->is_interactive)
+        strv_add(&line, "--pty");
+    strv_add(&line, process_self());
+    strv_add_all(&line, argv + 1);
+    env_set(&env, VARIABLE_WHOLE_JOB, "1");
+    process_become(&(struct launch){.argv = line.items, .env = &env});
+    die("cannot run srun: %s", strerror(errno));
+}
+
+int task_take_part(struct plan *plan, char **argv)
+{
+    if (plan->extent == EXTENT_STEP && getenv_number("SLURM_PROCID", 0) != 0)
+        return getenv_number("SLURM_LOCALID", 0) == 0 ? follow(plan) : EXIT_SUCCESS;
+    if (plan->extent == EXTENT_STEP)
+        crew_release_step_on_exit();
+
+    added_forget_own(ADDED_FOR_NODE);
+    added_forget_own(ADDED_FOR_CLUSTER);
+    plan_complete(plan);
+    if (!plan->is_on_its_nodes && (!argv || getenv(VARIABLE_WHOLE_JOB)))
+        die("%s is not one of job %u's nodes", own_node_name(), plan->job);
+    if (!plan->is_on_its_nodes)
+        move_to_first_node(plan, argv);
+    lead(plan);
+}
+
+static json_t *handed_over_settings(void)
+{
+    struct options options = {0};
+    char name[OPTION_VARIABLE_MAX];
+
+    for (int id = 0; id < OPTION_COUNT; id++) {
+        const char *value = getenv(option_variable(name, HANDOVER_OPTION, id));
+
+        if (value && !options_set(&options, id, value, "--ray-"))
+            die("%s", options.error);
+    }
+    json_t *settings = settings_from(&options);
+    options_clear(&options);
+    return settings;
+}
+
+int task_main(int argc, char **argv)
+{
+    bool is_step = strcmp(getenv_or(HANDOVER_TASK, ""), HANDOVER_STEP) == 0;
+    struct plan plan = {.extent = is_step ? EXTENT_STEP : EXTENT_JOB,
+                        .settings = handed_over_settings()};
+    char *replaced = getenv(HANDOVER_COMMAND);
+
+    /* The agents, the janitor and the check are sray too, and must not take themselves for this. */
+    if (unsetenv(HANDOVER_TASK) < 0)
+        die("cannot change the environment: %s", strerror(errno));
+    if (replaced)
+        argv[0] = replaced;
+    else
+        argc--, argv++;
+    if (is_step && argc > 0 && strcmp(argv[argc - 1], HANDOVER_LAST_WORD) == 0)
+        argv[--argc] = NULL;
+    plan.command = argc > 0 ? argv : NULL;
+    return task_take_part(&plan, NULL);
+}

@@ -1,0 +1,187 @@
+#include "leader/crew.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "agent/agent.h"
+#include "base/env.h"
+#include "base/message.h"
+#include "base/process.h"
+#include "common/io.h"
+#include "handover.h"
+#include "slurm/commands.h"
+#include "slurm/hostlist.h"
+#include "slurm/steps.h"
+
+enum {
+    PATIENCE_MS = 5000
+};
+
+struct crew_member {
+    struct crew *crew;
+    struct child child;
+    struct lines output;
+    uint32_t job;
+    struct strv nodes;
+    LIST_ENTRY(crew_member) link;
+};
+
+static void report_loss(const struct crew_member *member, const struct strv *nodes,
+                        const char *output)
+{
+    AUTO_FREE char *why = format("sray's agent did not start%s", output);
+
+    for (size_t i = 0; i < nodes->count && member->crew->on_loss; i++)
+        member->crew->on_loss(member->crew->context, member->job, nodes->items[i], why);
+}
+
+/* srun lives on while any agent does, so one's early end shows only in a line such as
+ * "srun: error: n[2-3]: tasks 1-2: Exited with exit code 2". */
+static bool on_line(void *context, const char *line)
+{
+    static const char prefix[] = "srun: error: ";
+    struct crew_member *member = context;
+    const char *end = starts_with(line, prefix) ? strstr(line, ": task") : NULL;
+
+    if (end && end > line + strlen(prefix)) {
+        AUTO_FREE char *list =
+            copy_part(line + strlen(prefix), (size_t)(end - line) - strlen(prefix));
+        AUTO_FREE char *output = strv_join(&member->output.tail, "");
+        AUTO_STRV struct strv nodes = {0};
+
+        append(&output, "\n    %s", line);
+        if (hostlist_expand(list, &nodes))
+            report_loss(member, &nodes, output);
+    }
+    return true;
+}
+
+static void on_member_ended(void *context, int status)
+{
+    struct crew_member *member = context;
+    AUTO_FREE char *output = lines_close(&member->output);
+
+    (void)status;
+    LIST_REMOVE(member, link);
+    report_loss(member, &member->nodes, output);
+    strv_clear(&member->nodes);
+    free(member);
+}
+
+static void add_member(struct crew *crew, struct strv *argv, const struct strv *env, uint32_t job,
+                       struct strv nodes, const struct rendezvous *rendezvous)
+{
+    struct crew_member *member = allocate(sizeof(*member));
+
+    strv_add(argv, process_self());
+    strv_add(argv, "_agent");
+    strv_addf(argv, "%u", rendezvous->job);
+    strv_addf(argv, "%" PRId64, rendezvous->step);
+    strv_addf(argv, "%u", job);
+    strv_add_all(argv, rendezvous->addresses.items);
+
+    *member = (struct crew_member){.crew = crew, .job = job, .nodes = nodes};
+    int output = lines_open(&member->output, on_line, member);
+    pid_t pid = process_start(&(struct launch){.argv = argv->items,
+                                               .env = env,
+                                               .input = FD_NULL,
+                                               .output = output,
+                                               .errors = output,
+                                               .detached = true});
+    if (pid < 0)
+        die("cannot run %s: %s", argv->items[0], strerror(errno));
+    close_fd(&output);
+    child_watch(&member->child, pid, on_member_ended, member);
+    LIST_INSERT_HEAD(&crew->members, member, link);
+}
+
+static void start_steps(struct crew *crew, const json_t *nodes, const struct rendezvous *rendezvous)
+{
+    AUTO_STRV struct strv env = slurm_environment();
+    json_auto_t *steps = steps_plan(nodes);
+    json_t *step;
+    size_t i;
+
+    env_set(&env, HANDOVER_SWEEP, "1");
+    json_array_foreach (steps, i, step) {
+        AUTO_STRV struct strv argv = step_command(step);
+
+        strv_add(&argv, "--job-name=ray");
+        add_member(crew, &argv, &env, (uint32_t)get_number(step, "job"), get_strv(step, "nodes"),
+                   rendezvous);
+    }
+}
+
+void crew_start(struct crew *crew, const struct plan *plan, const json_t *nodes,
+                const struct rendezvous *rendezvous, crew_loss_fn *on_loss, void *context)
+{
+    const json_t *own = json_array_get(plan->nodes, 0);
+
+    *crew = (struct crew){.on_loss = on_loss, .context = context};
+    if (plan->extent == EXTENT_JOB) {
+        start_steps(crew, nodes, rendezvous);
+    } else if (json_equal(json_array_get(nodes, 0), own)) {
+        AUTO_STRV struct strv argv = {0};
+        struct strv names = {0};
+
+        strv_add(&names, get_text(own, "name"));
+        add_member(crew, &argv, NULL, (uint32_t)get_number(own, "job"), names, rendezvous);
+    }
+}
+
+static void signal_members(const struct crew *crew, int number)
+{
+    struct crew_member *member;
+
+    LIST_FOREACH (member, &crew->members, link)
+        (void)kill(member->child.pid, number); /* a child, so it is there */
+}
+
+static void kill_members(void *context)
+{
+    signal_members(context, SIGKILL);
+}
+
+static void terminate_members(void *context)
+{
+    struct crew *crew = context;
+
+    signal_members(crew, SIGTERM);
+    timer_start(&crew->patience, PATIENCE_MS, kill_members, crew);
+}
+
+void crew_finish(struct crew *crew)
+{
+    crew->on_loss = NULL;
+    timer_start(&crew->patience, PATIENCE_MS, terminate_members, crew);
+    while (!LIST_EMPTY(&crew->members))
+        loop_step();
+    timer_stop(&crew->patience);
+}
+
+static bool all_have_called;
+
+void crew_all_have_called(void)
+{
+    all_have_called = true;
+}
+
+static void release_step(void)
+{
+    if (all_have_called)
+        return;
+
+    bool succeeded;
+    AUTO_FREE char *signal = format("--signal=%d", SIGNAL_NO_CLUSTER);
+    AUTO_FREE char *step =
+        format("%s.%s", getenv_or("SLURM_JOB_ID", ""), getenv_or("SLURM_STEP_ID", ""));
+    free(slurm_ask(&succeeded, "scancel", signal, step, NULL)); /* or they give up in time */
+}
+
+void crew_release_step_on_exit(void)
+{
+    if (getenv_number("SLURM_STEP_NUM_NODES", 1) > 1 && atexit(release_step) != 0)
+        die("out of memory");
+}

@@ -1,0 +1,13 @@
+/* Lines of the hand-written start-up that a converted script should no longer have. */
+#ifndef SRAY_LEADER_LEFTOVERS_H
+#define SRAY_LEADER_LEFTOVERS_H
+
+#include "base/strv.h"
+
+/* A warning for the first `ray start` and the first `ray stop` in a shell script's text. */
+struct strv leftovers_find(const char *script);
+
+/* Says them, if `command` is a shell script or runs one. */
+void leftovers_warn(char *const *command);
+
+#endif

@@ -1,0 +1,40 @@
+/* Finds a cluster by calling, side by side, every address where it could be. */
+#ifndef SRAY_NET_LOCATE_H
+#define SRAY_NET_LOCATE_H
+
+#include "net/channel.h"
+
+/* For a cluster's step: it covers the whole job, or any will do. */
+enum {
+    STEP_WHOLE_JOB = -1,
+    STEP_ANY = -2
+};
+
+struct search {
+    uint32_t job;
+    int64_t step;
+    struct strv addresses;
+    int64_t patience_ms; /* for a port that takes the call and says nothing */
+    int64_t persist_ms;  /* how long to keep calling while nothing is there */
+};
+
+struct finding {
+    struct channel *channel; /* NULL if nothing was found; give it a handler before the loop runs */
+    json_t *greeting;
+    char *address;
+    int others;    /* more clusters that answered a search for any */
+    char *problem; /* the most telling failure, if nothing was found */
+    bool is_forwarded;
+};
+
+/* Adds the control ports that the job could have on a host. */
+void search_add_host(struct search *search, const char *ip, const char *site_range);
+
+/* Runs the loop until it knows. Of several it takes the whole job's, or the earliest step's. A
+ * guest's greeting is followed to the cluster that it has joined. */
+struct finding locate(const struct search *search);
+
+/* Frees all but the channel. */
+void finding_clear(struct finding *finding);
+
+#endif

@@ -1,0 +1,64 @@
+/* Every message between sray's processes: a record with a "type", and the fields named here. */
+#ifndef SRAY_NET_PROTOCOL_H
+#define SRAY_NET_PROTOCOL_H
+
+#include "base/record.h"
+
+/* clang-format off */
+#define MESSAGES(X)                                                                                \
+    /* To every caller, first. A guest's has "forward": the job and address of its host. */        \
+    X(GREETING, "greeting")   /* job, step, forward */                                             \
+                                                                                                   \
+    /* The supervisor's orders to an agent, each with its answer. */                               \
+    X(HELLO, "hello")         /* from the agent, first: node, job, memory */                       \
+    X(SURVEY, "survey")       /* share, settings, folder, token, logs */                           \
+    X(SURVEYED, "surveyed")   /* hardware, memory, object_store, spill, warnings */                \
+    X(PROVE, "prove")         /* interface, address, head */                                       \
+    X(PROVED, "proved")       /* error, or the node's variables */                                 \
+    X(PREPARE, "prepare")     /* profile, variables */                                             \
+    X(PREPARED, "prepared")   /* ray, python, executable, dashboard, env */                        \
+    X(START, "start")         /* arguments, gcs_port */                                            \
+    X(STARTED, "started")                                                                          \
+    X(HALT, "halt")           /* end Ray but stay */                                               \
+    X(HALTED, "halted")                                                                            \
+    X(IDENTIFY, "identify")   /* id, from, to */                                                   \
+    X(CLIENT, "client")       /* id, pid, and foreign, error or profile if it is news */           \
+    X(DISMISS, "dismiss")     /* end the client with this pid */                                   \
+    X(ASK, "ask")             /* to launch.py: dashboard */                                        \
+    X(ACTIVITY, "activity")   /* busy, submitted */                                                \
+    X(MEASURE, "measure")                                                                          \
+    X(MEASURED, "measured")   /* spilled */                                                        \
+    X(STOP, "stop")           /* logs, graceful; answered with LOGs, then by closing */            \
+    X(LOG, "log")             /* file, first, data */                                              \
+    X(MORE_LOG, "more-log")                                                                        \
+                                                                                                   \
+    /* At any time, from an agent or a supervisor. */                                              \
+    X(WARNING, "warning")     /* text */                                                           \
+    X(FAILED, "failed")       /* text, leaving, by_slurm */                                        \
+                                                                                                   \
+    /* A guest, which is a job or step that adds its nodes, and the supervisor. */                 \
+    X(JOIN, "join")           /* nodes, settings, profile, logs, start */                          \
+    X(ADMITTED, "admitted")   /* the nodes that are new */                                         \
+    X(JOINED, "joined")       /* a status, with token and here */                                  \
+    X(LEAVE, "leave")         /* logs; answered with ENDED */                                      \
+    X(ENDED, "ended")                                                                              \
+                                                                                                   \
+    /* A command's requests. Each is answered with STATUS or FAILED, and SHUT_DOWN with ENDED. */  \
+    X(GET_STATUS, "get-status") /* outside: a client is about to come from outside the job */      \
+    X(BRING_UP, "bring-up")     /* profile, or none for the command's; outside */                  \
+    X(SHUT_DOWN, "shut-down")                                                                      \
+    X(STATUS, "status")         /* status, token */
+/* clang-format on */
+
+#define MESSAGE_ENUMERATOR(name, text) MESSAGE_##name,
+enum message_type {
+    MESSAGE_UNKNOWN,
+    MESSAGES(MESSAGE_ENUMERATOR)
+};
+
+json_t *message_new(enum message_type type) NEVER_NULL;
+json_t *message_with_text(enum message_type type, const char *pattern, ...) PRINTF_LIKE(2)
+    NEVER_NULL;
+enum message_type message_type(const json_t *message);
+
+#endif

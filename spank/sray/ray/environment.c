@@ -1,0 +1,68 @@
+#include "ray/environment.h"
+
+#include "added.h"
+
+/* sray(1) has this list under "Variables that are not copied". */
+static const char *const never_copied[] = {
+    /* Slurm's, and the ranks of MPI and of torch */
+    "SLURM*", "_SLURM*", "SRUN_*", "PMI_*", "PMIX_*", "OMPI_COMM_WORLD_*", "OMPI_MCA_ess*",
+    "OMPI_MCA_orte_*", "RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "ENVIRONMENT",
+    /* A node's */
+    "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL",
+    "ZE_AFFINITY_MASK", "ONEAPI_DEVICE_SELECTOR", "OMP_NUM_THREADS", "HOSTNAME", "HOST", "TMPDIR",
+    "XDG_RUNTIME_DIR", "KRB5CCNAME", "DISPLAY", "SSH_*", "VLLM_HOST_IP",
+    /* A shell's */
+    "_", "PWD", "OLDPWD", "SHLVL", "LINES", "COLUMNS",
+    /* A cluster's */
+    "SRAY_*", "_SRAY_*", "RAY_ADDRESS", "RAY_API_SERVER_ADDRESS", "RAY_AUTH_*", "RAY_TMPDIR", NULL};
+
+static const char *const from_node[] = {
+    "SLURM_JOB_ID",     "SLURM_JOB_NAME",      "SLURM_ARRAY_*",
+    "SLURM_SUBMIT_DIR", "SLURM_RESTART_COUNT", "SLURM_CLUSTER_NAME",
+    "SLURM_CONF",       "SLURM_TMPDIR",        "SLURMD_NODENAME",
+    "TMPDIR",           "KRB5CCNAME",          NULL};
+
+static const char *get(void *env, const char *name)
+{
+    return env_get(env, name);
+}
+
+static void unset(void *env, const char *name)
+{
+    env_unset(env, name);
+}
+
+void environment_forget_added(struct strv *env)
+{
+    static const struct environment_access access = {get, unset};
+
+    added_forget(ADDED_FOR_NODE, &access, env);
+    added_forget(ADDED_FOR_CLUSTER, &access, env);
+}
+
+void environment_make_portable(struct strv *env)
+{
+    environment_forget_added(env);
+    env_unset_matching(env, never_copied);
+}
+
+void environment_add_node(struct strv *env, const struct strv *node_env)
+{
+    for (size_t i = 0; i < node_env->count; i++) {
+        if (env_matches(node_env->items[i], from_node))
+            strv_add(env, node_env->items[i]);
+    }
+}
+
+struct strv environment_lacking(const struct strv *client, const struct strv *workers)
+{
+    struct strv names = {0};
+
+    for (size_t i = 0; i < client->count; i++) {
+        AUTO_FREE char *name = env_name(client->items[i]);
+
+        if (!strv_contains(workers, client->items[i]))
+            strv_add(&names, name);
+    }
+    return names;
+}

@@ -1,0 +1,170 @@
+"""Runs `ray start` for a node's agent, in the user's Python, and stays as the daemons' parent.
+
+It imports Ray before it is told to start, so all nodes pay for that side by side. It takes the
+messages of net/protocol.h on stdin and answers on stdout, among whatever Ray prints. It must parse
+in any Python 3, to be able to say that one has no Ray.
+"""
+
+import contextlib
+import glob
+import json
+import os
+import platform
+import signal
+import sys
+import threading
+import time
+import urllib.request
+from typing import Any, NoReturn
+
+ESSENTIAL_DAEMONS = ("raylet", "gcs_server")
+HERE = os.path.dirname(os.path.abspath(__file__))
+
+
+def convert(value: Any, function: Any) -> Any:
+    if isinstance(value, list):
+        return [convert(item, function) for item in value]
+    if isinstance(value, dict):
+        return {key: convert(item, function) for key, item in value.items()}
+    return function(value) if isinstance(value, str) else value
+
+
+def send(kind: str, **fields: Any) -> None:
+    """In a message, each character stands for one byte."""
+    message = convert(dict(fields, type=kind), lambda text: os.fsencode(text).decode("latin-1"))
+    line = ("\n@sray " + json.dumps(message) + "\n").encode()
+    while line:
+        line = line[os.write(1, line) :]
+
+
+def decode(line: bytes) -> Any:
+    return convert(json.loads(line), lambda text: os.fsdecode(text.encode("latin-1")))
+
+
+def fail(text: str, **fields: Any) -> NoReturn:
+    sys.stdout.flush()
+    send("failed", text=text, **fields)
+    os._exit(1)
+
+
+def restore_environment() -> None:
+    """A container's launcher may have cleaned or replaced what the agent set."""
+    if len(sys.argv) < 2:
+        return
+    with open(sys.argv[1], "rb") as file:
+        entries = [entry.partition(b"=") for entry in file.read().split(b"\0") if entry]
+    os.environb.update({name: value for name, _, value in entries if name})
+    os.execv(sys.executable, [sys.executable, sys.argv[0]])
+
+
+def print_errors_of(daemon: str) -> None:
+    logs = os.path.join(HERE, "..", "ray", "session_latest", "logs")
+    for path in sorted(glob.glob(os.path.join(logs, daemon + "*.[oe][ur][tr]")))[-2:]:
+        with contextlib.suppress(OSError), open(path, errors="replace") as file:
+            errors = [line for line in file if " C " in line[:40] or " E " in line[:40]]
+            print("".join(errors[-3:]), end="")
+
+
+def watch_daemons(started: threading.Event) -> None:
+    """Without this, `ray start` waits 30 s for a raylet that has died, and does not say why."""
+    while True:
+        with contextlib.suppress(OSError):
+            ended = os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOWAIT)
+            assert ended is not None
+            with open(f"/proc/{ended.si_pid}/comm") as file:
+                name = file.read().strip()
+            if name in ESSENTIAL_DAEMONS:
+                print_errors_of(name)
+                exited = ended.si_code == os.CLD_EXITED
+                fail(name, status=ended.si_status << 8 if exited else ended.si_status)
+            if started.is_set():  # until then, Ray reaps its own
+                os.waitpid(ended.si_pid, 0)
+                continue
+        time.sleep(0.1)
+
+
+def start(order: Any) -> None:
+    import internals
+
+    internals.adjust_start(order["gcs_port"], order["dashboard"])
+    started = threading.Event()
+    threading.Thread(target=watch_daemons, args=(started,), daemon=True).start()
+    try:
+        internals.run_command(order["arguments"])
+    except SystemExit:
+        fail("`ray start` failed")
+    except Exception as error:
+        describe = getattr(error, "format_message", error.__str__)
+        print(f"{type(error).__name__}: {describe()}")
+        fail("`ray start` failed")
+    started.set()
+    sys.stdout.flush()
+    send("started")
+
+
+def submitted_jobs(dashboard: str) -> "list[dict[str, str]]":
+    """The id and state of each job of `ray job submit`."""
+    request = urllib.request.Request(dashboard + "/api/jobs/")
+    if "RAY_AUTH_TOKEN_PATH" in os.environ:
+        with open(os.environ["RAY_AUTH_TOKEN_PATH"]) as file:
+            request.add_header("Authorization", "Bearer " + file.read())
+    without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with without_proxy.open(request, timeout=20) as response:
+        jobs = json.load(response)
+    return [{"id": j["submission_id"], "state": j["status"]} for j in jobs if j["submission_id"]]
+
+
+def report_activity(order: Any) -> None:
+    import internals
+
+    try:
+        jobs = submitted_jobs(order["dashboard"]) if order["dashboard"] else []
+        busy = not order["final"] and internals.has_work(os.environ["RAY_ADDRESS"])
+    except Exception as error:
+        send("activity", final=order["final"], error=str(error))
+    else:
+        send("activity", final=order["final"], busy=busy, submitted=jobs)
+
+
+def prepare() -> None:
+    import internals
+
+    environment = [f"{name}={value}" for name, value in os.environ.items()]
+    internals.set_defaults()
+    try:
+        import ray
+    except ImportError as error:
+        if error.name != "ray":
+            raise
+        fail(
+            f"{sys.executable} has no Ray; run `pip install 'ray[default]'` there, or name "
+            "an environment that has it with --ray-python=PATH"
+        )
+    internals.load_command()
+    send(
+        "prepared",
+        ray=ray.__version__,
+        python=platform.python_version(),
+        executable=sys.executable,
+        dashboard=internals.has_dashboard(),
+        env=environment,
+    )
+
+
+def main() -> None:
+    restore_environment()
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # ray.cancel needs it, in workers
+    orders = os.fdopen(os.dup(0), "rb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    prepare()
+    for line in orders:
+        order = decode(line)
+        if order["type"] == "start":
+            start(order)
+        elif order["type"] == "ask":
+            report_activity(order)
+    fail("its standard input was closed; a launcher must keep that open")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,36 @@
+#include "ray/memory_plan.h"
+
+#include "base/memory.h"
+#include "base/units.h"
+#include "options.h"
+#include "values.h"
+
+enum {
+    LARGEST_PERCENT = 90,
+    SHM_PERCENT = 95
+};
+
+struct memory_plan memory_plan(const char *wanted, int64_t memory, int64_t free_shm)
+{
+    struct memory_plan plan = {0};
+    int64_t percent, room = free_shm / 100 * SHM_PERCENT;
+
+    if (parse_percent(wanted, &percent))
+        plan.object_store = memory * percent / 100;
+    else if (!parse_size(wanted, &plan.object_store))
+        plan.object_store = 0;
+    if (plan.object_store < OBJECT_STORE_MIN)
+        plan.object_store = OBJECT_STORE_MIN;
+
+    if (plan.object_store > memory * LARGEST_PERCENT / 100) {
+        plan.error = format("an object store of %s does not fit in the job's %s on this node; "
+                            "raise --mem, or lower --ray-object-store",
+                            size_text(plan.object_store).text, size_text(memory).text);
+    } else if (plan.object_store > room) {
+        plan.warning = format("/dev/shm has only %s free, so the object store is smaller than %s",
+                              size_text(free_shm).text, size_text(plan.object_store).text);
+        /* Below its minimum, Ray keeps the store in the temp folder. */
+        plan.object_store = room > OBJECT_STORE_MIN ? room : OBJECT_STORE_MIN;
+    }
+    return plan;
+}

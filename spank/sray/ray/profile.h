@@ -1,0 +1,25 @@
+/* A profile is what Ray starts with on every node: a record of "python", "env", "directory" and
+ * "origin" (for people), and perhaps "launcher" (words), "setup" (a script's text), "image"
+ * (Apptainer's) and "activate" (the interpreter's folder goes first on PATH). */
+#ifndef SRAY_RAY_PROFILE_H
+#define SRAY_RAY_PROFILE_H
+
+#include <sys/types.h>
+
+#include "base/record.h"
+
+/* That of one of this user's processes on this host. On failure returns NULL; *error, to be freed,
+ * is then why its environment cannot be used, or NULL if the process has simply gone. */
+json_t *profile_of_process(pid_t pid, char **error);
+
+/* That of the newest process below `command`, whose environment is what its script has reached. */
+json_t *profile_reached(pid_t command);
+
+/* What python=, setup= and launcher= ask for, or NULL if none is given. Dies on a bad setup file.
+ */
+json_t *profile_from_settings(const json_t *settings);
+
+/* This process's, with the python3 on its PATH. */
+json_t *profile_own(const char *origin) NEVER_NULL;
+
+#endif

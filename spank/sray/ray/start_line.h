@@ -1,0 +1,10 @@
+#ifndef SRAY_RAY_START_LINE_H
+#define SRAY_RAY_START_LINE_H
+
+#include "base/record.h"
+
+/* The words after `ray` that start one node. `status` is the cluster's record, of which this needs
+ * no list of nodes, and `node` is that node's. */
+struct strv ray_start_line(const json_t *status, const json_t *node, const json_t *settings);
+
+#endif

@@ -1,0 +1,112 @@
+#include "ray/variables.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "added.h"
+#include "system/folder.h"
+
+/* vLLM counts up from VLLM_PORT, so it gets the upper half of the user's ports. */
+enum {
+    VLLM_PORT_OFFSET = 8
+};
+
+static bool is_gone(const json_t *node)
+{
+    return strcmp(get_text(node, "state"), "gone") == 0;
+}
+
+struct strv cluster_variables(const json_t *status, enum audience audience)
+{
+    const json_t *ports = json_object_get(status, "ports");
+    const char *head = get_text(status, "head_address"), *folder = get_text(status, "folder");
+    bool has_token = strcmp(get_text(status, "auth"), "token") == 0;
+    struct strv list = {0};
+
+    strv_addf(&list, "RAY_ADDRESS=%s:%" PRId64, head,
+              get_number(ports, audience == FOR_RAY ? "gcs" : "gate"));
+    strv_addf(&list, "RAY_AUTH_MODE=%s", has_token ? "token" : "disabled");
+    strv_addf(&list, "SRAY_HEAD_ADDR=%s", head);
+    strv_addf(&list, "SRAY_NODES=%" PRId64, get_number(status, "node_count"));
+    strv_addf(&list, "SRAY_CPUS=%" PRId64, get_number(status, "cpus"));
+    strv_addf(&list, "SRAY_GPUS=%" PRId64, get_number(status, "gpus"));
+    strv_addf(&list, "SRAY_GPUS_PER_NODE=%" PRId64, get_number(status, "gpus_per_node"));
+    strv_addf(&list, "SRAY_FREE_PORT=%" PRId64, get_number(ports, "first_free"));
+    if (audience == FOR_OUTSIDER)
+        return list;
+
+    if (has_token)
+        strv_addf(&list, "RAY_AUTH_TOKEN_PATH=%s/" FOLDER_TOKEN, folder);
+    strv_addf(&list, VARIABLE_CONTROL "=%s", get_text(status, "control"));
+    strv_addf(&list, VARIABLE_JOB "=%" PRId64, get_number(status, "job"));
+    if (audience == FOR_RAY)
+        strv_addf(&list, "RAY_TMPDIR=%s", folder);
+    return list;
+}
+
+struct strv cluster_defaults(const json_t *status, enum audience audience)
+{
+    struct strv list = {0};
+
+    /* Ray's own hook would run uv again in each worker, which already has uv's environment. */
+    strv_add(&list, "RAY_ENABLE_UV_RUN_RUNTIME_ENV=0");
+    /* Clients wait at the gate for as long as the cluster may take. */
+    if (audience != FOR_RAY) {
+        strv_addf(&list, "RAY_gcs_rpc_server_connect_timeout_s=%" PRId64,
+                  get_number(status, "start_timeout"));
+    }
+    if (audience != FOR_OUTSIDER) {
+        strv_add(&list, "SPT_NOENV=1"); /* or setproctitle wipes /proc/PID/environ */
+        strv_addf(&list, "VLLM_PORT=%" PRId64,
+                  get_number(json_object_get(status, "ports"), "first_free") + VLLM_PORT_OFFSET);
+    }
+    if (audience == FOR_RAY)
+        strv_add(&list, "RAY_USAGE_STATS_ENABLED=0");
+    return list;
+}
+
+static void apply(struct strv *env, struct strv *added, const struct strv *entries, bool replace)
+{
+    for (size_t i = 0; entries && i < entries->count; i++) {
+        AUTO_FREE char *name = env_name(entries->items[i]);
+        const char *value = env_get(entries, name);
+
+        if (value && (replace || !env_get(env, name))) {
+            env_set(env, name, value);
+            strv_addf(added, "%s:%x", name, added_digest(value));
+        }
+    }
+}
+
+void variables_apply(struct strv *env, const char *list_name, const struct strv *variables,
+                     const struct strv *defaults)
+{
+    AUTO_STRV struct strv added = {0};
+
+    apply(env, &added, variables, true);
+    apply(env, &added, defaults, false);
+
+    AUTO_FREE char *list = strv_join(&added, ",");
+    env_set(env, list_name, list);
+}
+
+char *cluster_hostfile(const json_t *status)
+{
+    AUTO_STRV struct strv lines = {0};
+    json_auto_t *slots_by_name = record_new(); /* two components of a job can share a node */
+    const char *name;
+    json_t *node;
+    size_t i;
+
+    json_array_foreach (json_object_get(status, "nodes"), i, node) {
+        int64_t gpus = get_number(node, "gpus");
+        int64_t slots = gpus ? gpus : get_number(node, "allocated_cpus");
+
+        name = get_text(node, "name");
+        if (!is_gone(node))
+            put_number(slots_by_name, name, get_number(slots_by_name, name) + slots);
+    }
+    json_object_foreach (slots_by_name, name, node)
+        strv_addf(&lines, "%s slots=%" PRId64 "\n", name, get_number(slots_by_name, name));
+    return strv_join(&lines, "");
+}

@@ -1,0 +1,75 @@
+#include "slurm/commands.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/env.h"
+#include "base/process.h"
+#include "handover.h"
+#include "net/socket.h"
+#include "paths.h"
+
+struct strv slurm_environment(void)
+{
+    static const char *const inputs[] = {"SLURM_*",        "SLURMD_*",          "SRUN_*",
+                                         "SQUEUE_*",       "SCONTROL_*",        "SCANCEL_*",
+                                         "_SLURM_SPANK_*", HANDOVER_PREFIX "*", NULL};
+    /* Where Slurm is, and what the site's other plugins pass along. */
+    static const char *const kept[] = {"SLURM_CONF",    "SLURM_CONF_SERVER",
+                                       "SLURM_JWT",     "SLURM_WORKING_CLUSTER",
+                                       "SLURM_SPANK_*", NULL};
+    static const char *const wrappers[] = {SLURM_INHERITED_PREFIX "*", "*_pyxis_*", NULL};
+    struct strv env = env_current();
+
+    for (size_t i = env.count; i-- > 0;) {
+        if (env_matches(env.items[i], inputs) && !env_matches(env.items[i], kept))
+            strv_remove(&env, i);
+    }
+    env_unset_matching(&env, wrappers);
+    return env;
+}
+
+/* With --export=NONE, or after `module purge`, PATH may lack Slurm. */
+char *slurm_command_path(const char *name)
+{
+    char *path = process_find(name, getenv("PATH"), NULL);
+
+    return path ? path : process_find(name, SLURM_BINDIR ":/usr/bin:/usr/local/bin", NULL);
+}
+
+char *slurm_ask(bool *succeeded, const char *name, ...)
+{
+    AUTO_FREE char *path = slurm_command_path(name);
+    AUTO_STRV struct strv argv = {0}, env = slurm_environment();
+    va_list arguments;
+
+    strv_add(&argv, path ? path : name);
+    va_start(arguments, name);
+    for (const char *word; (word = va_arg(arguments, const char *));)
+        strv_add(&argv, word);
+    va_end(arguments);
+    return process_output(argv.items, &env, succeeded);
+}
+
+char *slurm_field(const char *text, const char *key)
+{
+    AUTO_FREE char *wanted = format("%s=", key);
+
+    for (const char *at = text; (at = strstr(at, wanted)); at++) {
+        const char *value = at + strlen(wanted);
+
+        if (at == text || isspace((unsigned char)at[-1]))
+            return copy_part(value, strcspn(value, " \n"));
+    }
+    return copy("");
+}
+
+struct strv slurm_node_addresses(const char *node)
+{
+    bool known;
+    AUTO_FREE char *answer = slurm_ask(&known, "scontrol", "show", "node", node, NULL);
+    AUTO_FREE char *address = slurm_field(answer, "NodeAddr");
+
+    return resolve_host(known && *address ? address : node);
+}

@@ -1,0 +1,144 @@
+/* Whether Ray has work: for idle-timeout=, and for jobs that were submitted to it. */
+#include <string.h>
+#include <sys/wait.h>
+
+#include "base/message.h"
+#include "base/units.h"
+#include "common/clock.h"
+#include "supervisor/cluster.h"
+
+enum {
+    AWAIT_EVERY_MS = 1000,
+    LOOKS_PER_IDLE_TIMEOUT = 10,
+    LONGEST_LOOK_MS = 30000
+};
+
+static int64_t idle_limit_ms(const struct cluster *cluster)
+{
+    return setting_seconds(cluster->plan->settings, OPTION_IDLE_TIMEOUT) * 1000;
+}
+
+static void inquire(void *context)
+{
+    struct cluster *cluster = context;
+
+    if (cluster->state != CLUSTER_READY) {
+        json_auto_t *report = record_new();
+
+        put_flag(report, "busy", cluster->state == CLUSTER_STARTING);
+        activity_reported(cluster, report);
+        return;
+    }
+    json_auto_t *summary = cluster_summary(cluster);
+    json_t *question = message_new(MESSAGE_ASK);
+    put_text(question, "dashboard", get_text(summary, "dashboard"));
+    put_flag(question, "final", cluster->is_draining);
+    channel_send(cluster->head->channel, question);
+}
+
+static void look_again_later(struct cluster *cluster)
+{
+    int64_t pause = idle_limit_ms(cluster) / LOOKS_PER_IDLE_TIMEOUT;
+
+    if (pause > 0)
+        timer_start(&cluster->inquiry, pause < LONGEST_LOOK_MS ? pause : LONGEST_LOOK_MS, inquire,
+                    cluster);
+}
+
+void activity_watch(struct cluster *cluster)
+{
+    cluster->idle_since = clock_ms();
+    look_again_later(cluster);
+}
+
+static bool is_unfinished(const char *state)
+{
+    return strcmp(state, "PENDING") == 0 || strcmp(state, "RUNNING") == 0;
+}
+
+static size_t count_unfinished(const json_t *report)
+{
+    const json_t *job;
+    size_t i, count = 0;
+
+    json_array_foreach (json_object_get(report, "submitted"), i, job)
+        count += is_unfinished(get_text(job, "state"));
+    return count;
+}
+
+static void judge_idleness(struct cluster *cluster, const json_t *report)
+{
+    const char *error = get_text_or(report, "error", NULL);
+    bool has_had_client = cluster->gate.next_id != cluster->clients_seen;
+
+    cluster->clients_seen = cluster->gate.next_id;
+    if (error) {
+        AUTO_FREE char *text = format("cannot tell whether Ray is idle (%s)", error);
+
+        cluster_warn(cluster, cluster->head, text);
+    }
+    if (error || has_had_client || get_flag(report, "busy") || count_unfinished(report) > 0)
+        cluster->idle_since = clock_ms();
+    if (clock_ms() - cluster->idle_since < idle_limit_ms(cluster)) {
+        look_again_later(cluster);
+        return;
+    }
+    AUTO_FREE char *why =
+        format("Ray has been idle for %s", setting(cluster->plan->settings, OPTION_IDLE_TIMEOUT));
+    cluster_shut_down(cluster, why);
+}
+
+static void judge_submitted_jobs(struct cluster *cluster, const json_t *report)
+{
+    size_t i, unfinished = count_unfinished(report);
+    const json_t *job;
+
+    if (json_object_get(report, "error")) {
+        say("warning: cannot tell whether jobs submitted to Ray still run (%s)",
+            get_text(report, "error"));
+        cluster->has_failed |= cluster->awaited_jobs.count > 0;
+    }
+    if (unfinished > 0 && cluster->awaited_jobs.count == 0)
+        say("the command has ended; waiting for %s submitted to Ray",
+            count_text((int64_t)unfinished, "job").text);
+
+    json_array_foreach (json_object_get(report, "submitted"), i, job) {
+        const char *id = get_text(job, "id"), *state = get_text(job, "state");
+        bool is_awaited = strv_contains(&cluster->awaited_jobs, id);
+
+        if (is_unfinished(state) && !is_awaited) {
+            strv_add(&cluster->awaited_jobs, id);
+        } else if (unfinished == 0 && is_awaited && strcmp(state, "FAILED") == 0) {
+            say("the submitted job %s failed", id);
+            cluster->command.status = W_EXITCODE(1, 0);
+        }
+    }
+    if (unfinished > 0)
+        timer_start(&cluster->inquiry, AWAIT_EVERY_MS, inquire, cluster);
+    else
+        cluster_stop(cluster);
+}
+
+void activity_reported(struct cluster *cluster, const json_t *report)
+{
+    if (cluster->state > CLUSTER_READY || get_flag(report, "final") != cluster->is_draining)
+        return;
+    if (cluster->is_draining)
+        judge_submitted_jobs(cluster, report);
+    else
+        judge_idleness(cluster, report);
+}
+
+void activity_on_command_over(void *context)
+{
+    struct cluster *cluster = context;
+
+    if (cluster->state != CLUSTER_READY || !cluster->has_dashboard || cluster->is_shutting_down ||
+        command_failed(&cluster->command) || command_is_being_ended(&cluster->command)) {
+        cluster_stop(cluster);
+        return;
+    }
+    cluster->is_draining = true;
+    timer_stop(&cluster->inquiry);
+    inquire(cluster);
+}

@@ -1,0 +1,113 @@
+/* The first client at the gate decides Ray's environment. Later ones are compared with it. */
+#include <string.h>
+
+#include "base/files.h"
+#include "ray/environment.h"
+#include "ray/profile.h"
+#include "supervisor/cluster.h"
+
+enum {
+    NAMES_SHOWN = 8
+};
+
+json_t *cluster_reached_profile(const struct cluster *cluster)
+{
+    json_t *profile =
+        command_runs(&cluster->command) ? profile_reached(cluster->command.child.pid) : NULL;
+
+    return profile ? profile : profile_own("the job");
+}
+
+void client_arrived(void *context, int64_t id, const char *from, const char *to)
+{
+    struct cluster *cluster = context;
+    AUTO_FREE char *host = address_host(from);
+    struct node *node = node_at_address(cluster, host);
+
+    if (node) {
+        json_t *order = message_new(MESSAGE_IDENTIFY);
+
+        put_number(order, "id", id);
+        put_text(order, "from", from);
+        put_text(order, "to", to);
+        channel_send(node->channel, order);
+    } else if (cluster->state == CLUSTER_WAITING && cluster->expects_outsider) {
+        /* No agent can say whose this is, so it counts only once the owner has run `sray env`. */
+        cluster_start_ray(cluster, cluster_reached_profile(cluster), true);
+    }
+}
+
+/* python and python3 in one folder are the same environment. */
+static bool is_same_environment(const char *first, const char *second)
+{
+    AUTO_FREE char *first_folder = path_parent(first), *second_folder = path_parent(second);
+
+    return is_same_file(first_folder, second_folder) || strcmp(first_folder, second_folder) == 0;
+}
+
+static char *describe_lacking(const json_t *profile, const json_t *software)
+{
+    AUTO_STRV struct strv client = get_strv(profile, "env"), workers = get_strv(software, "env");
+    AUTO_STRV struct strv names = environment_lacking(&client, &workers);
+    size_t count = names.count;
+
+    while (names.count > NAMES_SHOWN)
+        strv_remove(&names, names.count - 1);
+    if (count > NAMES_SHOWN)
+        strv_addf(&names, "and %zu more", count - NAMES_SHOWN);
+    return count ? strv_join(&names, ", ") : NULL;
+}
+
+static void compare(struct node *node, const json_t *profile)
+{
+    struct cluster *cluster = node->cluster;
+    const json_t *software = cluster->head->software;
+    const char *python = get_text(profile, "python"), *rays = get_text(software, "executable");
+    AUTO_FREE char *lacking = describe_lacking(profile, software), *text = NULL;
+
+    if (!is_same_environment(python, rays))
+        append(&text, "runs in %s, but Ray's workers in %s", python, rays);
+    if (lacking)
+        append(&text, "%shas variables that the workers do not: %s", text ? ", and " : "", lacking);
+    if (text) {
+        AUTO_FREE char *warning = format("a client %s; set things up before Ray starts, or pass a "
+                                         "runtime_env",
+                                         text);
+
+        cluster_warn(cluster, node, warning);
+    }
+}
+
+void clients_compare_early_ones(struct cluster *cluster)
+{
+    const json_t *profile;
+    size_t i;
+
+    json_array_foreach (cluster->early_clients, i, profile)
+        compare(cluster->head, profile);
+    json_array_clear(cluster->early_clients);
+}
+
+void client_identified(struct node *node, json_t *report)
+{
+    struct cluster *cluster = node->cluster;
+    json_t *profile = json_object_get(report, "profile");
+    const char *error = get_text_or(report, "error", NULL);
+
+    if (cluster->state < CLUSTER_WAITING || cluster->state > CLUSTER_READY)
+        return;
+    if (json_object_get(report, "foreign"))
+        gate_judge(&cluster->gate, get_number(report, "id"), !get_flag(report, "foreign"));
+
+    if (cluster->state == CLUSTER_WAITING && error) {
+        cluster_fail(cluster, "%s: %s", node_name(node), error);
+    } else if (cluster->state == CLUSTER_WAITING && profile) {
+        cluster->first_client_node = node;
+        cluster->first_client_pid = get_number(report, "pid");
+        cluster_start_ray(cluster, json_incref(profile), false);
+    } else if (cluster->state == CLUSTER_STARTING && profile) {
+        list_add(cluster->early_clients, json_incref(profile));
+    } else if (profile) {
+        compare(node, profile);
+    }
+}

@@ -1,0 +1,101 @@
+/* What a node's failure leads to: a restart, going on without it, or the cluster's end. */
+#include <stdlib.h>
+
+#include "base/message.h"
+#include "base/units.h"
+#include "supervisor/cluster.h"
+
+enum {
+    /* When a job is cancelled, nodes can die before the leader's own signal arrives. */
+    EXPLANATION_MS = 400,
+    RESTARTS_MAX = 3,
+};
+
+static void halt(struct node *node)
+{
+    node_set_state(node, NODE_HALTING);
+    node_start_deadline(node);
+    channel_send(node->channel, message_new(MESSAGE_HALT));
+}
+
+/* A shell's user, or someone outside the job, can mend their environment and ask again. */
+static void give_up_this_start(struct cluster *cluster, const char *text)
+{
+    struct node *node, *client_node = cluster->first_client_node;
+
+    say("%s", text);
+    cluster->state = CLUSTER_WAITING;
+    cluster->expects_outsider = false;
+    cluster->first_client_node = NULL;
+    json_array_clear(cluster->early_clients);
+    timer_stop(&cluster->progress);
+    requests_fail_start(cluster, text);
+    if (client_node) {
+        json_t *order = message_new(MESSAGE_DISMISS);
+
+        put_number(order, "pid", cluster->first_client_pid);
+        channel_send(client_node->channel, order);
+    }
+    for_each_node (node, cluster) {
+        if (node->state >= NODE_PREPARING && node->state <= NODE_FAILING &&
+            !node->failure.is_for_good)
+            halt(node);
+    }
+}
+
+static void go_on_without(struct node *node, const char *text)
+{
+    struct party *party = node->party;
+
+    node_stop(node, true, false);
+    party_say(party, "warning: %s", text);
+    party_say(party, "going on with %s", count_text((int64_t)party->alive, "node").text);
+}
+
+static void judge(void *context)
+{
+    struct node *node = context;
+    struct cluster *cluster = node->cluster;
+    struct party *party = node->party;
+    struct failure failure = node->failure;
+    AUTO_FREE char *text = format("%s: %s", node_name(node), failure.text);
+    bool is_head = node == cluster->head;
+
+    if (command_is_being_ended(&cluster->command)) {
+        cluster_stop(cluster);
+    } else if (failure.was_running && !failure.is_for_good && !is_head &&
+               cluster->state == CLUSTER_READY && node->restarts++ < RESTARTS_MAX) {
+        party_say(party, "warning: starting Ray again (%d of %d) on %s", node->restarts,
+                  RESTARTS_MAX, text);
+        halt(node);
+    } else if (!is_head && party->alive > party->minimum) {
+        go_on_without(node, text);
+    } else if (party != &cluster->own) {
+        guest_fail(party, text);
+    } else if (cluster->state == CLUSTER_STARTING && cluster->can_retry_start &&
+               !failure.is_for_good) {
+        give_up_this_start(cluster, text);
+    } else if (failure.is_by_slurm) {
+        cluster_fail_leaving_command(cluster, text); /* it may have a grace time to use */
+    } else {
+        cluster_fail(cluster, "%s", text);
+    }
+    cluster_advance(cluster);
+}
+
+void node_fail(struct node *node, struct failure failure)
+{
+    if (!node_is_alive(node)) {
+        free(failure.text);
+    } else if (node->state == NODE_FAILING) { /* the first account is the cause */
+        node->failure.is_for_good |= failure.is_for_good;
+        node->failure.is_by_slurm |= failure.is_by_slurm;
+        free(failure.text);
+    } else {
+        free(node->failure.text);
+        node->failure = failure;
+        node->failure.was_running = node->state == NODE_RUNNING;
+        node_set_state(node, NODE_FAILING);
+        timer_start(&node->timer, EXPLANATION_MS, judge, node);
+    }
+}

@@ -1,0 +1,175 @@
+#include "supervisor/gate.h"
+
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+
+#include "base/buffer.h"
+#include "common/io.h"
+
+enum {
+    PASSAGES_MAX = 16384
+};
+
+struct end {
+    struct passage *passage;
+    struct watch watch;
+    struct buffer unsent; /* on its way to this end */
+    bool has_closed;
+};
+
+struct passage {
+    struct gate *gate;
+    int64_t id;
+    struct end client, gcs;
+    bool has_spoken, is_owners;
+    TAILQ_ENTRY(passage) link;
+};
+
+static void end_passage(struct passage *passage)
+{
+    TAILQ_REMOVE(&passage->gate->passages, passage, link);
+    passage->gate->count--;
+    watch_close(&passage->client.watch);
+    watch_close(&passage->gcs.watch);
+    buffer_clear(&passage->client.unsent);
+    buffer_clear(&passage->gcs.unsent);
+    free(passage);
+}
+
+/* An end is read only while the other has taken all that came before. */
+static void update_interest(struct end *end, const struct end *other)
+{
+    bool reads = !end->has_closed && buffer_size(&other->unsent) == 0;
+
+    watch_change(&end->watch, (reads ? EPOLLIN : 0) | (buffer_size(&end->unsent) ? EPOLLOUT : 0));
+}
+
+static void relay(void *context)
+{
+    struct end *end = context;
+    struct passage *passage = end->passage;
+    struct end *other = end == &passage->client ? &passage->gcs : &passage->client;
+
+    if ((end->watch.events & EPOLLIN) && buffer_read(&other->unsent, end->watch.fd) < 0)
+        end->has_closed = true;
+    if (buffer_send(&end->unsent, end->watch.fd) < 0 ||
+        buffer_send(&other->unsent, other->watch.fd) < 0 ||
+        (end->has_closed && buffer_size(&other->unsent) == 0) ||
+        (other->has_closed && buffer_size(&end->unsent) == 0)) {
+        end_passage(passage);
+        return;
+    }
+    update_interest(end, other);
+    update_interest(other, end);
+}
+
+static void let_through(struct passage *passage)
+{
+    int fd = socket_connect(passage->gate->gcs, NULL);
+
+    if (fd < 0) {
+        end_passage(passage); /* Ray's clients redial */
+        return;
+    }
+    watch_start(&passage->gcs.watch, fd, EPOLLIN, relay, &passage->gcs);
+    watch_change(&passage->client.watch, 0);
+    watch_start(&passage->client.watch, passage->client.watch.fd, EPOLLIN, relay, &passage->client);
+}
+
+/* A waiting client is not read, so that all it says reaches the GCS. */
+static void on_waiting_client(void *context)
+{
+    struct passage *passage = context;
+    struct gate *gate = passage->gate;
+    int fd = passage->client.watch.fd;
+    char first;
+
+    if (passage->has_spoken || recv(fd, &first, 1, MSG_PEEK) != 1) {
+        end_passage(passage);
+        return;
+    }
+    AUTO_FREE char *from = socket_peer(fd), *to = socket_local(fd);
+    passage->has_spoken = true;
+    passage->id = gate->next_id++;
+    watch_change(&passage->client.watch, EPOLLRDHUP);
+    gate->on_arrival(gate->context, passage->id, from, to);
+    if (gate->gcs)
+        let_through(passage);
+}
+
+/* Anyone can connect, and must not be able to use up the supervisor's descriptors. */
+static bool make_room(struct gate *gate)
+{
+    struct passage *passage;
+
+    if (gate->count < gate->limit)
+        return true;
+    TAILQ_FOREACH (passage, &gate->passages, link) {
+        if (!passage->is_owners) {
+            end_passage(passage);
+            return true;
+        }
+    }
+    return false;
+}
+
+static void on_connection(void *context, int fd)
+{
+    struct gate *gate = context;
+
+    if (!make_room(gate)) {
+        close_fd(&fd);
+        return;
+    }
+    struct passage *passage = allocate(sizeof(*passage));
+    *passage =
+        (struct passage){.gate = gate, .id = -1, .client.passage = passage, .gcs.passage = passage};
+    TAILQ_INSERT_TAIL(&gate->passages, passage, link);
+    gate->count++;
+    watch_start(&passage->client.watch, fd, EPOLLIN, on_waiting_client, passage);
+}
+
+void gate_listen(struct gate *gate, int fd, gate_arrival_fn *on_arrival, void *context)
+{
+    struct rlimit descriptors;
+
+    *gate = (struct gate){.limit = PASSAGES_MAX, .on_arrival = on_arrival, .context = context};
+    if (getrlimit(RLIMIT_NOFILE, &descriptors) == 0 && descriptors.rlim_cur / 5 < gate->limit)
+        gate->limit = descriptors.rlim_cur / 5; /* two each, and most are for the agents */
+    TAILQ_INIT(&gate->passages);
+    listener_start(&gate->listener, fd, on_connection, gate);
+}
+
+void gate_open(struct gate *gate, const char *gcs)
+{
+    gate->gcs = copy(gcs);
+    for (struct passage *passage = TAILQ_FIRST(&gate->passages), *next; passage; passage = next) {
+        next = TAILQ_NEXT(passage, link);
+        if (passage->has_spoken)
+            let_through(passage);
+    }
+}
+
+void gate_judge(struct gate *gate, int64_t id, bool is_owners)
+{
+    struct passage *passage;
+
+    TAILQ_FOREACH_REVERSE (passage, &gate->passages, passages, link) {
+        if (passage->id != id)
+            continue;
+        passage->is_owners = is_owners;
+        if (!is_owners)
+            end_passage(passage);
+        return;
+    }
+}
+
+void gate_close(struct gate *gate)
+{
+    listener_close(&gate->listener);
+    for (struct passage *passage = TAILQ_FIRST(&gate->passages), *next; passage; passage = next) {
+        next = TAILQ_NEXT(passage, link);
+        end_passage(passage);
+    }
+}

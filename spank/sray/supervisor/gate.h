@@ -1,0 +1,29 @@
+/* The port that RAY_ADDRESS names. It keeps clients waiting until it is opened, and from then on
+ * relays them to the GCS. */
+#ifndef SRAY_SUPERVISOR_GATE_H
+#define SRAY_SUPERVISOR_GATE_H
+
+#include "net/socket.h"
+
+/* A connection has said something; `from` and `to` are its ends. */
+typedef void gate_arrival_fn(void *context, int64_t id, const char *from, const char *to);
+
+struct gate {
+    struct listener listener;
+    TAILQ_HEAD(passages, passage) passages;
+    size_t count, limit;
+    int64_t next_id;
+    char *gcs; /* NULL until it is opened */
+    gate_arrival_fn *on_arrival;
+    void *context;
+};
+
+void gate_listen(struct gate *gate, int fd, gate_arrival_fn *on_arrival, void *context);
+void gate_open(struct gate *gate, const char *gcs);
+
+/* Says whose a connection is. Another user's is closed, and the owner's is never pushed out. */
+void gate_judge(struct gate *gate, int64_t id, bool is_owners);
+
+void gate_close(struct gate *gate);
+
+#endif

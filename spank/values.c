@@ -1,0 +1,219 @@
+#include "values.h"
+
+#include <ctype.h>
+#include <string.h>
+#include <strings.h>
+
+enum {
+    MINUTE = 60,
+    HOUR = 60 * MINUTE,
+    DAY = 24 * HOUR,
+    LONGEST_TIME = 3650 * DAY
+};
+
+/* Not strtol, which takes signs and spaces, and whose overflow is easy to miss. */
+static bool take_number(const char **text, int64_t *number)
+{
+    int digits = 0;
+
+    for (*number = 0; isdigit((unsigned char)**text); ++*text) {
+        if (++digits > 12)
+            return false;
+        *number = *number * 10 + (**text - '0');
+    }
+    return digits > 0;
+}
+
+/* Not strtod, which obeys the locale. */
+static bool take_decimal(const char **text, double *value)
+{
+    int64_t whole;
+    double scale = 1;
+
+    if (!take_number(text, &whole))
+        return false;
+    *value = (double)whole;
+    if (**text == '.' && isdigit((unsigned char)(*text)[1])) {
+        while (isdigit((unsigned char)*++*text))
+            *value += (**text - '0') * (scale /= 10);
+    }
+    *text += strspn(*text, " ");
+    return true;
+}
+
+static bool take(const char **text, char expected)
+{
+    bool found = **text == expected;
+
+    *text += found;
+    return found;
+}
+
+bool parse_count(const char *text, int64_t *count)
+{
+    return take_number(&text, count) && !*text && *count <= INT32_MAX;
+}
+
+bool parse_switch(const char *text, bool *on)
+{
+    static const char *const words[] = {"off", "on", "no", "yes", "false", "true", "0", "1"};
+
+    for (size_t i = 0; i < sizeof(words) / sizeof(words[0]); i++) {
+        *on = i % 2;
+        if (strcasecmp(text, words[i]) == 0)
+            return true;
+    }
+    return false;
+}
+
+bool parse_size(const char *text, int64_t *bytes)
+{
+    static const char units[] = "kmgt";
+    const char *unit;
+    double value;
+
+    if (!take_decimal(&text, &value) || !*text)
+        return false;
+    if (!(unit = strchr(units, tolower((unsigned char)*text++))))
+        return false;
+    if (*text && strcasecmp(text, "b") != 0 && strcasecmp(text, "ib") != 0)
+        return false;
+    value *= (double)(INT64_C(1) << 10 * (unit - units + 1));
+    if (value >= 0x1p60)
+        return false;
+    *bytes = (int64_t)value;
+    return true;
+}
+
+bool parse_percent(const char *text, int64_t *percent)
+{
+    return take_number(&text, percent) && strcmp(text, "%") == 0 && *percent <= 100;
+}
+
+static bool parse_slurm_time(const char *text, double *seconds)
+{
+    static const int scales[] = {HOUR, MINUTE, 1};
+    int64_t days = 0, fields[3];
+    bool has_days = strchr(text, '-') != NULL;
+    int count = 0;
+
+    if (has_days && !(take_number(&text, &days) && take(&text, '-')))
+        return false;
+    do {
+        if (count == 3 || !take_number(&text, &fields[count++]))
+            return false;
+    } while (take(&text, ':'));
+
+    *seconds = (double)days * DAY;
+    for (int i = 0; i < count; i++)
+        *seconds += (double)fields[i] * scales[has_days ? i : i + 3 - count];
+    return !*text;
+}
+
+static int take_time_unit(const char **text)
+{
+    static const struct {
+        const char *name;
+        int seconds;
+    } units[] = {
+        {"seconds", 1},  {"secs", 1},   {"minutes", MINUTE}, {"mins", MINUTE},
+        {"hours", HOUR}, {"hrs", HOUR}, {"days", DAY},
+    };
+    size_t length = 0;
+
+    while (isalpha((unsigned char)(*text)[length]))
+        length++;
+    for (size_t i = 0; length > 0 && i < sizeof(units) / sizeof(units[0]); i++) {
+        if (strncasecmp(*text, units[i].name, length) == 0) {
+            *text += length + strspn(*text + length, " ");
+            return units[i].seconds;
+        }
+    }
+    return 0;
+}
+
+static bool parse_time_with_units(const char *text, double *seconds)
+{
+    double value;
+    int unit;
+
+    for (*seconds = 0; *text; *seconds += value * unit) {
+        if (!take_decimal(&text, &value) || !(unit = take_time_unit(&text)))
+            return false;
+    }
+    return true;
+}
+
+bool parse_time(const char *text, int64_t *seconds)
+{
+    double total;
+
+    if (!(strpbrk(text, ":-") ? parse_slurm_time : parse_time_with_units)(text, &total))
+        return false;
+    if (total < 1 || total > LONGEST_TIME)
+        return false;
+    *seconds = (int64_t)total;
+    return true;
+}
+
+bool parse_range(const char *text, int64_t *low, int64_t *high)
+{
+    return take_number(&text, low) && take(&text, '-') && take_number(&text, high) && !*text &&
+           *low <= *high;
+}
+
+bool parse_job(const char *text, struct job_name *job)
+{
+    int64_t id;
+
+    *job = (struct job_name){.element = NO_STEP, .step = NO_STEP};
+    if (!take_number(&text, &id) || id == 0 || id > UINT32_MAX)
+        return false;
+    job->id = (uint32_t)id;
+    if (take(&text, '_') && !take_number(&text, &job->element))
+        return false;
+    if (take(&text, '.') && !take_number(&text, &job->step))
+        return false;
+    return !*text;
+}
+
+static void emit(char *words, size_t *size, char c)
+{
+    if (words)
+        words[*size] = c;
+    ++*size;
+}
+
+static bool take_word(const char **text, char *words, size_t *size)
+{
+    char quote = '\0';
+
+    for (char c; (c = **text) && (quote || !isspace((unsigned char)c)); ++*text) {
+        char next = (*text)[1];
+
+        if (c == quote) {
+            quote = '\0';
+        } else if (!quote && (c == '\'' || c == '"')) {
+            quote = c;
+        } else if (c == '\\' && !next) {
+            return false;
+        } else if (c == '\\' && (!quote || (quote == '"' && strchr("\"\\$`", next)))) {
+            emit(words, size, *++*text);
+        } else {
+            emit(words, size, c);
+        }
+    }
+    emit(words, size, '\0');
+    return !quote;
+}
+
+bool parse_words(const char *text, char *words, size_t *size)
+{
+    for (*size = 0; *text;) {
+        if (isspace((unsigned char)*text))
+            text++;
+        else if (!take_word(&text, words, size))
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,36 @@
+/* Values as people type them. Each parser returns false for text that it does not take. */
+#ifndef SPANK_VALUES_H
+#define SPANK_VALUES_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    NO_STEP = -1
+};
+
+struct job_name {
+    uint32_t id;
+    int64_t element; /* of a job array, as in 12_3; or NO_STEP */
+    int64_t step;    /* or NO_STEP */
+};
+
+bool parse_count(const char *text, int64_t *count);
+bool parse_switch(const char *text, bool *on);
+
+/* 4G, 4g, 4GB, 4GiB and 1.5G. As in Slurm, every spelling counts in powers of 1024. */
+bool parse_size(const char *text, int64_t *bytes);
+bool parse_percent(const char *text, int64_t *percent);
+
+/* 90s, 10m, 1h30m, 2d, and Slurm's M:S, H:M:S and D-H[:M[:S]]. A bare number is ambiguous. */
+bool parse_time(const char *text, int64_t *seconds);
+
+bool parse_range(const char *text, int64_t *low, int64_t *high);
+bool parse_job(const char *text, struct job_name *job);
+
+/* Splits text as a shell would, expanding nothing. `words` needs room for strlen(text) + 1 bytes,
+ * and gets *size of them: each word, then a NUL. It may be NULL, to check the quoting alone. */
+bool parse_words(const char *text, char *words, size_t *size);
+
+#endif
