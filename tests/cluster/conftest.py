@@ -24,6 +24,7 @@ def running_lab(prefix, **settings):
         try:
             lab.up(**settings)
             shutil.copytree(ROOT / "examples", lab.home / "examples")
+            shutil.copy(ROOT / "tests/cluster/probe.py", lab.home)
             subprocess.run(["chmod", "-R", "a+rwX", lab.home / "examples"], check=True)
             yield lab
         finally:

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -76,6 +77,11 @@ class Job:
     def wait_for(self, text):
         until(lambda: text in self.output or self.ended(), f"{text!r} from job {self.id}")
         assert text in self.output, self.output
+
+    def release(self, then=""):
+        """Lets a job of Lab.hold go on, to some last shell text."""
+        self.lab.write(f"draft-{self.id}", then).rename(self.lab.home / f"release-{self.id}")
+        return self
 
     def result(self):
         """Waits for it to end well, and returns the JSON on its line `RESULT ...`."""
@@ -154,14 +160,47 @@ class Lab:
         path.chmod(0o755)
         return path
 
+    def job(self, job_id):
+        return Job(self, int(job_id))
+
     def submit(self, arguments, user="alice"):
-        return Job(self, int(self.run(f"sbatch --parsable {arguments}", user).stdout))
+        return self.job(self.run(f"sbatch --parsable {arguments}", user).stdout)
 
     def sbatch(self, options, body, user="alice"):
         """Submits a bash script that has `options` as its #SBATCH line."""
         name = f"job-{time.monotonic_ns()}.sh"
         self.write(name, f"#!/bin/bash\n#SBATCH {options}\n{textwrap.dedent(body)}\n")
         return self.submit(shlex.quote(name), user)
+
+    def status(self, job, user="alice"):
+        """What `sray status --json` says of a job's cluster."""
+        return json.loads(self.run(f"sray status --json --job {job}", user).stdout)
+
+    def hold(self, options, start=True, user="alice", before=""):
+        """Submits a job whose script, once it is under way, waits for Job.release."""
+        job = self.sbatch(
+            options,
+            f"""
+            {ACTIVATE}; {before}
+            {"sray start" if start else ""}
+            echo holding
+            until [ -e "release-$SLURM_JOB_ID" ]; do sleep 0.2; done
+            [ ! -s "release-$SLURM_JOB_ID" ] || . "./release-$SLURM_JOB_ID"
+            """,
+            user,
+        )
+        job.wait_for("holding")
+        return job
+
+    def pids(self, host, pattern):
+        """The users' processes on a host whose command line has the pattern."""
+        listing = self.on(host, "ps -U 61001,61002 -o pid=,args=").stdout.splitlines()
+        return [int(line.split()[0]) for line in listing if re.search(pattern, line)]
+
+    def kill(self, host, pattern, signal="KILL"):
+        """Signals the one such process."""
+        (pid,) = self.pids(host, pattern)
+        self.on(host, f"kill -{signal} {pid}", check=True)
 
     def cancel_all(self):
         self.on("login", "squeue -h -o %A | xargs -r scancel")

@@ -11,6 +11,8 @@ import time
 from typing import Any
 
 DEFAULTS = {
+    # `ray status` then asks the GCS. Otherwise it reads a report that a new cluster still lacks.
+    "RAY_enable_autoscaler_v2": "1",
     # Python can take minutes to start from a cold shared disk.
     "RAY_agent_register_timeout_ms": "300000",
     "RAY_worker_register_timeout_seconds": "300",
