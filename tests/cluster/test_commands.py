@@ -1,0 +1,129 @@
+"""sray's subcommands, from a login node."""
+
+import re
+import subprocess
+
+import pytest
+from lab import ACTIVATE, VENV, until
+
+
+def test_a_job_that_cannot_be_used_gets_its_own_message(lab):
+    ended = lab.sbatch("-N1", "true")
+    ended.wait()
+    jobs = {
+        "Slurm knows no job": 99999,
+        "is not a job": "twelve",
+        "has ended (COMPLETED)": ended.id,
+        "has not started yet": lab.sbatch("--hold --ray-cluster", "true").id,
+        "belongs to bob": lab.hold("--ray-cluster", start=False, user="bob").id,
+        "has no Ray cluster": lab.hold("-N1", start=False).id,
+    }
+    for message, job in jobs.items():
+        for command in "status", "stop":
+            done = lab.run(f"sray {command} --job {job}", check=False)
+            assert done.returncode != 0 and message in done.stderr
+    assert "name one with --job" in lab.run("sray status", check=False).stderr
+
+
+@pytest.mark.parametrize("command", ["", "run", "start", "status", "env", "exec", "logs", "stop"])
+def test_help(prefix, command):
+    words = [prefix / "bin/sray", *command.split(), "--help"]
+    assert subprocess.check_output(words, text=True).startswith(f"Usage: sray {command}")
+
+
+def test_a_script_that_only_sleeps_is_a_usable_cluster(lab):
+    odd = r"""export ODD=$'a "b"\n\'c\' $(d) \xff'"""
+    job = lab.sbatch(
+        "--ray-cluster -N2 -c2 --mem=4G", f"{ACTIVATE}; {odd}; echo holding; sleep 600"
+    )
+    job.wait_for("holding")
+    sray = f"sray {{}} --job {job.id}".format
+    assert re.search(r"State +waiting.*\n.*2 nodes, 4 CPUs", lab.run(sray("status")).stdout)
+
+    lab.write(
+        "app/main.py", "import ray; ray.init(); print('CPUs:', ray.cluster_resources()['CPU'])"
+    )
+    client = f'{ACTIVATE}; eval "$({sray("env")})"'
+    assert (
+        "CPUs: 4.0"
+        in lab.run(f"{client}; ray job submit --working-dir app -- python main.py").stdout
+    )
+    assert "with the environment of the job's command" in job.output
+
+    status = lab.status(job.id)
+    assert (status["state"], status["python"]) == ("ready", f"{VENV}/bin/python3")
+    token = lab.run(f"{sray('dashboard')} --token").stdout.strip()
+    assert len(token) > 40
+    assert (
+        token not in lab.run(f"{sray('env')}; {sray('status')} --json; {sray('dashboard')}").stdout
+    )
+    port = status["ports"]["dashboard"]
+    assert f"ssh -N -L 8265:198.18.0.2:{port} alice@login" in lab.run(sray("dashboard")).stdout
+
+    shown = lab.run(f"""{sray("exec")} sh -c 'hostname; printf %s "$ODD"; exit 5'""", check=False)
+    assert (shown.returncode, shown.stdout) == (5, "n1\na \"b\"\n'c' $(d) \udcff")
+    everywhere = lab.run(f"{sray('exec')} --all sh -c 'echo $(hostname) $(command -v ray)'").stdout
+    assert sorted(everywhere.splitlines()) == [f"{node} {VENV}/bin/ray" for node in lab.nodes]
+    logs = lab.run(sray("logs")).stdout
+    assert "n1 gcs_server.out: " in logs and "n2 raylet.out: " in logs
+
+    lab.run(f"{sray('logs')} -f > followed 2>&1 &")
+    until(lambda: "raylet.out" in (lab.home / "followed").read_text(), "logs -f to start")
+    lab.run(f"{client}; ray job submit -- echo a later line")
+    until(lambda: ": a later line" in (lab.home / "followed").read_text(), "logs -f to follow")
+
+    lab.run(sray("stop"))
+    assert "ending the job: `sray stop` asked for it" in job.succeed()
+
+
+def test_a_failed_start_from_outside_leaves_the_job_running(lab):
+    job = lab.hold("--ray-cluster --ray-logs=kept/%u", start=False)
+    assert "has no Ray" in lab.run(f"sray start --job {job.id}", check=False).stderr
+    assert "Ray 2." in lab.run(f"{ACTIVATE}; sray start --job {job.id}").stderr
+    assert "has no dashboard" in lab.run(f"sray dashboard --job {job.id}", check=False).stderr
+    job.release().succeed()
+    assert (lab.home / f"kept/alice/ray-{job.id}/n1/raylet.out").exists()
+
+
+def test_the_job_waits_for_jobs_submitted_to_ray(lab):
+    submit = "ray job submit --no-wait --submission-id"
+    wait = f"until [ -e {lab.home}/go ]; do sleep 0.2; done"
+    job = lab.sbatch(
+        "--ray-cluster --ray-dashboard=on",
+        f"{ACTIVATE}; {submit} good -- sh -c '{wait}'; {submit} bad -- sh -c '{wait}; exit 3'",
+    )
+    job.wait_for("waiting for 2 jobs submitted to Ray")
+    assert not job.ended()
+    lab.write("go", "")
+    assert job.wait() == 1
+    assert "the submitted job bad failed" in job.output
+
+
+def test_idle_timeout_waits_for_drivers_and_work(lab):
+    lab.write(
+        "busy.py",
+        """
+        import sys, time, ray
+        ray.init(namespace="test")
+        if sys.argv[1] == "driver":
+            time.sleep(12)
+        else:
+            class Holder:
+                def work(self):
+                    time.sleep(12)
+                    open("worked", "w").close()
+                    ray.actor.exit_actor()
+                def ping(self): ...
+            holder = ray.remote(num_cpus=1)(Holder).options(name="h", lifetime="detached").remote()
+            ray.get(holder.ping.remote())
+            holder.work.remote()
+            time.sleep(0.5)
+        """,
+    )
+    job = lab.sbatch(
+        f"--ray-cluster --ray-python={VENV} --ray-idle-timeout=8s",
+        f"{ACTIVATE}; python busy.py driver && echo drove && python busy.py actor; sleep 600",
+    )
+    output = job.succeed()
+    assert "drove" in output and (lab.home / "worked").exists()
+    assert "ending the job: Ray has been idle for 8s" in output
