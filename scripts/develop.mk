@@ -4,9 +4,9 @@
 export SRAY_DEV_CACHE ?= /var/cache/sray-dev
 VENV := $(SRAY_DEV_CACHE)/venv
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo SRAY_DEV_CACHE=$(SRAY_DEV_CACHE))
-PYTEST = $(AS_ROOT) $(VENV)/bin/python -B -m pytest -c tests/pytest.ini
+PYTEST = $(VENV)/bin/python -B -m pytest -c tests/pytest.ini
 
-.PHONY: setup setup-all demo test test-all unit unit-programs sanitized lint format
+.PHONY: setup setup-all demo test test-all soak unit unit-programs sanitized lint format
 setup:
 	@scripts/setup
 setup-all:
@@ -20,10 +20,14 @@ demo: setup
 T ?= tests
 test: setup
 	$(MAKE) all sanitized
-	@$(PYTEST) -m 'not slow' $(T)
+	@$(AS_ROOT) $(PYTEST) -m 'not slow' $(T)
 test-all: setup-all
 	$(MAKE) all sanitized
-	@$(PYTEST) $(T)
+	@$(AS_ROOT) $(PYTEST) $(T)
+
+soak: setup
+	$(MAKE) all
+	@$(AS_ROOT) env SRAY_SOAK_STARTS=100 $(PYTEST) tests/cluster/test_soak.py
 
 # Unit tests are built in a tree of their own, under the sanitizers.
 CMOCKA_LIBS = $(call package_libs,cmocka)
@@ -33,7 +37,7 @@ sanitized:
 		SANITIZE='-fsanitize=address,undefined -fno-sanitize-recover=all'
 unit: setup
 	$(MAKE) all sanitized
-	@$(VENV)/bin/python -B -m pytest -c tests/pytest.ini tests/unit
+	@$(PYTEST) tests/unit
 
 # FILES picks what to lint or format.
 FILES ?= $(shell find $(wildcard .ci examples include lib man scripts spank tests) -type f -not -name "*.pyc")

@@ -39,8 +39,10 @@ static void on_message(struct agent *agent, json_t *message)
         agent_report(agent, MESSAGE_FAILED, "the GCS does not hold port %d; submit the job again",
                      daemons->gcs_port);
     } else if (daemons->is_wanted) {
-        if (type == MESSAGE_PREPARED)
+        if (type == MESSAGE_PREPARED) {
+            put_number(message, "load_ms", clock_ms() - daemons->launched_at);
             surroundings_publish(agent, daemons->surroundings);
+        }
         if (type == MESSAGE_STARTED)
             strv_clear(&daemons->output.tail); /* Ray's greeting explains no later failure */
         channel_send(agent->channel, json_incref(message));
@@ -117,7 +119,7 @@ void daemons_prepare(struct agent *agent, const json_t *order)
         return;
     json_decref(daemons->failure);
     json_decref(daemons->surroundings);
-    *daemons = (struct daemons){.oom_kills = oom_kill_count()};
+    *daemons = (struct daemons){.oom_kills = oom_kill_count(), .launched_at = clock_ms()};
     daemons->surroundings = surroundings_build(agent, order, &argv);
     if (!daemons->surroundings || !open_files(agent, orders))
         return;

@@ -17,7 +17,7 @@ struct daemons {
     int64_t oom_kills;    /* before they started */
     bool is_wanted;       /* so their end is a failure */
     struct timer reaping;
-    int64_t kill_at;
+    int64_t launched_at, kill_at;
     loop_fn *on_halted;
 };
 

@@ -17,8 +17,9 @@
     X(PROVED, "proved")       /* error, or the node's variables */                                 \
     X(PREPARE, "prepare")     /* profile, variables */                                             \
     X(PREPARED, "prepared")   /* ray, python, executable, dashboard, env */                        \
-    X(START, "start")         /* arguments, gcs_port */                                            \
+    X(START, "start")         /* arguments, gcs_port, load_ms */                                   \
     X(STARTED, "started")                                                                          \
+    X(SETTLED, "settled")     /* later, once the dashboard is up too */                            \
     X(HALT, "halt")           /* end Ray but stay */                                               \
     X(HALTED, "halted")                                                                            \
     X(IDENTIFY, "identify")   /* id, from, to */                                                   \

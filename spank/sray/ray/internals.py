@@ -7,8 +7,9 @@ import contextlib
 import importlib
 import importlib.util
 import os
+import socket
 import time
-from typing import Any
+from typing import Any, Callable
 
 DEFAULTS = {
     # `ray status` then asks the GCS. Otherwise it reads a report that a new cluster still lacks.
@@ -16,10 +17,20 @@ DEFAULTS = {
     # Python can take minutes to start from a cold shared disk.
     "RAY_agent_register_timeout_ms": "300000",
     "RAY_worker_register_timeout_seconds": "300",
+    "RAY_DASHBOARD_STARTUP_TIMEOUT_S": "300",
+    "RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT": "300",
     # The raylet otherwise loses a second when it is quicker than its own object store.
     "RAY_raylet_client_connect_timeout_milliseconds": "20",
     "RAY_raylet_client_num_connect_attempts": "1500",
 }
+AGENTS_PORTS = (
+    "dashboard_agent_listen_port",
+    "metrics_agent_port",
+    "metrics_export_port",
+    "runtime_env_agent_port",
+)
+
+held_ports: "list[socket.socket]" = []
 
 
 def reports_usage() -> bool:
@@ -72,20 +83,55 @@ def hold_token_until_gcs_listens(node_class: Any, port: int) -> None:
     node_class.start_gcs_server = start_and_check
 
 
-def skip_idle_dashboard(node_class: Any) -> None:
-    """With the dashboard off, Ray still starts its process, and waits for it, to report usage."""
-    if hasattr(node_class, "start_api_server"):
-        node_class.start_api_server = lambda *_, **__: None
+def postpone_dashboard(node_class: Any, postponed: "list[Callable[[], None]]") -> None:
+    """`ray start` waits seconds for the dashboard's process, even if it is there only to say that
+    usage is not reported. No task needs it."""
+    start_api_server = node_class.start_api_server
+
+    def note(node: Any, *arguments: Any, **keywords: Any) -> None:
+        flags = node._ray_params
+        if flags.include_dashboard:  # ray.init() prints this address
+            url = f"{flags.dashboard_host}:{flags.dashboard_port}".encode()
+            node.get_gcs_client().internal_kv_put(b"webui:url", url, True, b"dashboard")
+        if flags.include_dashboard or reports_usage():
+            postponed.append(lambda: start_api_server(node, *arguments, **keywords))
+
+    node_class.start_api_server = note
 
 
-def adjust_start(gcs_port: int, dashboard: bool) -> None:
-    """`gcs_port` is 0 except on the head."""
-    with contextlib.suppress(ImportError, AttributeError):
-        node_class = importlib.import_module("ray._private.node").Node
-        if gcs_port and not dashboard and not reports_usage():
-            skip_idle_dashboard(node_class)
-        if gcs_port:
-            hold_token_until_gcs_listens(node_class, gcs_port)
+def announce_agents_ports(node_class: Any) -> None:
+    """The raylet aborts unless its Python agents have named their ports within 15 s, and no setting
+    lifts that. So the ports are picked here, held for the agents, and named on their behalf."""
+    raylet = importlib.import_module("ray._raylet")
+    start_raylet, persist_port = node_class.start_raylet, raylet.persist_port
+    files = {flag: getattr(raylet, flag.upper() + "_NAME") for flag in AGENTS_PORTS}
+
+    def announce_and_start(node: Any, *arguments: Any, **keywords: Any) -> None:
+        for flag, name in files.items():
+            holder = socket.socket()
+            holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            holder.bind(("", getattr(node._ray_params, flag) or 0))
+            held_ports.append(holder)
+            setattr(node._ray_params, flag, holder.getsockname()[1])
+            persist_port(node._session_dir, node._node_id, name, holder.getsockname()[1])
+        start_raylet(node, *arguments, **keywords)
+
+    node_class.start_raylet = announce_and_start
+
+
+def adjust_start(gcs_port: int, is_python_slow: bool) -> "list[Callable[[], None]]":
+    """`gcs_port` is 0 except on the head. Returns what is left to do once `ray start` is done."""
+    postponed: list[Callable[[], None]] = []
+    adjustments: list[Callable[[Any], None]] = []
+    if gcs_port:
+        adjustments.append(lambda node_class: hold_token_until_gcs_listens(node_class, gcs_port))
+        adjustments.append(lambda node_class: postpone_dashboard(node_class, postponed))
+    if is_python_slow:
+        adjustments.append(announce_agents_ports)
+    for adjust in adjustments:
+        with contextlib.suppress(ImportError, AttributeError):
+            adjust(importlib.import_module("ray._private.node").Node)
+    return postponed
 
 
 def has_work(address: str) -> bool:

@@ -15,10 +15,14 @@ import sys
 import threading
 import time
 import urllib.request
-from typing import Any, NoReturn
+from typing import Any, Callable, NoReturn
 
 ESSENTIAL_DAEMONS = ("raylet", "gcs_server")
 HERE = os.path.dirname(os.path.abspath(__file__))
+SLOW_PYTHON_MS = 4000  # to start and import Ray
+
+dashboard_is_up = threading.Event()
+sending = threading.Lock()
 
 
 def convert(value: Any, function: Any) -> Any:
@@ -33,8 +37,9 @@ def send(kind: str, **fields: Any) -> None:
     """In a message, each character stands for one byte."""
     message = convert(dict(fields, type=kind), lambda text: os.fsencode(text).decode("latin-1"))
     line = ("\n@sray " + json.dumps(message) + "\n").encode()
-    while line:
-        line = line[os.write(1, line) :]
+    with sending:
+        while line:
+            line = line[os.write(1, line) :]
 
 
 def decode(line: bytes) -> Any:
@@ -83,10 +88,21 @@ def watch_daemons(started: threading.Event) -> None:
         time.sleep(0.1)
 
 
+def finish_start(postponed: "list[Callable[[], None]]") -> None:
+    try:
+        for step in postponed:
+            step()
+    except Exception as error:
+        send("warning", text=f"the dashboard did not start: {error}")
+    else:
+        dashboard_is_up.set()
+    send("settled")
+
+
 def start(order: Any) -> None:
     import internals
 
-    internals.adjust_start(order["gcs_port"], order["dashboard"])
+    postponed = internals.adjust_start(order["gcs_port"], order["load_ms"] > SLOW_PYTHON_MS)
     started = threading.Event()
     threading.Thread(target=watch_daemons, args=(started,), daemon=True).start()
     try:
@@ -100,6 +116,7 @@ def start(order: Any) -> None:
     started.set()
     sys.stdout.flush()
     send("started")
+    threading.Thread(target=finish_start, args=(postponed,), daemon=True).start()
 
 
 def submitted_jobs(dashboard: str) -> "list[dict[str, str]]":
@@ -118,7 +135,8 @@ def report_activity(order: Any) -> None:
     import internals
 
     try:
-        jobs = submitted_jobs(order["dashboard"]) if order["dashboard"] else []
+        has_job_api = order["dashboard"] and dashboard_is_up.is_set()
+        jobs = submitted_jobs(order["dashboard"]) if has_job_api else []
         busy = not order["final"] and internals.has_work(os.environ["RAY_ADDRESS"])
     except Exception as error:
         send("activity", final=order["final"], error=str(error))

@@ -137,6 +137,10 @@ static void on_message(void *context, struct channel *channel, json_t *message)
     case MESSAGE_MEASURED:
         requests_note_measure(node, message);
         break;
+    case MESSAGE_SETTLED:
+        node->cluster->is_settled |= node == node->cluster->head;
+        requests_advance(node->cluster);
+        break;
     case MESSAGE_LOG:
         on_log(node, message);
         break;

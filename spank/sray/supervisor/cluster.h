@@ -93,6 +93,7 @@ struct cluster {
 
     json_t *profile;
     json_t *early_clients; /* the profiles of those that came while Ray was starting */
+    bool is_settled;       /* the dashboard, which clients do not wait for, is up too */
     bool has_dashboard, can_retry_start, expects_outsider;
     struct node *first_client_node;
     int64_t first_client_pid, start_began, start_ms;

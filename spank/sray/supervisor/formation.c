@@ -46,7 +46,7 @@ static void order_start(struct node *node)
 
     put_strv(order, "arguments", &line);
     put_number(order, "gcs_port", node == cluster->head ? cluster->ports->first + PORT_GCS : 0);
-    put_flag(order, "dashboard", cluster->has_dashboard);
+    put_number(order, "load_ms", get_number(node->software, "load_ms"));
     node_set_state(node, NODE_STARTING);
     channel_send(node->channel, order);
 }
@@ -160,6 +160,7 @@ void cluster_start_ray(struct cluster *cluster, json_t *taken_profile, bool can_
     json_decref(cluster->profile);
     cluster->profile = taken_profile;
     cluster->can_retry_start = can_retry || cluster->plan->is_interactive;
+    cluster->is_settled = false;
     cluster->start_began = clock_ms();
     cluster->state = CLUSTER_STARTING;
     cluster_report_progress(cluster);

@@ -84,7 +84,7 @@ static void advance_start(struct cluster *cluster, struct request *request)
         cluster_start_ray(cluster,
                           profile ? json_incref(profile) : cluster_reached_profile(cluster),
                           get_flag(request->message, "outside"));
-    } else if (cluster->state == CLUSTER_READY) {
+    } else if (cluster->state == CLUSTER_READY && cluster->is_settled) {
         conclude(request, status_answer(cluster));
     }
 }

@@ -1,0 +1,167 @@
+"""Another user on the same nodes gets nothing from a cluster, and cannot hold up its start."""
+
+import json
+import shlex
+
+import pytest
+from lab import ACTIVATE, until
+
+# A hand-made caller of sray's port. It prints whether the supervisor let it in.
+CALLER = r"""
+    import socket, subprocess, sys
+    host, port, job, mode = sys.argv[1], int(sys.argv[2]), sys.argv[3], sys.argv[4]
+
+    def dial():
+        line = socket.create_connection((host, port))
+        return line, line.makefile("r").readline().split()[3]
+
+    def credential(line, nonce, role="caller", job=job):
+        ends = "from=%s:%d to=%s:%d" % (*line.getsockname(), *line.getpeername())
+        payload = f"sray {role} job={job} nonce={nonce} {ends}"
+        return subprocess.check_output(["munge", "-s", payload], text=True).strip()
+
+    line, nonce = dial()
+    proof = {
+        "honest": lambda: credential(line, nonce),
+        "other-role": lambda: credential(line, nonce, role="server"),
+        "other-job": lambda: credential(line, nonce, job="999"),
+        "other-nonce": lambda: credential(line, "a" * 26),
+        "other-connection": lambda: credential(dial()[0], nonce),
+        "no-credential": lambda: "-",
+    }[mode]()
+    line.sendall(f"{'a' * 26} {proof}\n".encode())
+    print("in" if line.recv(100) else "refused")
+"""
+
+# Holds a job's first port, plays the supervisor, and tries to read what callers send.
+SQUATTER = r"""
+    import socket, subprocess, sys
+    server = socket.create_server(("", int(sys.argv[1])))
+    print("listening", flush=True)
+    while True:
+        line, _ = server.accept()
+        try:
+            line.sendall(f"sray 1 {sys.argv[2]} {'a' * 26}\n".encode())
+            proof = line.makefile("r").readline().split()[1]
+            print("read:", subprocess.run(["unmunge"], input=proof, text=True, capture_output=True), flush=True)
+            line.sendall(subprocess.check_output(["munge", "-n"]) + b'{"type":"greeting"}\n')
+        except (OSError, IndexError):
+            pass
+"""
+
+NUISANCE = r"""
+    import os, socket, sys, time
+    held = []
+    for port in map(int, sys.argv[2:]):
+        for count in range(300):
+            held.append(socket.create_connection((sys.argv[1], port)))
+            try:
+                held[-1].sendall([b"", os.urandom(9000), b"GET / HTTP/1.1\r\n\r\n"][count % 3])
+            except OSError:
+                pass
+    print("pestering", flush=True)
+    time.sleep(600)
+"""
+
+
+def as_bob_on(lab, node, command):
+    return lab.run(f"srun -Q -w {node} bash -c {shlex.quote(command)}", "bob", check=False)
+
+
+def test_only_the_owners_credential_for_this_connection_opens_srays_port(lab):
+    job = lab.hold("--ray-cluster", start=False)
+    host, port = lab.status(job.id)["control"].split(":")
+    lab.write("caller.py", CALLER)
+
+    def call(mode, user):
+        return lab.run(f"python3 caller.py {host} {port} {job.id} {mode}", user).stdout.strip()
+
+    assert call("honest", "alice") == "in"
+    assert call("honest", "bob") == "refused"
+    for mode in "other-role", "other-job", "other-nonce", "other-connection", "no-credential":
+        assert call(mode, "alice") == "refused", mode
+
+
+def test_holding_a_jobs_port_gains_nothing(make_lab):
+    lab = make_lab(keys="ports=21000-21063")
+    lab.write("squatter.py", SQUATTER)
+    squatter = lab.sbatch("-w n1", "python3 squatter.py 21000 2", "bob")
+    squatter.wait_for("listening")
+    job = lab.hold("--ray-cluster -N2", start=False)
+    assert (job.id, lab.status(job.id)["ports"]["control"]) == (2, 21032)
+    squatter.wait_for("read:")
+    assert "Unauthorized credential" in squatter.output and "nonce=" not in squatter.output
+
+
+def test_strangers_neither_start_ray_nor_stall_it_and_ray_refuses_them(lab):
+    job = lab.hold("--ray-cluster -N2 --ray-dashboard=on", start=False)
+    status = lab.status(job.id)
+    head, ports, folder = status["head_address"], status["ports"], status["folder"]
+    lab.write("nuisance.py", NUISANCE)
+    pester = f"python3 nuisance.py {head} {ports['control']} {ports['gate']}"
+    lab.sbatch("-w n2", pester, "bob").wait_for("pestering")
+    outsider = lab.run(f"{pester} > pestered & echo $!", "bob").stdout
+    until(lambda: (lab.home / "pestered").read_text(), "the outsider's connections")
+    assert lab.status(job.id)["state"] == "waiting"
+    lab.run(f"{ACTIVATE}; sray start --job {job.id}")
+    lab.run(f"kill {outsider}", "bob")
+
+    for node in lab.nodes:
+        assert "Permission denied" in as_bob_on(lab, node, f"cat {folder}/token").stderr
+    get = "import sys, urllib.request as u; u.urlopen(sys.argv[1])"
+    for path in "/api/jobs/", "/api/v0/nodes", "/api/v0/logs":
+        assert (
+            "401" in lab.run(f"python3 -c '{get}' {status['dashboard']}{path}", "bob", False).stderr
+        )
+    gcs = f"{head}:{ports['gcs']}"
+    joined = as_bob_on(lab, "n2", f"{ACTIVATE}; RAY_TMPDIR=$PWD/bob ray start --address {gcs}")
+    assert joined.returncode != 0 and "authentication" in joined.stderr.lower()
+
+    token = lab.run(f"sray dashboard --token --job {job.id}").stdout.strip()
+    for node in lab.nodes:
+        assert token not in lab.on(node, "ps -eww -o args").stdout
+        assert lab.on(node, f"grep -rl {token} {folder}").stdout == f"{folder}/token\n"
+    assert len(job.release("python probe.py").result()["nodes"]) == 2
+    assert token not in job.output
+
+
+@pytest.mark.parametrize("plant", ["mkdir -m 777 {}", "ln -s $PWD/trap {}"])
+def test_a_planted_folder_is_not_used(lab, plant):
+    # The name is random, but shows on the head before another job lends a node.
+    host = lab.hold("--ray-cluster -w n1", start=False)
+    folder = lab.status(host.id)["folder"]
+    lab.run("mkdir -p -m 777 trap", "bob")
+    assert as_bob_on(lab, "n2", plant.format(folder)).returncode == 0
+
+    refused = lab.run(f"srun -w n2 --ray-join={host.id} true", check=False)
+    assert refused.returncode == 125 and f"n2: cannot use {folder}" in refused.stderr
+    assert lab.on("n2", f"ls -A {folder}/", check=True).stdout == ""
+    lab.on("n2", f"rm -r {folder}", check=True)
+    assert lab.status(host.id)["node_count"] == 1
+
+
+def test_odd_names_stay_data(lab):
+    odd = "a b'\"$(touch pwned)\n\udcff"
+    folder = lab.home / odd
+    folder.mkdir(mode=0o777)
+    folder.chmod(0o777)
+    (folder / "set up").write_bytes(
+        b"\xef\xbb\xbfexport FROM_SETUP=1\r\n. " + ACTIVATE[2:].encode() + b"\r\n"
+    )
+    quoted = shlex.quote(odd)
+    lab.write(
+        "odd.sh",
+        f"""
+        #!/bin/bash
+        {ACTIVATE}
+        eval "$(sray env)"
+        sray start && sray status --json > "$HOME/status.json" && python "$HOME/probe.py"
+        """,
+    )
+    options = f"--ray-setup='set up' --ray-spill=~/{quoted}/spill --ray-logs=logs"
+    line = f"cd {quoted} && ODD={quoted} sbatch --parsable -o ~/slurm-%j.out -N2 -J {quoted} --ray-cluster {options} ~/odd.sh"
+    for node in lab.job(lab.run(line).stdout).result()["nodes"]:
+        assert (node["env"]["ODD"], node["env"]["FROM_SETUP"]) == (odd, "1")
+    assert "a b'" in json.loads((lab.home / "status.json").read_text())["nodes"][0]["spill"]
+    assert list(folder.glob("logs/ray-*/n2/raylet.out"))
+    assert not list(lab.home.rglob("pwned"))

@@ -1,0 +1,95 @@
+"""What differs between sites: names, folders, limits, inherited variables and slow disks."""
+
+import json
+
+import pytest
+from lab import ACTIVATE, VENV, result_in
+
+
+def test_a_long_shared_tmpdir_low_limits_and_stale_variables(lab):
+    tmpdir = lab.home / ("t" * (89 - len(str(lab.home))))
+    tmpdir.mkdir()
+    tmpdir.chmod(0o1777)
+    stale = (
+        "RAY_ADDRESS=198.18.0.9:1 RAY_AUTH_TOKEN=old RAY_AUTH_MODE=disabled RAY_TMPDIR=/no/such "
+        "SLURM_MEM_PER_NODE=1 SLURM_MEM_PER_CPU=1 SRUN_CPUS_PER_TASK=9 SLURM_GPUS=9 SLURM_EXCLUSIVE=1 "
+        "SLURM_STEP_ID=7 SLURM_LABELIO=1 SQUEUE_STATES=PD http_proxy=http://198.18.0.9:1 OMP_NUM_THREADS=9"
+    )
+    lab.write(
+        "site.sh", f"#!/bin/bash\n{ACTIVATE}\nsray status --json > status.json\npython probe.py"
+    )
+    line = f"ulimit -Sn 256; umask 0; TMPDIR={tmpdir} {stale} sbatch --parsable -N2 -c2 --ray-cluster site.sh"
+    nodes = lab.job(lab.run(line).stdout).result()["nodes"]
+    assert [(node["CPU"], node["env"]["OMP_NUM_THREADS"]) for node in nodes] == [(2, "1")] * 2
+    assert {node["env"]["TMPDIR"] for node in nodes} == {str(tmpdir)}
+    assert json.loads((lab.home / "status.json").read_text())["folder"].startswith("/tmp/sray.")
+
+
+def test_slurms_names_are_not_host_names_and_ipv6_comes_first(make_lab):
+    lab = make_lab()
+    hosts = lab.folder / "etc/hosts"
+    renamed = (
+        "127.0.1.1 own-name\nfd00::2 first\nfd00::3 second\n198.18.0.2 first\n198.18.0.3 second\n"
+    )
+    with hosts.open("r+") as file:  # in place, since each host has it mounted
+        file.write(f"127.0.0.1 localhost\n198.18.0.1 login\n{renamed}")
+        file.truncate()
+    for node, address in ("n1", "first"), ("n2", "second"):
+        lab.on(node, "hostname own-name", check=True)
+        lab.on("login", f"scontrol update node={node} NodeAddr={address}", check=True)
+    conf = lab.folder / "etc/slurm.conf"
+    conf.write_text(
+        conf.read_text().replace("NodeName=n[1-2]", "NodeName=n[1-2] NodeAddr=first,second")
+    )
+
+    nodes = result_in(lab.run(f"{ACTIVATE}; srun -N2 --ray-cluster python probe.py").stdout)[
+        "nodes"
+    ]
+    assert [(node["name"], node["address"]) for node in nodes] == [
+        ("n1", "198.18.0.2"),
+        ("n2", "198.18.0.3"),
+    ]
+    assert lab.status(lab.hold("--ray-cluster -N2", start=False).id)["head"] == "n1"
+
+
+def test_a_site_that_does_not_allocate_memory(make_lab):
+    lab = make_lab(CONF="SelectTypeParameters=CR_Core\nDefMemPerCPU=0")
+    (node,) = json.loads(lab.run("srun -c1 --ray-cluster sray status --json").stdout)["nodes"]
+    assert 0 < node["object_store"] < node["memory"]
+
+
+def test_what_a_crash_left_goes_with_the_next_cluster_and_nothing_else_does(lab):
+    left = "mkdir -m 700 /tmp/sray.aaaaaaaaaa /tmp/sray.bbbbbbbbbb; touch /tmp/sray.aaaaaaaaaa/token /tmp/sray.bbbbbbbbbb/thesis"
+    lab.run(f"srun -w n1 sh -c '{left}'; srun -w n1 --ray-cluster true")
+    assert (
+        lab.on("n1", "ls /tmp/sray.*/*; rm -r /tmp/sray.*").stdout
+        == "/tmp/sray.bbbbbbbbbb/thesis\n"
+    )
+
+
+def test_no_munge_is_named(make_lab):
+    lab = make_lab(nodes=1)
+    job = lab.hold("--ray-cluster", start=False)
+    hidden = f"mount -t tmpfs none /run/munge; SRAY_JOB={job.id} SRAY_CONTROL={lab.status(job.id)['control']}"
+    done = lab.on("login", f"unshare -m sh -c '{hidden} {lab.prefix}/bin/sray status'")
+    assert done.returncode == 125 and "munge: Failed to access" in done.stderr
+
+
+@pytest.mark.slow
+def test_python_takes_20_seconds_to_start(lab):
+    lab.write("cold/sitecustomize.py", "import time; time.sleep(20)")
+    job = lab.sbatch("--ray-cluster -N2", f"{ACTIVATE}; PYTHONPATH=$PWD/cold python probe.py")
+    assert len(job.result()["nodes"]) == 2
+
+
+@pytest.mark.slow
+def test_mpi_init_in_a_task_is_no_srun_rank(lab):
+    lab.write(
+        "alone.c",
+        '#include <mpi.h>\n#include <stdio.h>\nint main(void) { int n; MPI_Init(0, 0); MPI_Comm_size(MPI_COMM_WORLD, &n); printf("ranks: %d\\n", n); return MPI_Finalize(); }',
+    )
+    task = "import ray, subprocess; print(ray.get(ray.remote(lambda: subprocess.check_output('./alone', text=True)).remote()))"
+    output = lab.run(
+        f'mpicc -o alone alone.c && srun -N2 -n4 --ray-cluster {VENV}/bin/python -c "{task}"'
+    ).stdout
+    assert "ranks: 1" in output
