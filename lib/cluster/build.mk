@@ -1,0 +1,54 @@
+# libcluster, its unit tests, its fuzzers and its benchmark.
+
+CLUSTER_SONAME := libcluster.so.0
+CLUSTER_FILE := libcluster.so.$(VERSION)
+CLUSTER_PYTHON := $(wildcard lib/cluster/bridge/*.py)
+CLUSTER_SOURCES := $(wildcard lib/cluster/*.c lib/cluster/*/*.c) $(COMMON_SOURCES)
+CLUSTER_OBJECTS := $(call objects,$(CLUSTER_SOURCES)) $(CLUSTER_PYTHON:%.py=$(BUILD)/%.o)
+CLUSTER_LIBS = $(call package_libs,hwloc) $(call package_libs,jansson) -lm -pthread
+SHIPPED_PYTHON += $(CLUSTER_PYTHON)
+
+# The version script hides all but the public calls, so none of the rest can be interposed.
+$(BUILD)/lib/cluster/%.o: ALL_CFLAGS += -fno-semantic-interposition
+
+# Each Python file becomes the string python_NAME, so the library needs no file beside itself.
+$(BUILD)/lib/cluster/bridge/%.o: lib/cluster/bridge/%.py
+	@mkdir -p $(@D)
+	{ echo 'const unsigned char python_$*[] = {'; od -An -v -tu1 $< | sed 's/[0-9][0-9]*/&,/g'; \
+		echo '0};'; } | $(CC) $(ALL_CFLAGS) -x c -c -o $@ -
+
+# It stays loaded, since its fork handler cannot be taken back.
+$(BUILD)/$(CLUSTER_FILE): $(CLUSTER_OBJECTS) lib/cluster/libcluster.map
+	$(CC) -shared $(ALL_LDFLAGS) -Wl,-soname,$(CLUSTER_SONAME),-z,defs,-z,nodelete,--build-id \
+		-Wl,--version-script,lib/cluster/libcluster.map -o $@ $(CLUSTER_OBJECTS) $(CLUSTER_LIBS)
+	ln -sf $(CLUSTER_FILE) $(BUILD)/$(CLUSTER_SONAME)
+	ln -sf $(CLUSTER_SONAME) $(BUILD)/libcluster.so
+all: $(BUILD)/$(CLUSTER_FILE)
+
+.PHONY: install-cluster uninstall-cluster
+install: install-cluster
+install-cluster: $(BUILD)/$(CLUSTER_FILE)
+	$(call install_file,755,$<,$(LIBDIR)/$(CLUSTER_FILE))
+	ln -sf $(CLUSTER_FILE) "$(DESTDIR)$(LIBDIR)/$(CLUSTER_SONAME)"
+	ln -sf $(CLUSTER_SONAME) "$(DESTDIR)$(LIBDIR)/libcluster.so"
+	$(call install_file,644,include/cluster.h,$(INCLUDEDIR)/cluster.h)
+	sed 's|@LIBDIR@|$(LIBDIR)|; s|@INCLUDEDIR@|$(INCLUDEDIR)|; s|@VERSION@|$(VERSION)|' \
+		lib/cluster/cluster.pc.in | $(call install_file,644,/dev/stdin,$(LIBDIR)/pkgconfig/cluster.pc)
+
+uninstall: uninstall-cluster
+uninstall-cluster:
+	rm -f $(foreach file,$(CLUSTER_FILE) $(CLUSTER_SONAME) libcluster.so pkgconfig/cluster.pc, \
+		"$(DESTDIR)$(LIBDIR)/$(file)") "$(DESTDIR)$(INCLUDEDIR)/cluster.h"
+
+# The tests of the public calls also run on a Ray cluster: see tests/cluster/test_libcluster.py.
+CLUSTER_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/cluster/test_*.c))
+unit-programs: $(CLUSTER_TESTS)
+$(CLUSTER_TESTS): %: %.o $(BUILD)/tests/unit/cluster/suite.o $(CLUSTER_OBJECTS)
+	$(CC) $(ALL_LDFLAGS) $(WRAP) -o $@ $^ $(CLUSTER_LIBS) $(CMOCKA_LIBS)
+$(BUILD)/tests/unit/cluster/test_memory: WRAP := -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc
+
+.PHONY: cluster-tests thread-sanitized
+cluster-tests: $(CLUSTER_TESTS)
+sanitized: thread-sanitized
+thread-sanitized:
+	$(MAKE) cluster-tests BUILD=$(BUILD)/tsan CFLAGS='-O1 -g' SANITIZE=-fsanitize=thread

@@ -1,0 +1,91 @@
+/* What follows when a worker has gone: whose fault it was, and what becomes of its tasks. */
+#include "cluster/driver/actor.h"
+#include "cluster/driver/peer.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+
+static const char *signal_name(int number)
+{
+#define NAMED(signal) [signal] = #signal
+    static const char *const names[] = {
+        NAMED(SIGHUP),  NAMED(SIGINT),  NAMED(SIGQUIT), NAMED(SIGILL),  NAMED(SIGTRAP),
+        NAMED(SIGABRT), NAMED(SIGBUS),  NAMED(SIGFPE),  NAMED(SIGKILL), NAMED(SIGUSR1),
+        NAMED(SIGSEGV), NAMED(SIGUSR2), NAMED(SIGPIPE), NAMED(SIGALRM), NAMED(SIGTERM),
+        NAMED(SIGXCPU), NAMED(SIGXFSZ), NAMED(SIGSYS),
+    };
+#undef NAMED
+    bool known = (size_t)number < sizeof names / sizeof *names && names[number];
+
+    return known ? names[number] : "a signal";
+}
+
+static void describe(const struct peer *peer, char *text, size_t size)
+{
+    int status = peer->death.wait_status;
+    const char *when = peer->state == PEER_STARTING ? " before it reached cluster_serve()" : "";
+
+    if (!peer->died || (peer->link.reason && peer->state == PEER_STARTING))
+        (void)snprintf(text, size, "the worker on %s was lost: %s", peer->node,
+                       peer->link.reason ? peer->link.reason->bytes : "its connection closed");
+    else if (WIFSIGNALED(status))
+        (void)snprintf(text, size, "the worker on %s was killed by %s (%d)%s%s", peer->node,
+                       signal_name(WTERMSIG(status)), WTERMSIG(status), when,
+                       peer->death.out_of_memory ? ", as the kernel ran out of memory; ask for "
+                                                   "more, or run fewer tasks at once"
+                                                 : "");
+    else
+        (void)snprintf(text, size, "the worker on %s exited with status %d%s", peer->node,
+                       WEXITSTATUS(status), when);
+}
+
+/*
+ * The keeper says which task had started, and only that one pays. Without its word, any task that
+ * was sent may have run. Returns whether one paid.
+ */
+static bool charge_tasks(struct peer *peer, const char *cause)
+{
+    bool charged = false;
+
+    list_for_each (at, &peer->sent) {
+        struct task *task = task_at(at);
+
+        if (peer->died && task->id.key != peer->death.last_started)
+            break;
+        charged = true;
+        if (task->call.retries)
+            task->call.retries--;
+        else
+            task_finish(task, CLUSTER_ECRASHED,
+                        blob_printf("%s did not finish: %s", task_title(task), cause));
+    }
+    return charged;
+}
+
+void peer_lost(struct peer *peer)
+{
+    struct lease *lease = peer->lease;
+    struct pool *pool = lease->pool;
+    enum peer_state state = peer->state;
+    char cause[1024];
+
+    describe(peer, cause, sizeof cause);
+    peer_set_state(peer, PEER_STOPPING);
+    nested_close(peer);
+
+    bool charged = charge_tasks(peer, cause);
+    peer_take_back(peer, 0);
+    if (pool->actor && state != PEER_STARTING)
+        actor_lost(pool, cause);
+    else if (!charged && !peer->has_answered && state != PEER_STOPPING)
+        pool_start_failed(pool, cause);
+
+    link_close(pool->driver, &peer->link);
+    list_remove(&peer->in_lease);
+    free(peer);
+    lease_drain(lease);
+    lease_close_if_empty(lease);
+}

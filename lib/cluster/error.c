@@ -1,0 +1,74 @@
+#include "cluster/error.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+enum {
+    MESSAGE_SIZE = 1024
+};
+
+static _Thread_local char last_error[MESSAGE_SIZE];
+
+void error_set(const char *format, ...)
+{
+    char message[MESSAGE_SIZE];
+    va_list arguments;
+
+    va_start(arguments, format);
+    if (vsnprintf(message, sizeof message, format, arguments) < 0)
+        message[0] = '\0';
+    va_end(arguments);
+    memcpy(last_error, message, strlen(message) + 1);
+}
+
+void error_set_errno(const char *action)
+{
+    char buffer[128];
+
+    error_set("cannot %s: %s%s", action, strerror_r(errno, buffer, sizeof buffer),
+              errno == EMFILE ? "; raise `ulimit -n`" : "");
+}
+
+int check_name(const char *name, const char *what)
+{
+    if (!name || !*name)
+        return fail(CLUSTER_EINVAL, "the %s name is %s", what, name ? "empty" : "NULL");
+    if (strnlen(name, CLUSTER_MAX_NAME + 1) > CLUSTER_MAX_NAME)
+        return fail(CLUSTER_ETOOBIG, "the %s name '%.32s...' is over %d bytes", what, name,
+                    CLUSTER_MAX_NAME);
+    return 0;
+}
+
+const char *cluster_last_error(void)
+{
+    return last_error;
+}
+
+const char *cluster_strerror(int code)
+{
+    static const char *const texts[] = {
+        [0] = "success",
+        [-CLUSTER_EINVAL] = "invalid argument",
+        [-CLUSTER_ENOMEM] = "out of memory",
+        [-CLUSTER_ENOENT] = "no such function or actor",
+        [-CLUSTER_EEXIST] = "name already registered",
+        [-CLUSTER_ETOOBIG] = "too large",
+        [-CLUSTER_ESTATE] = "not allowed here or now",
+        [-CLUSTER_ETIMEDOUT] = "timed out",
+        [-CLUSTER_ECANCELED] = "cancelled",
+        [-CLUSTER_ETASK] = "the task failed",
+        [-CLUSTER_ECRASHED] = "the worker died",
+        [-CLUSTER_EINPUT] = "an input failed",
+        [-CLUSTER_ERESOURCES] = "no node has the resources",
+        [-CLUSTER_EACTOR] = "the actor is dead",
+        [-CLUSTER_EWORKER] = "workers cannot start",
+        [-CLUSTER_ECLUSTER] = "no Ray cluster",
+        [-CLUSTER_ESYSTEM] = "a system call failed",
+    };
+
+    if (code > 0 || code <= -(int)(sizeof texts / sizeof *texts))
+        return "unknown error";
+    return texts[-code];
+}

@@ -1,0 +1,23 @@
+#ifndef CLUSTER_OPTIONS_H
+#define CLUSTER_OPTIONS_H
+
+#include "cluster/resources.h"
+
+enum {
+    RETRIES_UNSET = -1
+};
+
+struct cluster_opts {
+    struct shape shape;
+    int retries, restarts;
+    cluster_future_t **inputs;
+    size_t input_count;
+};
+
+struct cluster_config {
+    bool local, unbound;
+    struct resources resources;
+    struct resources overridden; /* names all that was set, since `resources` drops a zero */
+};
+
+#endif

@@ -1,0 +1,15 @@
+/* What the running program knows of itself, in order to be run again as a worker. */
+#ifndef CLUSTER_PROGRAM_H
+#define CLUSTER_PROGRAM_H
+
+#include <stdint.h>
+
+#define PROGRAM_PATH "/proc/self/exe"
+
+/* Mixes in the build id of the program or library that holds this code, and its place there. */
+uint64_t program_hash_code(uint64_t hash, uintptr_t code);
+
+/* The program's arguments, in one allocation for the caller to free; or NULL, with errno set. */
+char **program_arguments(void);
+
+#endif
