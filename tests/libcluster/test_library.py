@@ -1,0 +1,203 @@
+"""libcluster as it is installed, and its programs seen from outside, with no Slurm and no Ray."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from lab import PATIENCE, ROOT, until
+
+HEADER = ROOT / "include/cluster.h"
+DECLARED = set(re.findall(r"\b(cluster_\w+)\(", re.sub(r"(?s)/\*.*?\*/", "", HEADER.read_text())))
+ENVIRONMENT = {"PATH": "/usr/bin:/bin"}
+CPUS = sorted(os.sched_getaffinity(0))[:2]
+
+
+def run(*command, status=0, cwd=None, **variables):
+    done = subprocess.run(
+        command,
+        env={**ENVIRONMENT, **variables},
+        cwd=cwd,
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE,
+    )
+    assert done.returncode == status, done.stdout + done.stderr
+    return done
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("prefix")
+    targets = ["install-cluster", "install-man", f"PREFIX={folder}", "DESTDIR="]
+    subprocess.run(["make", "-s", "-C", ROOT, *targets], check=True)
+    return folder
+
+
+def build(prefix, source, *compiler):
+    program = prefix / source.stem
+    search = str(prefix / "lib/pkgconfig")
+    flags = run("pkg-config", "--cflags", "--libs", "cluster", PKG_CONFIG_PATH=search).stdout
+    strict = ["-O2", "-Wall", "-Wextra", "-Werror", f"-Wl,-rpath,{prefix}/lib"]
+    run(*(compiler or ["cc"]), source, *strict, *flags.split(), "-o", program)
+    return program
+
+
+@pytest.fixture(scope="module")
+def probe(prefix):
+    return build(prefix, ROOT / "tests/libcluster/probe.c")
+
+
+def test_it_exports_what_the_header_declares_and_nothing_else(prefix):
+    lines = run("nm", "-D", "--defined-only", prefix / "lib/libcluster.so").stdout.splitlines()
+    exported = {line.split()[-1] for line in lines} - {"CLUSTER_0"}
+    assert exported == {f"{name}@@CLUSTER_0" for name in DECLARED}
+
+
+def test_it_has_a_soname_and_needs_nothing_of_slurm_or_python(prefix):
+    dynamic = run("readelf", "-d", prefix / "lib/libcluster.so").stdout
+    assert "soname: [libcluster.so.0]" in dynamic
+    needed = set(re.findall(r"Shared library: \[(lib\w+)", dynamic))
+    assert (
+        {"libc", "libhwloc"} <= needed <= {"libc", "libm", "libpthread", "libhwloc", "libjansson"}
+    )
+
+
+def test_every_call_has_a_manual_page(prefix):
+    for name in DECLARED:
+        page = (prefix / f"share/man/man3/{name}.3").read_text()
+        assert re.search(rf"^\.F[no] {name}\b", page, re.MULTILINE), name
+
+
+@pytest.mark.parametrize("compiler", ["cc -std=c11 -xc", "c++ -std=c++11 -xc++"])
+def test_the_header_stands_alone(prefix, tmp_path, compiler):
+    source = tmp_path / "alone.c"
+    source.write_text(
+        "#include <cluster.h>\nint main(void) { return !cluster_strerror(CLUSTER_EINVAL); }\n"
+    )
+    run(build(prefix, source, *compiler.split(), "-pedantic"))
+
+
+@pytest.mark.parametrize(
+    ("example", "line"),
+    [
+        ("monte_carlo", "pi is about 3.14"),
+        ("sweep", "below 1024000: 837799 takes 524 steps"),
+        ("actor", "after 10000000 comes 10000019"),
+    ],
+)
+def test_example(prefix, example, line):
+    assert line in run(build(prefix, ROOT / f"examples/c/{example}.c")).stdout
+
+
+def test_the_manual_s_example(prefix, tmp_path):
+    page = (ROOT / "man/libcluster.7").read_text()
+    source = tmp_path / "manual.c"
+    source.write_text(
+        re.search(r"(?s)#include <cluster.h>.*?\n(?=\.Ed)", page)[0].replace("\\e", "\\")
+    )
+    assert run(build(prefix, source, "cc", "-Wno-unused-parameter")).stdout == "144\n"
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        "tasks",
+        "failures",
+        "actors",
+        "placement",
+        "objects",
+        pytest.param("memory", marks=pytest.mark.slow),
+    ],
+)
+def test_under_the_thread_sanitizer(part):
+    program = ROOT / f"build/tsan/tests/unit/cluster/test_{part}"
+    # Older runtimes cannot cope with the address randomization of newer kernels.
+    done = run("setarch", "-R", program, cwd=ROOT, TSAN_OPTIONS="atexit_sleep_ms=0")
+    assert "[       OK ]" in done.stdout
+    assert "ThreadSanitizer" not in done.stderr, "a worker reported a race"
+
+
+def test_workers_print_to_the_driver_s_streams(probe):
+    done, host = run(probe, "speak"), os.uname().nodename
+    assert done.stdout == f"stdout of {host}, with no newline;"
+    assert done.stderr == f"stderr of {host}\n"
+
+
+def test_the_driver_s_signals_are_left_alone(probe, tmp_path):
+    assert run("env", "--default-signal", probe, "signals", cwd=tmp_path).stdout == ""
+
+
+def test_it_keeps_to_its_affinity_and_its_allocation(probe):
+    assert run("taskset", "-c", str(CPUS[0]), probe, "cpus").stdout == "1\n"
+    assert run(probe, "cpus", SLURM_CPUS_ON_NODE="1", SLURM_JOB_NUM_NODES="1").stdout == "1\n"
+
+
+@pytest.mark.parametrize(
+    ("variables", "message"),
+    [
+        ({"SLURM_JOB_NUM_NODES": "2"}, "2 nodes but no Ray cluster; submit it with --ray-cluster"),
+        ({"RAY_ADDRESS": "x", "SRAY_PYTHON": "/no/python"}, "/no/python: cannot start a process"),
+        ({"RAY_ADDRESS": "x", "SRAY_PYTHON": "/bin/false"}, "the connection to Ray was lost"),
+        ({"PROBE_WORKERS": "exit"}, "exited with status 2 before it reached cluster_serve()"),
+        ({"PROBE_WORKERS": "differ"}, "it is another build of the program"),
+    ],
+)
+def test_a_bad_start_says_why(probe, tmp_path, variables, message):
+    assert message in run(probe, "speak", status=1, cwd=tmp_path, **variables).stderr
+
+
+def test_a_python_without_ray_is_named(probe, tmp_path):
+    (tmp_path / "ray.py").write_text("raise ImportError('no Ray here')\n")
+    done = run(probe, "cpus", status=1, RAY_ADDRESS="x", PYTHONPATH=str(tmp_path))
+    assert "python3: no Ray here; activate the environment that has Ray" in done.stderr
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+def hang_and_kill(probe, folder, *wrapper, **variables):
+    """Returns the words that each hanging task printed."""
+    command = [*wrapper, "taskset", "-c", ",".join(map(str, CPUS)), probe, "hang"]
+    settings = {"env": {**ENVIRONMENT, **variables}, "cwd": folder, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, text=True, **settings) as driver:
+        try:
+            tasks = [driver.stdout.readline().split() for _ in CPUS]
+            processes = [pid for words in tasks for pid in words[1:4]]
+            assert len(processes) == 3 * len(CPUS) and all(map(is_running, processes))
+            driver.kill()
+            until(lambda: not any(map(is_running, processes)), "the workers to end")
+        finally:
+            driver.kill()
+            (folder / "probe.end").touch()
+    return tasks
+
+
+def test_workers_and_their_children_end_with_a_killed_driver(probe, tmp_path):
+    assert len(hang_and_kill(probe, tmp_path)) == len(CPUS)
+
+
+@pytest.mark.skipif(len(CPUS) < 2, reason="needs two CPUs")
+@pytest.mark.parametrize("bound", [True, False])
+def test_each_worker_has_a_cpu_of_its_own_unless_told_not_to(probe, tmp_path, bound):
+    # In a network namespace, no other program of this user's has claimed a CPU.
+    tasks = hang_and_kill(
+        probe, tmp_path, "unshare", "-rn", **({} if bound else {"PROBE_UNBOUND": "1"})
+    )
+    assert [words[-1] for words in tasks] == ["1" if bound else "2"] * 2
+    if bound:
+        assert sorted(int(words[-3]) for words in tasks) == CPUS
+
+
+def test_a_queued_task_takes_under_300_bytes(probe, tmp_path):
+    assert 100 < int(run(probe, "million", cwd=tmp_path).stderr) < 300
+
+
+@pytest.mark.slow
+def test_an_argument_and_a_result_of_over_2_gib(probe):
+    assert run(probe, "huge").stdout == f"{2**31 + 5} z\n"
