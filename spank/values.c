@@ -11,6 +11,14 @@ enum {
     LONGEST_TIME = 3650 * DAY
 };
 
+static bool take(const char **text, char expected)
+{
+    bool found = **text == expected;
+
+    *text += found;
+    return found;
+}
+
 /* Not strtol, which takes signs and spaces, and whose overflow is easy to miss. */
 static bool take_number(const char **text, int64_t *number)
 {
@@ -27,26 +35,21 @@ static bool take_number(const char **text, int64_t *number)
 /* Not strtod, which obeys the locale. */
 static bool take_decimal(const char **text, double *value)
 {
-    int64_t whole;
-    double scale = 1;
+    int64_t whole, fraction = 0, scale = 1;
 
     if (!take_number(text, &whole))
         return false;
-    *value = (double)whole;
-    if (**text == '.' && isdigit((unsigned char)(*text)[1])) {
-        while (isdigit((unsigned char)*++*text))
-            *value += (**text - '0') * (scale /= 10);
+    if (take(text, '.')) {
+        const char *digit = *text;
+
+        if (!take_number(text, &fraction))
+            return false;
+        for (; digit < *text; digit++)
+            scale *= 10;
     }
+    *value = (double)whole + (double)fraction / (double)scale;
     *text += strspn(*text, " ");
     return true;
-}
-
-static bool take(const char **text, char expected)
-{
-    bool found = **text == expected;
-
-    *text += found;
-    return found;
 }
 
 bool parse_count(const char *text, int64_t *count)
@@ -76,7 +79,8 @@ bool parse_size(const char *text, int64_t *bytes)
         return false;
     if (!(unit = strchr(units, tolower((unsigned char)*text++))))
         return false;
-    if (*text && strcasecmp(text, "b") != 0 && strcasecmp(text, "ib") != 0)
+    text += *text == 'i' || *text == 'I';
+    if (*text && strcasecmp(text, "b") != 0)
         return false;
     value *= (double)(INT64_C(1) << 10 * (unit - units + 1));
     if (value >= 0x1p60)
@@ -137,9 +141,11 @@ static bool parse_time_with_units(const char *text, double *seconds)
     double value;
     int unit;
 
-    for (*seconds = 0; *text; *seconds += value * unit) {
+    *seconds = 0;
+    while (*text) {
         if (!take_decimal(&text, &value) || !(unit = take_time_unit(&text)))
             return false;
+        *seconds += value * unit;
     }
     return true;
 }
@@ -152,7 +158,7 @@ bool parse_time(const char *text, int64_t *seconds)
         return false;
     if (total < 1 || total > LONGEST_TIME)
         return false;
-    *seconds = (int64_t)total;
+    *seconds = (int64_t)(total + 0.001); /* 4.1 * 60 falls just short of 246 */
     return true;
 }
 
@@ -184,6 +190,11 @@ static void emit(char *words, size_t *size, char c)
     ++*size;
 }
 
+static bool is_continuation(const char *text)
+{
+    return text[0] == '\\' && text[1] == '\n';
+}
+
 static bool take_word(const char **text, char *words, size_t *size)
 {
     char quote = '\0';
@@ -195,6 +206,8 @@ static bool take_word(const char **text, char *words, size_t *size)
             quote = '\0';
         } else if (!quote && (c == '\'' || c == '"')) {
             quote = c;
+        } else if (quote != '\'' && is_continuation(*text)) {
+            ++*text;
         } else if (c == '\\' && !next) {
             return false;
         } else if (c == '\\' && (!quote || (quote == '"' && strchr("\"\\$`", next)))) {
@@ -210,7 +223,7 @@ static bool take_word(const char **text, char *words, size_t *size)
 bool parse_words(const char *text, char *words, size_t *size)
 {
     for (*size = 0; *text;) {
-        if (isspace((unsigned char)*text))
+        if (isspace((unsigned char)*text) || is_continuation(text))
             text++;
         else if (!take_word(&text, words, size))
             return false;

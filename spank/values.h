@@ -19,7 +19,7 @@ struct job_name {
 bool parse_count(const char *text, int64_t *count);
 bool parse_switch(const char *text, bool *on);
 
-/* 4G, 4g, 4GB, 4GiB and 1.5G. As in Slurm, every spelling counts in powers of 1024. */
+/* 4G, 4g, 4GB, 4Gi, 4GiB and 1.5G. As in Slurm, every spelling counts in powers of 1024. */
 bool parse_size(const char *text, int64_t *bytes);
 bool parse_percent(const char *text, int64_t *percent);
 

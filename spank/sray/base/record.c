@@ -110,7 +110,8 @@ struct strv get_strv(const json_t *record, const char *key)
     return list;
 }
 
-/* Each of these writes a string's new form, at most three times as long, and returns its end. */
+/* Each of these writes a string's new form, at most three times as long, and returns its end; or
+ * NULL if it has none. */
 typedef unsigned char *recode_fn(unsigned char *out, const unsigned char *in, size_t size);
 
 static unsigned char *bytes_to_code_points(unsigned char *out, const unsigned char *in, size_t size)
@@ -128,6 +129,8 @@ static unsigned char *code_points_to_bytes(unsigned char *out, const unsigned ch
     for (size_t i = 0; i < size; i++) {
         bool pair = in[i] >= 0x80 && i + 1 < size;
 
+        if (in[i] > 0xc3) /* starts a code point that is no byte */
+            return NULL;
         *out++ = pair ? (unsigned char)(in[i] << 6 | (in[i + 1] & 0x3f)) : in[i];
         i += pair;
     }
@@ -145,7 +148,7 @@ static unsigned char *replace_invalid(unsigned char *out, const unsigned char *i
     return out;
 }
 
-/* Rewrites every string in place. False if `value` nests too deep. */
+/* Rewrites every string in place. False if one has no new form, or `value` nests too deep. */
 static bool recode(json_t *value, recode_fn *rewrite, int depth)
 {
     const char *key;
@@ -157,6 +160,8 @@ static bool recode(json_t *value, recode_fn *rewrite, int depth)
         AUTO_FREE unsigned char *out = allocate(3 * size);
         unsigned char *end = rewrite(out, (const unsigned char *)json_string_value(value), size);
 
+        if (!end)
+            return false;
         if (json_string_setn_nocheck(value, (const char *)out, (size_t)(end - out)) < 0)
             die("out of memory");
     }

@@ -32,7 +32,7 @@ bool get_flag(const json_t *record, const char *key);
 struct strv get_strv(const json_t *record, const char *key);
 
 /* Compact JSON in which each byte of a string is one code point, and its inverse, which returns
- * NULL for what is not an object or nests deeper than RECORD_MAX_DEPTH. */
+ * NULL for what is not such an object, or nests deeper than RECORD_MAX_DEPTH. */
 enum {
     RECORD_MAX_DEPTH = 16
 };

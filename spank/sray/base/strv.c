@@ -3,9 +3,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* The room doubles whenever the items and their NULL fill a power of two. */
 static void adopt(struct strv *list, char *text)
 {
-    list->items = reallocate(list->items, list->count + 2, sizeof(*list->items));
+    size_t used = list->count + 1;
+
+    if ((used & (used - 1)) == 0)
+        list->items = reallocate(list->items, 2 * used, sizeof(*list->items));
     list->items[list->count++] = text;
     list->items[list->count] = NULL;
 }

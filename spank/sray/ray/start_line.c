@@ -75,6 +75,10 @@ struct strv ray_start_line(const json_t *status, const json_t *node, const json_
     if (get_flag(node, "head"))
         add_users_flags(&line, &labels, setting_words(settings, OPTION_HEAD_ARGS));
 
+    for (size_t i = labels.count; i-- > 0;) {
+        if (!*labels.items[i])
+            strv_remove(&labels, i);
+    }
     AUTO_FREE char *joined = strv_join(&labels, ",");
     strv_addf(&line, "--labels=%s", joined);
     return line;

@@ -147,6 +147,7 @@ json_t *job_parse(const char *text, uint32_t id)
                 int64_t leader = number_field(header, "HetJobId");
 
                 put_number(job, "id", leader ? leader : number_field(header, "JobId"));
+                id = id ? id : (uint32_t)get_number(job, "id");
             }
         } else if (is_wanted && starts_with(line, "Nodes=") && strstr(line, " CPU_IDs=")) {
             is_valid = add_nodes(nodes, line, header);
