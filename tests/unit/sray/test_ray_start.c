@@ -1,0 +1,100 @@
+/* A node's share and the user's options become its object store and its `ray start` line. */
+#include "tables.h"
+
+#include "ray/memory_plan.h"
+#include "ray/start_line.h"
+
+static void test_the_object_store(void **state)
+{
+    static const struct {
+        const char *wanted;
+        int64_t memory, free_shm, store; /* in MiB */
+        const char *warning, *error;
+    } cases[] = {
+        {"30%", 1000, 5000, 300, NULL, NULL},
+        {"90%", 1000, 5000, 900, NULL, NULL},
+        {"4GiB", 8000, 5000, 4096, NULL, NULL},
+        {"30%", 100, 5000, 80, NULL, NULL},
+        {"30%", 30000000, 30000000, 9000000, NULL, NULL},
+        {"4G", 8000, 1000, 950, "only 1000 MiB free", NULL},
+        {"30%", 8000, 64, 80, "only 64 MiB free", NULL},
+        {"4G", 4096, 9000, 4096, NULL, "4.0 GiB does not fit in the job's 4.0 GiB"},
+        {"30%", 50, 5000, 80, NULL, "raise --mem"},
+    };
+
+    (void)state;
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        struct memory_plan plan =
+            memory_plan(cases[i].wanted, cases[i].memory << 20, cases[i].free_shm << 20);
+        AUTO_FREE char *warning = plan.warning, *error = plan.error;
+
+        assert_int_equal(plan.object_store, cases[i].store << 20);
+        assert_int_equal(warning != NULL, cases[i].warning != NULL);
+        assert_int_equal(error != NULL, cases[i].error != NULL);
+        if (cases[i].warning)
+            assert_mentions(warning, cases[i].warning);
+        if (cases[i].error)
+            assert_mentions(error, cases[i].error);
+    }
+}
+
+static char *line_of(bool is_head, const char *options)
+{
+    json_auto_t *status = parse("{'head_address': '10.0.0.1', 'folder': '/tmp/f',"
+                                " 'ports': {'gcs': 2, 'dashboard': 3, 'client': 4}}");
+    json_auto_t *node = parse("{'name': 'n2', 'address': '10.0.0.2', 'cpus': 8, 'gpus': 1,"
+                              " 'memory': 1000, 'object_store': 300, 'spill': '/a b',"
+                              " 'labels': {'rack': 'r1'}}");
+    json_auto_t *settings = parse(options);
+
+    put_flag(node, "head", is_head);
+    AUTO_STRV struct strv line = ray_start_line(status, node, settings);
+    return shell_line(&line);
+}
+
+static void test_a_worker_and_a_head(void **state)
+{
+    AUTO_FREE char *worker = line_of(false, "{}"), *head = line_of(true, "{}");
+
+    (void)state;
+    assert_mentions(worker, "start --address=10.0.0.1:2 ");
+    assert_mentions(worker, " --node-ip-address=10.0.0.2 --node-name=n2 --num-cpus=8 --num-gpus=1 "
+                            "--memory=700 --object-store-memory=300 "
+                            "'--object-spilling-directory=/a b' ");
+    assert_mentions(head, "start --head --port=2 --ray-client-server-port=4 "
+                          "--include-dashboard=false ");
+    assert_null(strstr(head, "--address"));
+}
+
+static void test_the_users_flags_come_last(void **state)
+{
+    static const struct {
+        bool is_head;
+        const char *options, *ending;
+    } cases[] = {
+        {false, "{'args': '--a', 'head-args': '--b'}", "=0 --a --labels=rack=r1"},
+        {true, "{'args': '--a', 'head-args': '--b'}", "=0 --a --b --labels=rack=r1"},
+        {false, "{'args': '--block --num-cpus 2'}", "=0 --num-cpus 2 --labels=rack=r1"},
+        {true, "{'args': '--labels=a=1', 'head-args': '--labels b=2'}",
+         "=0 --labels=rack=r1,a=1,b=2"},
+        {false, "{'args': '--labels='}", "=0 --labels=rack=r1"},
+    };
+
+    (void)state;
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        AUTO_FREE char *line = line_of(cases[i].is_head, cases[i].options);
+
+        assert_string_equal(line + strlen(line) - strlen(cases[i].ending), cases[i].ending);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_the_object_store),
+        cmocka_unit_test(test_a_worker_and_a_head),
+        cmocka_unit_test(test_the_users_flags_come_last),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
