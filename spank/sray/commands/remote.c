@@ -16,9 +16,9 @@ struct crowd {
     int status;
 };
 
-static json_t *chosen_nodes(const json_t *status, bool all)
+json_t *remote_steps(const json_t *status, bool all)
 {
-    json_t *nodes = list_new();
+    json_auto_t *nodes = list_new();
     const json_t *node;
     size_t i;
 
@@ -32,7 +32,7 @@ static json_t *chosen_nodes(const json_t *status, bool all)
             list_add(nodes, share);
         }
     }
-    return nodes;
+    return steps_plan(nodes);
 }
 
 static void on_ended(void *context, int status)
@@ -56,8 +56,9 @@ static void on_signal(void *context, const struct signalfd_siginfo *signal)
     }
 }
 
-static pid_t start_step(const json_t *step, const struct remote *remote, bool is_in_slurm)
+pid_t remote_start(const json_t *step, const struct remote *remote)
 {
+    bool is_in_slurm = get_number(step, "job") != 0;
     AUTO_STRV struct strv argv = is_in_slurm ? step_command(step) : (struct strv){0};
     AUTO_STRV struct strv env = slurm_environment();
 
@@ -71,10 +72,11 @@ static pid_t start_step(const json_t *step, const struct remote *remote, bool is
     strv_addf(&argv, "%" PRId64, get_number(step, "job"));
     strv_add_all(&argv, remote->arguments + 1);
 
-    pid_t pid = process_start(&(struct launch){.argv = argv.items,
-                                               .env = &env,
-                                               .input = remote->on_all_nodes ? FD_NULL : FD_INHERIT,
-                                               .output = remote->output});
+    pid_t pid =
+        process_start(&(struct launch){.argv = argv.items,
+                                       .env = &env,
+                                       .input = remote->on_all_nodes ? FD_NULL : remote->input,
+                                       .output = remote->output});
     if (pid < 0)
         die("cannot run %s: %s", argv.items[0], strerror(errno));
     return pid;
@@ -82,7 +84,7 @@ static pid_t start_step(const json_t *step, const struct remote *remote, bool is
 
 int remote_run(const json_t *status, const struct remote *remote)
 {
-    json_auto_t *nodes = chosen_nodes(status, remote->on_all_nodes), *steps = steps_plan(nodes);
+    json_auto_t *steps = remote_steps(status, remote->on_all_nodes);
     static struct crowd crowd;
     AUTO_FREE struct child *children = allocate(json_array_size(steps) * sizeof(*children));
     const json_t *step;
@@ -91,8 +93,7 @@ int remote_run(const json_t *status, const struct remote *remote)
     crowd = (struct crowd){children, json_array_size(steps), json_array_size(steps), 0};
     loop_catch_signals(on_signal, &crowd);
     json_array_foreach (steps, i, step)
-        child_watch(&children[i], start_step(step, remote, get_number(status, "job") != 0),
-                    on_ended, &crowd);
+        child_watch(&children[i], remote_start(step, remote), on_ended, &crowd);
     while (crowd.running > 0)
         loop_step();
     crowd.count = 0;

@@ -6,13 +6,8 @@
 #include "base/memory.h"
 #include "common/io.h"
 
-#define EMBED(name)                                                                                \
-    __asm__(".pushsection .rodata\n.global " #name "_py\n.hidden " #name "_py\n" #name "_py:\n"    \
-            ".incbin \"spank/sray/ray/" #name ".py\"\n.byte 0\n.popsection");                      \
-    extern const char name##_py[] __attribute__((visibility("hidden")))
-
-EMBED(launch);
-EMBED(internals);
+EMBED(ray, launch);
+EMBED(ray, internals);
 
 int scripts_write(const char *folder)
 {
