@@ -56,7 +56,7 @@ static const char *link_kind(int fd, const struct ifaddrs *entry, const char *ad
     json_t *port;
     size_t i;
 
-    if (entry->ifa_flags & IFF_LOOPBACK)
+    if (starts_with(address, "127.")) /* not by name: routed sites keep a real address on lo */
         return "loopback";
     if (interface_is_private(entry->ifa_name, address))
         return "private";

@@ -21,6 +21,8 @@ struct wish {
     bool local_too;  /* loopback and private bridges as well */
 };
 
+static const struct wish routed = {.as_reached = true};
+
 /* One interface for each node, ranked by its weakest. */
 struct candidate {
     json_t *links;
@@ -216,12 +218,21 @@ static void consider(struct search *search, json_t *head_link, const struct wish
         die("out of memory");
 }
 
+/* Where the others called the head. Its own call does not tell, if its name leads to loopback;
+ * the interface that is named as theirs is then the likeliest. */
+static json_t *reached_link(const json_t *reports)
+{
+    const json_t *head = json_array_get(reports, 0);
+    json_t *own = find_link(head, &routed), *other = find_link(json_array_get(reports, 1), &routed);
+
+    return own || !other ? own : find_link(head, &(struct wish){.name = get_text(other, "name")});
+}
+
 static void search_freely(struct search *search)
 {
-    static const struct wish routed = {.as_reached = true};
     static const struct wish loopback = {.subnet = {INADDR_LOOPBACK, 8}, .local_too = true};
     const json_t *head = json_array_get(search->reports, 0);
-    json_t *link, *head_reached = find_link(head, &routed);
+    json_t *link, *head_reached = reached_link(search->reports);
     size_t i;
 
     json_array_foreach (json_object_get(head, "interfaces"), i, link) {
@@ -232,7 +243,6 @@ static void search_freely(struct search *search)
                      "the fastest working network that all nodes share");
     }
 
-    /* A head whose name leads to its loopback does not tell which address the others called. */
     size_t shared = json_array_size(search->choices);
     json_array_foreach (json_object_get(head, "interfaces"), i, link) {
         if (head_reached ? link == head_reached : !is_local(link))

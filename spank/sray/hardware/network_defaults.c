@@ -107,6 +107,19 @@ static const char *address_of(const json_t *report, const char *name)
     return "";
 }
 
+/* Gloo and NCCL take an interface's first address, so they would miss a real one that is on lo. */
+static bool name_is_enough(const json_t *report, const char *name)
+{
+    const json_t *interface;
+    size_t i;
+
+    json_array_foreach (json_object_get(report, "interfaces"), i, interface) {
+        if (text_is(interface, "name", name) && !text_is(interface, "kind", "loopback"))
+            return !starts_with(address_of(report, name), "127.");
+    }
+    return true;
+}
+
 struct strv network_defaults(const json_t *report, const char *interface,
                              const struct strv *settings)
 {
@@ -117,8 +130,10 @@ struct strv network_defaults(const json_t *report, const char *interface,
         env_get(settings, "NCCL_IB_ADDR_FAMILY") || env_get(settings, "NCCL_IB_ROCE_VERSION_NUM");
     struct strv defaults = {0};
 
-    env_set(&defaults, "GLOO_SOCKET_IFNAME", interface);
-    set_socket_interface(&defaults, report, interface);
+    if (name_is_enough(report, interface)) {
+        env_set(&defaults, "GLOO_SOCKET_IFNAME", interface);
+        set_socket_interface(&defaults, report, interface);
+    }
     if (text_is(first, "kind", "efa"))
         env_set(&defaults, "FI_PROVIDER", "efa");
     if (text_is(first, "kind", "infiniband") || text_is(first, "kind", "roce"))

@@ -6,6 +6,7 @@
 #include "base/message.h"
 #include "base/table.h"
 #include "base/units.h"
+#include "hardware/summary.h"
 #include "leader/announce.h"
 
 static void report_overview(const json_t *status)
@@ -58,6 +59,7 @@ void report_status(const json_t *status)
         add_node(&cells, node);
     print("\n");
     table_print(&cells, columns);
+    hardware_print_summary(json_object_get(status, "nodes"));
 }
 
 void report_ports(const json_t *status)

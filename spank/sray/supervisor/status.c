@@ -102,6 +102,7 @@ json_t *cluster_status(const struct cluster *cluster)
         put_number(node->record, "spilled", get_number(node->record, "spilled"));
         put_number(node->record, "restarts", node->restarts);
         put_number(node->record, "job_gpus", get_number(node->share, "gpus"));
+        put(node->record, "variables", json_incref(json_object_get(node->proof, "variables")));
         list_add(nodes, json_incref(node->record));
     }
     put(status, "nodes", nodes);

@@ -19,6 +19,7 @@
 #define ROCE(device, gbps, gids) PORT(device, "roce", UP(gbps) ",'gids':[" gids "]")
 #define DEAD(device, kind, state) PORT(device, kind, "'state':'" state "'")
 #define ON_VLAN ROCE("a", 100, ADDRESS("10.9.0.1") "," GID(5, "v2", "10.0.0.1"))
+#define LOOPBACK "{'name':'lo','address':'127.0.0.1','kind':'loopback'}"
 #define SOCKETS "GLOO_SOCKET_IFNAME=net1 NCCL_SOCKET_IFNAME=net1"
 
 static void test_defaults(void **state)
@@ -65,6 +66,19 @@ static void test_nccl_gets_an_exact_name_where_a_prefix_matches_more(void **stat
 
     (void)state;
     assert_words(&defaults, "GLOO_SOCKET_IFNAME=eth1 NCCL_SOCKET_IFNAME==eth1");
+}
+
+static void test_lo_is_named_only_where_loopback_is_meant(void **state)
+{
+    json_auto_t *alone = parse("{'interfaces':[" LOOPBACK "]}");
+    json_auto_t *routed =
+        parse("{'interfaces':[" LOOPBACK ", {'name':'lo','address':'10.0.0.1'}]}");
+    AUTO_STRV struct strv named = network_defaults(alone, "lo", &(struct strv){0});
+    AUTO_STRV struct strv unnamed = network_defaults(routed, "lo", &(struct strv){0});
+
+    (void)state;
+    assert_words(&named, "GLOO_SOCKET_IFNAME=lo NCCL_SOCKET_IFNAME=lo");
+    assert_words(&unnamed, "");
 }
 
 static void test_conf_files_count_as_settings(void **state)
@@ -135,6 +149,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_defaults),
         cmocka_unit_test(test_nccl_gets_an_exact_name_where_a_prefix_matches_more),
+        cmocka_unit_test(test_lo_is_named_only_where_loopback_is_meant),
         cmocka_unit_test(test_conf_files_count_as_settings),
         cmocka_unit_test(test_warnings),
     };

@@ -81,7 +81,7 @@ static const struct {
     /* Of equals, the one known to work. */
     {"a 127.0.1.1 x,10.0.0.1,24,ethernet,0 y,10.1.0.1,24,ethernet,0;"
      "b 10.1.0.2 x,10.0.0.2,24,ethernet,0 y,10.1.0.2,24,ethernet,0",
-     NULL, "10.1.0.1,10.1.0.2 10.0.0.1,10.0.0.2 10.0.0.1,10.1.0.2", "all nodes share"},
+     NULL, "10.1.0.1,10.1.0.2 10.0.0.1,10.0.0.2", "all nodes share"},
     /* One node lacks the fabric; all have bridges, known by name or not. */
     {"a 10.0.0.1 ib0,10.2.0.1,16,infiniband,100000 docker0,172.17.0.1,16,private,10000 "
      "br9,192.168.9.1,24,ethernet,10000 x,10.0.0.1,24,ethernet,1000;"
@@ -94,6 +94,9 @@ static const struct {
      NULL, "10.0.1.1,10.0.2.1", "route"},
     {"a 127.0.0.1 " LO "x,10.0.0.1,32,ethernet,0; b 10.0.0.2 " LO "x,10.0.0.2,32,ethernet,0", NULL,
      "10.0.0.1,10.0.0.2", "route"},
+    {"a 127.0.1.1 ib0,10.2.0.1,16,infiniband,100000 x,10.0.1.1,24,ethernet,0;"
+     "b 10.0.2.1 x,10.0.2.1,24,ethernet,0",
+     NULL, "10.0.1.1,10.0.2.1", "route"},
     {"a - x,10.0.1.1,24,ethernet,0; b - x,10.0.2.1,24,ethernet,0", NULL, "", "n2 has only x"},
     /* Two reports from one host, and hosts on their own. */
     {"a - " LO
