@@ -4,7 +4,7 @@ SHARED_SOURCES := $(wildcard spank/*.c) $(COMMON_SOURCES)
 PLUGIN_SOURCES := $(wildcard spank/plugin/*.c) $(SHARED_SOURCES)
 SRAY_SOURCES := $(wildcard spank/sray/*/*.c) $(SHARED_SOURCES)
 SRAY_LIBS = $(foreach name,hwloc jansson munge libibverbs,$(call package_libs,$(name)))
-SRAY_PYTHON := $(wildcard spank/sray/ray/*.py)
+SRAY_PYTHON := $(wildcard spank/sray/*/*.py)
 SHIPPED_PYTHON += $(SRAY_PYTHON)
 
 all: $(BUILD)/spank_ray.so $(BUILD)/sray
@@ -26,7 +26,7 @@ $(BUILD)/spank_ray.so: $(call objects,$(PLUGIN_SOURCES)) spank/plugin/exports.ma
 	$(CC) -shared $(ALL_LDFLAGS) -Wl,--version-script=spank/plugin/exports.map -o $@ \
 		$(filter %.o,$^)
 
-$(BUILD)/spank/sray/ray/scripts.o: $(SRAY_PYTHON)
+$(BUILD)/spank/sray/ray/scripts.o $(BUILD)/spank/sray/check/allreduce.o: $(SRAY_PYTHON)
 
 # All of sray but main, for the unit tests to link too.
 $(BUILD)/sray.a: $(call objects,$(SRAY_SOURCES))

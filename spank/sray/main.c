@@ -33,10 +33,12 @@ static const struct subcommand {
     {"dashboard", dashboard_main, "Show how to open the dashboard"},
     {"logs", logs_main, "Print Ray's logs from every node"},
     {"stop", stop_main, "End the cluster and its command"},
+    {"check", check_main, "Measure the network between the nodes"},
     {"_agent", agent_main, NULL},
     {"_enter", enter_main, NULL},
     {"_janitor", janitor_main, NULL},
     {"_logs", show_logs_main, NULL},
+    {"_probe", probe_main, NULL},
     {"_sweep", sweep_main, NULL},
 };
 

@@ -10,10 +10,12 @@ int exec_main(int argc, char **argv);
 int dashboard_main(int argc, char **argv);
 int logs_main(int argc, char **argv);
 int stop_main(int argc, char **argv);
+int check_main(int argc, char **argv);
 
 /* These run on nodes, for the above. */
 int enter_main(int argc, char **argv);
 int show_logs_main(int argc, char **argv);
+int probe_main(int argc, char **argv);
 
 /* sray as the plugin runs it: in place of a task, with the task's arguments. */
 int task_main(int argc, char **argv);
