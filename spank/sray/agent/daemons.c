@@ -88,8 +88,14 @@ static void on_launcher_ended(void *context, int status)
     close_fd(&daemons->orders);
     close_fd(&daemons->log);
     if (daemons->is_wanted) {
-        agent_report(agent, MESSAGE_FAILED, "%s%s%s", cause,
-                     ran_out ? ": the job ran out of memory here; raise --mem" : "", output);
+        json_t *report =
+            message_with_text(MESSAGE_FAILED, "%s%s%s", cause,
+                              ran_out ? ": the job ran out of memory here; raise --mem" : "",
+                              get_text_or(daemons->failure, "errors", output));
+
+        put_flag(report, "slow", get_flag(daemons->failure, "slow"));
+        put_flag(report, "exposed", get_flag(daemons->failure, "exposed"));
+        channel_send(agent->channel, report);
     }
     daemons->is_wanted = false;
 }

@@ -16,8 +16,8 @@
     X(PROVE, "prove")         /* interface, address, head */                                       \
     X(PROVED, "proved")       /* error, or the node's variables */                                 \
     X(PREPARE, "prepare")     /* profile, variables */                                             \
-    X(PREPARED, "prepared")   /* ray, python, executable, dashboard, env */                        \
-    X(START, "start")         /* arguments, gcs_port, load_ms */                                   \
+    X(PREPARED, "prepared")   /* ray, python, executable, dashboard, env, load_ms */               \
+    X(START, "start")         /* arguments, gcs_port, slow */                                      \
     X(STARTED, "started")                                                                          \
     X(SETTLED, "settled")     /* later, once the dashboard is up too */                            \
     X(HALT, "halt")           /* end Ray but stay */                                               \
@@ -35,7 +35,7 @@
                                                                                                    \
     /* At any time, from an agent or a supervisor. */                                              \
     X(WARNING, "warning")     /* text */                                                           \
-    X(FAILED, "failed")       /* text, leaving, by_slurm */                                        \
+    X(FAILED, "failed")       /* text, leaving, by_slurm, slow, exposed */                         \
                                                                                                    \
     /* A guest, which is a job or step that adds its nodes, and the supervisor. */                 \
     X(JOIN, "join")           /* nodes, settings, profile, logs, start */                          \

@@ -30,7 +30,11 @@ AGENTS_PORTS = (
     "runtime_env_agent_port",
 )
 
-held_ports: "list[socket.socket]" = []
+held_ports: "dict[str, socket.socket]" = {}
+
+
+class PortTakenError(Exception):
+    pass
 
 
 def reports_usage() -> bool:
@@ -50,7 +54,7 @@ def load_command() -> Any:
 
 
 def run_command(arguments: "list[str]") -> None:
-    load_command().main(arguments, prog_name="ray", standalone_mode=False)
+    load_command().main([*arguments, "--log-color=false"], prog_name="ray", standalone_mode=False)
 
 
 def has_dashboard() -> bool:
@@ -68,17 +72,21 @@ def listeners(port: int) -> "list[int]":
     return found
 
 
+def await_listener(port: int) -> None:
+    """Returns once the port is served, unless by someone who must not see the token."""
+    while not listeners(port):
+        time.sleep(0.01)
+    if set(listeners(port)) - {os.getuid()}:
+        raise PortTakenError(f"another user took Ray's port {port}; submit the job again")
+
+
 def hold_token_until_gcs_listens(node_class: Any, port: int) -> None:
     """`ray start` sends the token to the GCS's port at once, whoever has it."""
     start_gcs_server = node_class.start_gcs_server
 
     def start_and_check(node: Any) -> None:
         start_gcs_server(node)
-        deadline = time.monotonic() + 120
-        while not listeners(port) and time.monotonic() < deadline:
-            time.sleep(0.01)
-        if set(listeners(port)) != {os.getuid()}:
-            raise OSError(f"the GCS did not get port {port}; submit the job again")
+        await_listener(port)
 
     node_class.start_gcs_server = start_and_check
 
@@ -111,12 +119,19 @@ def announce_agents_ports(node_class: Any) -> None:
             holder = socket.socket()
             holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             holder.bind(("", getattr(node._ray_params, flag) or 0))
-            held_ports.append(holder)
+            held_ports[flag] = holder
             setattr(node._ray_params, flag, holder.getsockname()[1])
             persist_port(node._session_dir, node._node_id, name, holder.getsockname()[1])
         start_raylet(node, *arguments, **keywords)
 
     node_class.start_raylet = announce_and_start
+
+
+def await_agents() -> None:
+    """Those that the raylet calls with the token. A minimal Ray has no metrics agent."""
+    for flag, holder in held_ports.items():
+        if flag == "runtime_env_agent_port" or (flag == "metrics_agent_port" and has_dashboard()):
+            await_listener(holder.getsockname()[1])
 
 
 def adjust_start(gcs_port: int, is_python_slow: bool) -> "list[Callable[[], None]]":

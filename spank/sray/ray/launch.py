@@ -10,6 +10,7 @@ import glob
 import json
 import os
 import platform
+import re
 import signal
 import sys
 import threading
@@ -19,7 +20,6 @@ from typing import Any, Callable, NoReturn
 
 ESSENTIAL_DAEMONS = ("raylet", "gcs_server")
 HERE = os.path.dirname(os.path.abspath(__file__))
-SLOW_PYTHON_MS = 4000  # to start and import Ray
 
 dashboard_is_up = threading.Event()
 sending = threading.Lock()
@@ -62,12 +62,15 @@ def restore_environment() -> None:
     os.execv(sys.executable, [sys.executable, sys.argv[0]])
 
 
-def print_errors_of(daemon: str) -> None:
-    logs = os.path.join(HERE, "..", "ray", "session_latest", "logs")
-    for path in sorted(glob.glob(os.path.join(logs, daemon + "*.[oe][ur][tr]")))[-2:]:
-        with contextlib.suppress(OSError), open(path, errors="replace") as file:
-            errors = [line for line in file if " C " in line[:40] or " E " in line[:40]]
-            print("".join(errors[-3:]), end="")
+def last_errors_of(daemon: str) -> str:
+    """Its log's last fatal or error lines, each after a newline and indented."""
+    logs = glob.glob(os.path.join(HERE, "..", "ray", "session_latest", "logs", daemon + "*.out"))
+    try:
+        with open(max(logs, key=os.path.getmtime), errors="replace") as file:
+            errors = [line.rstrip() for line in file if re.match(r"\[[^]]* [CE] ", line)]
+    except (OSError, ValueError):
+        return ""
+    return "".join("\n    " + re.sub(r"An unexpected.*?fix it. ", "", e) for e in errors[-3:])
 
 
 def watch_daemons(started: threading.Event) -> None:
@@ -79,9 +82,10 @@ def watch_daemons(started: threading.Event) -> None:
             with open(f"/proc/{ended.si_pid}/comm") as file:
                 name = file.read().strip()
             if name in ESSENTIAL_DAEMONS:
-                print_errors_of(name)
                 exited = ended.si_code == os.CLD_EXITED
-                fail(name, status=ended.si_status << 8 if exited else ended.si_status)
+                status = ended.si_status << 8 if exited else ended.si_status
+                errors = last_errors_of(name)
+                fail(name, status=status, errors=errors, slow="Timed out waiting" in errors)
             if started.is_set():  # until then, Ray reaps its own
                 os.waitpid(ended.si_pid, 0)
                 continue
@@ -102,11 +106,14 @@ def finish_start(postponed: "list[Callable[[], None]]") -> None:
 def start(order: Any) -> None:
     import internals
 
-    postponed = internals.adjust_start(order["gcs_port"], order["load_ms"] > SLOW_PYTHON_MS)
+    postponed = internals.adjust_start(order["gcs_port"], order["slow"])
     started = threading.Event()
     threading.Thread(target=watch_daemons, args=(started,), daemon=True).start()
     try:
         internals.run_command(order["arguments"])
+        internals.await_agents()
+    except internals.PortTakenError as error:
+        fail(str(error), exposed=True)
     except SystemExit:
         fail("`ray start` failed")
     except Exception as error:

@@ -46,7 +46,8 @@ static void order_start(struct node *node)
 
     put_strv(order, "arguments", &line);
     put_number(order, "gcs_port", node == cluster->head ? cluster->ports->first + PORT_GCS : 0);
-    put_number(order, "load_ms", get_number(node->software, "load_ms"));
+    node->is_slow |= get_number(node->software, "load_ms") > SLOW_LOAD_MS;
+    put_flag(order, "slow", node->is_slow);
     node_set_state(node, NODE_STARTING);
     channel_send(node->channel, order);
 }
