@@ -4,15 +4,12 @@
 
 #include "common/clock.h"
 #include "leader/announce.h"
+#include "ray/release.h"
 #include "ray/start_line.h"
 #include "ray/variables.h"
 #include "supervisor/cluster.h"
 
 #define DASHBOARD_MEMORY (INT64_C(4) << 30)
-enum {
-    TOKENS_SINCE_MAJOR = 2,
-    TOKENS_SINCE_MINOR = 52
-};
 
 static void order_prepare(struct node *node)
 {
@@ -52,14 +49,6 @@ static void order_start(struct node *node)
     channel_send(node->channel, order);
 }
 
-static bool has_tokens(const char *version)
-{
-    char *rest;
-    long major = strtol(version, &rest, 10), minor = *rest ? strtol(rest + 1, NULL, 10) : 0;
-
-    return major != TOKENS_SINCE_MAJOR ? major > TOKENS_SINCE_MAJOR : minor >= TOKENS_SINCE_MINOR;
-}
-
 void cluster_decide_dashboard(struct cluster *cluster, bool is_installed)
 {
     bool has_room = get_number(cluster->head->record, "memory") >= DASHBOARD_MEMORY;
@@ -75,10 +64,10 @@ static char *judge_head(struct cluster *cluster)
     const char *version = get_text(software, "ray"), *python = get_text(software, "executable");
 
     cluster_decide_dashboard(cluster, get_flag(software, "dashboard"));
-    if (*cluster->token && !has_tokens(version)) {
+    if (*cluster->token && !release_has_tokens(version)) {
         return format("Ray %s in %s has no tokens, so anyone here could run code as you; upgrade "
-                      "it to %d.%d or later",
-                      version, python, TOKENS_SINCE_MAJOR, TOKENS_SINCE_MINOR);
+                      "it to " RELEASE_WITH_TOKENS " or later",
+                      version, python);
     }
     if (cluster->has_dashboard && !get_flag(software, "dashboard")) {
         return format("the dashboard is not installed in %s; run `pip install 'ray[default]'` "
