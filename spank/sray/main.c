@@ -8,6 +8,7 @@
 #include "agent/agent.h"
 #include "base/message.h"
 #include "commands/commands.h"
+#include "doctor/doctor.h"
 #include "handover.h"
 #include "system/folder.h"
 #include "system/janitor.h"
@@ -34,8 +35,10 @@ static const struct subcommand {
     {"logs", logs_main, "Print Ray's logs from every node"},
     {"stop", stop_main, "End the cluster and its command"},
     {"check", check_main, "Measure the network between the nodes"},
+    {"doctor", doctor_main, "Say what is wrong with this site or environment, and the fix"},
     {"_agent", agent_main, NULL},
     {"_enter", enter_main, NULL},
+    {"_examine", examine_main, NULL},
     {"_janitor", janitor_main, NULL},
     {"_logs", show_logs_main, NULL},
     {"_probe", probe_main, NULL},

@@ -1,0 +1,83 @@
+"""`sray doctor` passes a healthy site, and names each fault with its node and its fix."""
+
+import re
+import subprocess
+
+import pytest
+from lab import ACTIVATE
+
+OLD_PLUGIN = """
+    const char plugin_name[] = "ray", plugin_type[] = "spank";
+    const unsigned plugin_version = 20 << 16 | 2 << 8 | 7;
+"""
+
+
+def entries(report, level):
+    """The topic, text and fix of the report's entries of one level."""
+    return re.findall(rf"^{level} +(\S+) +(.*)\n(?: +fix: (.*))?", report, re.MULTILINE)
+
+
+@pytest.mark.parametrize("command", ["salloc", "srun"])
+def test_a_healthy_allocation(lab, command):
+    report = lab.run(f"{ACTIVATE}; {command} -Q -N2 --mem=1G sray doctor").stdout
+    healthy = {topic: text for topic, text, _ in entries(report, "ok")}
+    assert len(healthy) == len(report.splitlines()), report
+    assert " ".join(healthy) == "Slurm plugin munge Ray limits /dev/shm temp spill directory"
+    assert healthy["Ray"].startswith("n[1-2]: Ray 2.")
+    assert healthy["directory"] == f"n[1-2]: {lab.home} is shared"
+    assert not list(lab.home.glob(".sray-doctor*"))
+
+
+def test_a_login_node_without_ray_and_with_low_limits(lab):
+    done = lab.run("ulimit -n 1024 -u 300 -v 8388608; cd /tmp; sray doctor", check=False)
+    assert done.returncode == 1
+    ((topic, text, fix),) = entries(done.stdout, "PROBLEM")
+    assert topic == "Ray" and "No module named 'ray'" in text and "pip install" in fix
+
+    warnings = entries(done.stdout, "warning")
+    assert all(fix for _, _, fix in warnings)
+    for expected in ("1024 open files", "300 threads", "8.0 GiB", "/tmp is on a local"):
+        assert any(expected in text for _, text, _ in warnings), done.stdout
+
+
+def test_faults_of_one_node_are_found_from_the_login_node(make_lab):
+    lab = make_lab(keys="spill=/var/tmp/spill/%u")
+    job = lab.hold("-N2 --mem=4G", start=False)
+    lab.on("n2", "mount -o remount,size=100M /dev/shm && mkdir /var/tmp/spill", check=True)
+    for host in ("login", "n1", "n2"):  # one name, three folders
+        lab.on(host, "install -d -m 777 /tmp/work", check=True)
+
+    done = lab.run(f"{ACTIVATE}; cd /tmp/work; sray doctor --job {job.id}", check=False)
+    assert done.returncode == 1
+    assert [entry[:2] for entry in entries(done.stdout, "PROBLEM")] == [
+        ("spill", "n2: cannot write in /var/tmp/spill/alice: Permission denied")
+    ]
+    shm, directory = entries(done.stdout, "warning")
+    assert shm[1].startswith("n2: /dev/shm has only 100")
+    assert directory[1].startswith("n[1-2]: /tmp/work is not shared")
+
+    foreign = lab.run(f"sray doctor --job {job.id}", user="bob", check=False)
+    assert foreign.returncode != 0 and "alice" in foreign.stderr and not foreign.stdout
+
+
+def test_faults_of_the_site(make_lab):
+    lab = make_lab(nodes=1)
+    plugin, old = lab.prefix / "lib/slurm/spank_ray.so", lab.home / "old/spank_ray.so"
+    source = lab.write("old/plugin.c", OLD_PLUGIN)
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", old, source], check=True, umask=0o022)
+    cases = [
+        (f"optional {old}", "PROBLEM", "was built for Slurm 20.02, but this is "),
+        ("optional /gone/spank_ray.so", "PROBLEM", "No such file or directory"),
+        ("optional spank_ray.so", "PROBLEM", "Slurm does not load spank_ray.so"),
+        (f"optional {plugin} ports=many", "PROBLEM", "ports="),
+        ("", "warning", "does not name spank_ray.so"),
+    ]
+    for line, level, expected in cases:
+        (lab.folder / "etc/plugstack.conf").write_text(line + "\n")
+        report = lab.run("sray doctor", check=False).stdout
+        (text,) = [text for topic, text, _ in entries(report, level) if topic == "plugin"]
+        assert expected in text
+
+    hidden = "unshare -m sh -c 'mount -t tmpfs none /run/munge; {}/bin/sray doctor'"
+    report = lab.on("login", hidden.format(lab.prefix)).stdout
+    assert {"Slurm", "munge"} <= {topic for topic, _, _ in entries(report, "PROBLEM")}
