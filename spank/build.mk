@@ -41,12 +41,15 @@ unit-programs: $(SRAY_TESTS)
 $(SRAY_TESTS): %: %.o $(BUILD)/sray.a
 	$(CC) $(ALL_LDFLAGS) -o $@ $^ $(SRAY_LIBS) $(CMOCKA_LIBS)
 
+COMPLETION = $(DATADIR)/bash-completion/completions/sray
 .PHONY: install-sray uninstall-sray
 install: install-sray
 install-sray: $(BUILD)/spank_ray.so $(BUILD)/sray
 	$(call install_file,755,$(BUILD)/sray,$(BINDIR)/sray)
 	$(call install_file,644,$(BUILD)/spank_ray.so,$(LIBDIR)/slurm/spank_ray.so)
+	$(call install_file,644,scripts/completion.bash,$(COMPLETION))
 
 uninstall: uninstall-sray
 uninstall-sray:
-	rm -f "$(DESTDIR)$(BINDIR)/sray" "$(DESTDIR)$(LIBDIR)/slurm/spank_ray.so"
+	rm -f "$(DESTDIR)$(BINDIR)/sray" "$(DESTDIR)$(LIBDIR)/slurm/spank_ray.so" \
+		"$(DESTDIR)$(COMPLETION)"
