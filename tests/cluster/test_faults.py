@@ -125,7 +125,8 @@ def test_a_running_cluster_outlives_a_full_temp_folder_and_munged(make_lab):
     lab.on("n2", "mount -o remount,size=64M /tmp; cat /dev/zero > /tmp/filler")
     lab.on("n1", "mv /run/munge /run/munge.away", check=True)
     job.release(
-        "sray status; python probe.py; status=$?; touch probed; until [ -e mended ]; do sleep 0.2; done; exit $status"
+        "sray status; python probe.py; status=$?; touch probed;"
+        "until [ -e mended ]; do sleep 0.2; done; exit $status"
     )
     until((lab.home / "probed").exists, "the driver")
     lab.on("n1", "mv /run/munge.away /run/munge", check=True)

@@ -43,7 +43,8 @@ SQUATTER = r"""
         try:
             line.sendall(f"sray 1 {sys.argv[2]} {'a' * 26}\n".encode())
             proof = line.makefile("r").readline().split()[1]
-            print("read:", subprocess.run(["unmunge"], input=proof, text=True, capture_output=True), flush=True)
+            opened = subprocess.run(["unmunge"], input=proof, text=True, capture_output=True)
+            print("read:", opened, flush=True)
             line.sendall(subprocess.check_output(["munge", "-n"]) + b'{"type":"greeting"}\n')
         except (OSError, IndexError):
             pass
@@ -159,7 +160,8 @@ def test_odd_names_stay_data(lab):
         """,
     )
     options = f"--ray-setup='set up' --ray-spill=~/{quoted}/spill --ray-logs=logs"
-    line = f"cd {quoted} && ODD={quoted} sbatch --parsable -o ~/slurm-%j.out -N2 -J {quoted} --ray-cluster {options} ~/odd.sh"
+    options += f" --ray-cluster -N2 -J {quoted} -o ~/slurm-%j.out"
+    line = f"cd {quoted} && ODD={quoted} sbatch --parsable {options} ~/odd.sh"
     for node in lab.job(lab.run(line).stdout).result()["nodes"]:
         assert (node["env"]["ODD"], node["env"]["FROM_SETUP"]) == (odd, "1")
     assert "a b'" in json.loads((lab.home / "status.json").read_text())["nodes"][0]["spill"]

@@ -56,12 +56,12 @@ def test_nested_steps_and_jobs_are_plain(lab):
         "--ray-cluster --ray-dashboard=off -N2 -c2",
         """
         srun hostname | sort | xargs
-        srun -N1 -n1 -w n2 sh -c 'echo "step has ${RAY_ADDRESS:+the cluster}, ${VLLM_HOST_IP:-not the head}"'
+        srun -N1 -n1 -w n2 sh -c 'echo "${RAY_ADDRESS:+the cluster}, ${VLLM_HOST_IP:-not the head}"'
         export VLLM_PORT=1234
         sbatch --parsable -N1 -o nested.out --wrap 'env; echo done' > nested.id
         """,
     )
-    assert job.succeed() == "n1 n2\nstep has the cluster, not the head\n"
+    assert job.succeed() == "n1 n2\nthe cluster, not the head\n"
     lab.job((lab.home / "nested.id").read_text()).succeed()
     names = {line.split("=")[0] for line in (lab.home / "nested.out").read_text().splitlines()}
     assert {"done", "VLLM_PORT"} <= names, "what the user set is theirs to pass on"
@@ -75,7 +75,8 @@ def test_the_job_ends_as_the_script_did(lab, body, status):
 
 
 def test_arguments_and_stdin_reach_the_command_as_they_are(lab):
-    line = """echo fed | srun -N2 --ray-cluster sh -c 'cat; printf "[%s]" "$@"' - 'a b' '' $'\\xff\\n'"""
+    command = r"""sh -c 'cat; printf "[%s]" "$@"' - 'a b' '' $'\xff\n'"""
+    line = f"echo fed | srun -N2 --ray-cluster {command}"
     assert lab.run(line).stdout == "fed\n[a b][][\udcff\n]"
     missing = lab.run("srun -N2 --ray-cluster no-such-program", check=False)
     assert missing.returncode == 127
@@ -85,7 +86,8 @@ def test_arguments_and_stdin_reach_the_command_as_they_are(lab):
 def test_a_script_in_python(lab):
     lab.write(
         "job.py",
-        "#!/usr/bin/python3\n#SBATCH --ray-cluster -N2\nimport os, sys\nprint(os.environ['SRAY_NODES'], sys.argv[1:])",
+        "#!/usr/bin/python3\n#SBATCH --ray-cluster -N2\n"
+        "import os, sys\nprint(os.environ['SRAY_NODES'], sys.argv[1:])",
     )
     assert lab.submit("job.py one").succeed() == "2 ['one']\n"
 

@@ -77,7 +77,7 @@ def test_a_wide_ephemeral_range_is_avoided(make_lab):
 
 
 def test_the_users_ports_are_free(lab):
-    bind = "import os, socket; [socket.socket().bind(('', int(os.environ['SRAY_FREE_PORT']) + i)) for i in range(16)]"
+    bind = "import socket; [socket.socket().bind(('', $SRAY_FREE_PORT + i)) for i in range(16)]"
     assert (
         lab.sbatch("--ray-cluster", f'/usr/bin/python3 -c "{bind}" && echo bound').succeed()
         == "bound\n"

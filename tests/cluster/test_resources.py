@@ -72,7 +72,7 @@ def test_ray_reports_that_share(lab):
 
 
 def test_the_commands_variables(lab):
-    body = 'echo "$SRAY_NODES $SRAY_CPUS $SRAY_GPUS $SRAY_GPUS_PER_NODE $SRAY_HEAD_ADDR"; cat "$SRAY_HOSTFILE"'
+    body = 'printenv SRAY_{NODES,CPUS,GPUS,GPUS_PER_NODE,HEAD_ADDR} | xargs; cat "$SRAY_HOSTFILE"'
     output = lab.sbatch("--ray-cluster -N2 -c3 --gres=gpu:2", body).succeed()
     assert output == "2 6 4 2 198.18.0.2\nn1 slots=2\nn2 slots=2\n"
 

@@ -12,13 +12,15 @@ def test_a_long_shared_tmpdir_low_limits_and_stale_variables(lab):
     tmpdir.chmod(0o1777)
     stale = (
         "RAY_ADDRESS=198.18.0.9:1 RAY_AUTH_TOKEN=old RAY_AUTH_MODE=disabled RAY_TMPDIR=/no/such "
-        "SLURM_MEM_PER_NODE=1 SLURM_MEM_PER_CPU=1 SRUN_CPUS_PER_TASK=9 SLURM_GPUS=9 SLURM_EXCLUSIVE=1 "
-        "SLURM_STEP_ID=7 SLURM_LABELIO=1 SQUEUE_STATES=PD http_proxy=http://198.18.0.9:1 OMP_NUM_THREADS=9"
+        "SLURM_MEM_PER_NODE=1 SLURM_MEM_PER_CPU=1 SRUN_CPUS_PER_TASK=9 SLURM_GPUS=9 "
+        "SLURM_EXCLUSIVE=1 OMP_NUM_THREADS=9 "
+        "SLURM_STEP_ID=7 SLURM_LABELIO=1 SQUEUE_STATES=PD http_proxy=http://198.18.0.9:1"
     )
     lab.write(
         "site.sh", f"#!/bin/bash\n{ACTIVATE}\nsray status --json > status.json\npython probe.py"
     )
-    line = f"ulimit -Sn 256; umask 0; TMPDIR={tmpdir} {stale} sbatch --parsable -N2 -c2 --ray-cluster site.sh"
+    submit = "sbatch --parsable -N2 -c2 --ray-cluster site.sh"
+    line = f"ulimit -Sn 256; umask 0; TMPDIR={tmpdir} {stale} {submit}"
     nodes = lab.job(lab.run(line).stdout).result()["nodes"]
     assert [(node["CPU"], node["env"]["OMP_NUM_THREADS"]) for node in nodes] == [(2, "1")] * 2
     assert {node["env"]["TMPDIR"] for node in nodes} == {str(tmpdir)}
@@ -59,7 +61,8 @@ def test_a_site_that_does_not_allocate_memory(make_lab):
 
 
 def test_what_a_crash_left_goes_with_the_next_cluster_and_nothing_else_does(lab):
-    left = "mkdir -m 700 /tmp/sray.aaaaaaaaaa /tmp/sray.bbbbbbbbbb; touch /tmp/sray.aaaaaaaaaa/token /tmp/sray.bbbbbbbbbb/thesis"
+    left = "cd /tmp; mkdir -m 700 sray.aaaaaaaaaa sray.bbbbbbbbbb;"
+    left += "touch sray.aaaaaaaaaa/token sray.bbbbbbbbbb/thesis"
     lab.run(f"srun -w n1 sh -c '{left}'; srun -w n1 --ray-cluster true")
     assert (
         lab.on("n1", "ls /tmp/sray.*/*; rm -r /tmp/sray.*").stdout
@@ -70,7 +73,8 @@ def test_what_a_crash_left_goes_with_the_next_cluster_and_nothing_else_does(lab)
 def test_no_munge_is_named(make_lab):
     lab = make_lab(nodes=1)
     job = lab.hold("--ray-cluster", start=False)
-    hidden = f"mount -t tmpfs none /run/munge; SRAY_JOB={job.id} SRAY_CONTROL={lab.status(job.id)['control']}"
+    control = lab.status(job.id)["control"]
+    hidden = f"mount -t tmpfs none /run/munge; SRAY_JOB={job.id} SRAY_CONTROL={control}"
     done = lab.on("login", f"unshare -m sh -c '{hidden} {lab.prefix}/bin/sray status'")
     assert done.returncode == 125 and "munge: Failed to access" in done.stderr
 
@@ -86,10 +90,24 @@ def test_python_takes_20_seconds_to_start(lab):
 def test_mpi_init_in_a_task_is_no_srun_rank(lab):
     lab.write(
         "alone.c",
-        '#include <mpi.h>\n#include <stdio.h>\nint main(void) { int n; MPI_Init(0, 0); MPI_Comm_size(MPI_COMM_WORLD, &n); printf("ranks: %d\\n", n); return MPI_Finalize(); }',
+        """
+        #include <mpi.h>
+        int main(void)
+        {
+            int ranks;
+            MPI_Init(0, 0);
+            MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+            return MPI_Finalize() + 40 + ranks;
+        }
+        """,
     )
-    task = "import ray, subprocess; print(ray.get(ray.remote(lambda: subprocess.check_output('./alone', text=True)).remote()))"
-    output = lab.run(
-        f'mpicc -o alone alone.c && srun -N2 -n4 --ray-cluster {VENV}/bin/python -c "{task}"'
-    ).stdout
-    assert "ranks: 1" in output
+    lab.write(
+        "task.py",
+        """
+        import subprocess, ray
+        task = ray.remote(lambda: subprocess.call("./alone") - 40)
+        print("ranks:", ray.get(task.remote()))
+    """,
+    )
+    line = f"mpicc -o alone alone.c && srun -N2 -n4 --ray-cluster {VENV}/bin/python task.py"
+    assert "ranks: 1" in lab.run(line).stdout

@@ -36,7 +36,7 @@ def test_the_supervisor_does_not_grow_with_its_clients(lab):
     lab.write("dialer.py", DIALER)
 
     def size():
-        script = f"ls /proc/{supervisor}/fd | wc -l; awk '/RssAnon/ {{print $2}}' /proc/{supervisor}/status"
+        script = f"cd /proc/{supervisor}; ls fd | wc -l; awk '/RssAnon/ {{print $2}}' status"
         return tuple(map(int, lab.on("n1", script, check=True).stdout.split()))
 
     def size_after(connections):

@@ -116,7 +116,8 @@ def test_sray_run_with_no_plugin(make_lab):
 
 def test_sray_run_with_no_slurm_and_no_munge(make_lab):
     lab = make_lab(nodes=1)
-    as_alice = f"setpriv --reuid=alice --regid=100 --clear-groups env -i HOME=$PWD PATH={VENV}/bin:{lab.prefix}/bin:/usr/bin"
+    path = f"{VENV}/bin:{lab.prefix}/bin:/usr/bin"
+    as_alice = f"setpriv --reuid=alice --regid=100 --clear-groups env -i HOME=$PWD PATH={path}"
     command = (
         "sray run --dashboard=off --object-store=100M sh -c 'python probe.py && sray exec hostname'"
     )
