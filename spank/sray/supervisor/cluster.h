@@ -66,6 +66,7 @@ struct node {
     struct failure failure;
     size_t report_index; /* its place in each choice of network */
     int restarts;
+    bool is_slow; /* its Python is, so Ray's agents need more time */
     TAILQ_ENTRY(node) link;
 };
 

@@ -10,6 +10,9 @@
 #include "supervisor/cluster.h"
 
 #define DASHBOARD_MEMORY (INT64_C(4) << 30)
+enum {
+    SLOW_LOAD_MS = 4000 /* for Python to start and import Ray */
+};
 
 static void order_prepare(struct node *node)
 {
