@@ -9,6 +9,7 @@
 #include "base/env.h"
 #include "base/message.h"
 #include "base/process.h"
+#include "base/settings.h"
 #include "common/io.h"
 #include "handover.h"
 #include "slurm/commands.h"
@@ -97,7 +98,15 @@ static void add_member(struct crew *crew, struct strv *argv, const struct strv *
     LIST_INSERT_HEAD(&crew->members, member, link);
 }
 
-static void start_steps(struct crew *crew, const json_t *nodes, const struct rendezvous *rendezvous)
+/* In a job with no task count, Slurm 24.11 holds back an `srun -c N` while its nodes have any step,
+ * even one that overlaps, but an external launcher's. That kind cannot outlive a node, though. */
+static bool must_hide_steps(const struct plan *plan)
+{
+    return !getenv("SLURM_NTASKS") && !setting(plan->settings, OPTION_MIN_NODES);
+}
+
+static void start_steps(struct crew *crew, const struct plan *plan, const json_t *nodes,
+                        const struct rendezvous *rendezvous)
 {
     AUTO_STRV struct strv env = slurm_environment();
     json_auto_t *steps = steps_plan(nodes);
@@ -105,6 +114,8 @@ static void start_steps(struct crew *crew, const json_t *nodes, const struct ren
     size_t i;
 
     env_set(&env, HANDOVER_SWEEP, "1");
+    if (must_hide_steps(plan)) /* not by the flag, which an older srun refuses */
+        env_set(&env, "SLURM_EXTERNAL_LAUNCHER", "1");
     json_array_foreach (steps, i, step) {
         AUTO_STRV struct strv argv = step_command(step);
 
@@ -121,7 +132,7 @@ void crew_start(struct crew *crew, const struct plan *plan, const json_t *nodes,
 
     *crew = (struct crew){.on_loss = on_loss, .context = context};
     if (plan->extent == EXTENT_JOB) {
-        start_steps(crew, nodes, rendezvous);
+        start_steps(crew, plan, nodes, rendezvous);
     } else if (json_equal(json_array_get(nodes, 0), own)) {
         AUTO_STRV struct strv argv = {0};
         struct strv names = {0};
