@@ -1,0 +1,36 @@
+/* What a parser of values takes is within its range, and words survive quoting. */
+#include "sray_fuzz.h"
+
+#include "values.h"
+
+static bool split(const char *text, struct strv *words)
+{
+    AUTO_FREE char *block = allocate(strlen(text) + 1);
+    size_t size;
+
+    if (!parse_words(text, block, &size))
+        return false;
+    *words = strv_unpack(block, size);
+    return true;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    AUTO_FREE char *text = input_text(data, size);
+    AUTO_STRV struct strv words = {0}, again = {0};
+    struct job_name job;
+    int64_t value, high;
+
+    assert(!parse_count(text, &value) || (value >= 0 && value <= INT32_MAX));
+    assert(!parse_percent(text, &value) || (value >= 0 && value <= 100));
+    assert(!parse_size(text, &value) || value >= 0);
+    assert(!parse_time(text, &value) || value >= 1);
+    assert(!parse_range(text, &value, &high) || (value >= 0 && value <= high));
+    assert(!parse_job(text, &job) || job.id > 0);
+    if (split(text, &words)) {
+        AUTO_FREE char *line = shell_line(&words);
+
+        assert(split(line, &again) && is_same_list(&words, &again));
+    }
+    return 0;
+}
