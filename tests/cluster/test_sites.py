@@ -80,8 +80,9 @@ def test_no_munge_is_named(make_lab):
 
 
 @pytest.mark.slow
-def test_python_takes_20_seconds_to_start(lab):
-    lab.write("cold/sitecustomize.py", "import time; time.sleep(20)")
+@pytest.mark.parametrize("when", ["True", "'agent.py' in open('/proc/self/cmdline').read()"])
+def test_python_takes_20_seconds_to_start(lab, when):
+    lab.write("cold/sitecustomize.py", f"import time; time.sleep(20 if {when} else 0)")
     job = lab.sbatch("--ray-cluster -N2", f"{ACTIVATE}; PYTHONPATH=$PWD/cold python probe.py")
     assert len(job.result()["nodes"]) == 2
 

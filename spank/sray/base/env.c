@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fnmatch.h>
+#include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -109,4 +110,11 @@ long long getenv_number(const char *name, long long fallback)
     errno = 0;
     long long number = strtoll(text, &end, 10);
     return errno || end == text || *end ? fallback : number;
+}
+
+const char *user_name(void)
+{
+    const struct passwd *user = getpwuid(getuid());
+
+    return user ? user->pw_name : getenv_or("USER", "user");
 }

@@ -25,4 +25,6 @@ void env_unset_matching(struct strv *env, const char *const *patterns);
 const char *getenv_or(const char *name, const char *fallback);
 long long getenv_number(const char *name, long long fallback);
 
+const char *user_name(void) NEVER_NULL;
+
 #endif

@@ -1,6 +1,5 @@
 #include "base/settings.h"
 
-#include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -61,17 +60,15 @@ static char *expand_patterns(const char *pattern, uint32_t job)
     char *text = copy("");
 
     for (; *pattern; pattern++) {
-        if (pattern[0] != '%' || !pattern[1]) {
-            append(&text, "%c", *pattern);
-        } else if (*++pattern == 'j') {
-            append(&text, "%u", job);
-        } else if (*pattern == 'u') {
-            const struct passwd *user = getpwuid(getuid());
+        bool is_code = pattern[0] == '%' && pattern[1];
 
-            append(&text, "%s", user ? user->pw_name : getenv_or("USER", "user"));
-        } else {
+        pattern += is_code;
+        if (is_code && *pattern == 'j')
+            append(&text, "%u", job);
+        else if (is_code && *pattern == 'u')
+            append(&text, "%s", user_name());
+        else
             append(&text, "%c", *pattern);
-        }
     }
     return text;
 }

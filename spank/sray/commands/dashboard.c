@@ -1,7 +1,6 @@
 /* sray dashboard: how to open it. */
 #include <inttypes.h>
 #include <limits.h>
-#include <pwd.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -18,15 +17,13 @@ enum {
 
 static void print_tunnel(const json_t *status)
 {
-    const struct passwd *user = getpwuid(getuid());
     char host[HOST_NAME_MAX + 1] = "LOGIN-NODE";
     const char *login = getenv_or("SLURM_SUBMIT_HOST", host);
 
     (void)gethostname(host, sizeof(host) - 1); /* or the placeholder stays */
     print("\nFrom your own computer:\n");
     print("    ssh -N -L %d:%s:%" PRId64 " %s@%s\n", LOCAL_PORT, get_text(status, "head_address"),
-          get_number(json_object_get(status, "ports"), "dashboard"),
-          user ? user->pw_name : getenv_or("USER", "USER"), login);
+          get_number(json_object_get(status, "ports"), "dashboard"), user_name(), login);
     print("and open http://localhost:%d\n", LOCAL_PORT);
 }
 

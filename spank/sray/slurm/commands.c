@@ -12,9 +12,10 @@
 
 struct strv slurm_environment(void)
 {
-    static const char *const inputs[] = {"SLURM_*",        "SLURMD_*",          "SRUN_*",
-                                         "SQUEUE_*",       "SCONTROL_*",        "SCANCEL_*",
-                                         "_SLURM_SPANK_*", HANDOVER_PREFIX "*", NULL};
+    static const char *const inputs[] = {
+        "SLURM_*",    "SLURMD_*",  "SRUN_*",         "SQUEUE_*",
+        "SCONTROL_*", "SCANCEL_*", "_SLURM_SPANK_*", (HANDOVER_PREFIX "*"),
+        NULL};
     /* Where Slurm is, and what the site's other plugins pass along. */
     static const char *const kept[] = {"SLURM_CONF",    "SLURM_CONF_SERVER",
                                        "SLURM_JWT",     "SLURM_WORKING_CLUSTER",

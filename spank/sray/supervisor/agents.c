@@ -123,7 +123,9 @@ static void on_message(void *context, struct channel *channel, json_t *message)
     case MESSAGE_FAILED:
         node_fail(node, (struct failure){.text = copy(get_text(message, "text")),
                                          .is_for_good = get_flag(message, "leaving"),
-                                         .is_by_slurm = get_flag(message, "by_slurm")});
+                                         .is_by_slurm = get_flag(message, "by_slurm"),
+                                         .is_from_slowness = get_flag(message, "slow"),
+                                         .has_exposed_token = get_flag(message, "exposed")});
         break;
     case MESSAGE_WARNING:
         cluster_warn(node->cluster, node, get_text(message, "text"));

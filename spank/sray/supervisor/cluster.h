@@ -51,6 +51,8 @@ struct party {
 struct failure {
     char *text;
     bool was_running, is_for_good, is_by_slurm;
+    bool is_from_slowness; /* Ray gave up on its own Python processes */
+    bool has_exposed_token;
 };
 
 struct node {

@@ -63,6 +63,12 @@ static void judge(void *context)
 
     if (command_is_being_ended(&cluster->command)) {
         cluster_stop(cluster);
+    } else if (failure.has_exposed_token) {
+        cluster_fail(cluster, "%s", text);
+    } else if (failure.is_from_slowness && !failure.is_for_good && !failure.was_running &&
+               !node->is_slow) {
+        node->is_slow = true;
+        halt(node);
     } else if (failure.was_running && !failure.is_for_good && !is_head &&
                cluster->state == CLUSTER_READY && node->restarts++ < RESTARTS_MAX) {
         party_say(party, "warning: starting Ray again (%d of %d) on %s", node->restarts,
