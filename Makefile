@@ -42,7 +42,7 @@ COMMON_SOURCES := $(wildcard lib/common/*.c)
 
 # Each part adds prerequisites to all, install, uninstall and unit-programs, and its shipped
 # Python to SHIPPED_PYTHON.
-include $(wildcard lib/cluster/build.mk spank/build.mk man/build.mk scripts/develop.mk \
+include $(wildcard lib/cluster/build.mk spank/build.mk man/build.mk scripts/develop.mk tests/bench/build.mk \
 	scripts/packaging/build.mk tests/fuzz/build.mk)
 
 clean:

@@ -1,34 +1,16 @@
 """Fixtures: the installed product, and throwaway Slurms that have it."""
 
 import contextlib
-import shutil
-import subprocess
 
 import pytest
-from lab import ROOT, Lab, public_folder, until
+from lab import installed, running_lab, until
 
 
 @pytest.fixture(scope="session")
 def prefix():
     """Where `make install` put the product."""
-    with public_folder() as folder:
-        settings = [f"PREFIX={folder}", "DESTDIR="]
-        subprocess.run(["make", "-s", "-C", ROOT, "install", *settings], check=True, umask=0o022)
+    with installed() as folder:
         yield folder
-
-
-@contextlib.contextmanager
-def running_lab(prefix, **settings):
-    with public_folder() as folder:
-        lab = Lab(folder, prefix)
-        try:
-            lab.up(**settings)
-            shutil.copytree(ROOT / "examples", lab.home / "examples")
-            shutil.copy(ROOT / "tests/cluster/probe.py", lab.home)
-            subprocess.run(["chmod", "-R", "a+rwX", lab.home / "examples"], check=True)
-            yield lab
-        finally:
-            lab.down()
 
 
 def check_clean(lab):

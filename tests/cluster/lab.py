@@ -221,3 +221,26 @@ class Lab:
 
     def drained(self):
         return self.on("login", "sinfo -h -N -t drain -o '%N %E'").stdout.splitlines()
+
+
+@contextlib.contextmanager
+def installed():
+    """A prefix in which `make install` has put the product."""
+    with public_folder() as folder:
+        settings = [f"PREFIX={folder}", "DESTDIR="]
+        subprocess.run(["make", "-s", "-C", ROOT, "install", *settings], check=True, umask=0o022)
+        yield folder
+
+
+@contextlib.contextmanager
+def running_lab(prefix, **settings):
+    with public_folder() as folder:
+        lab = Lab(folder, prefix)
+        try:
+            lab.up(**settings)
+            shutil.copytree(ROOT / "examples", lab.home / "examples")
+            shutil.copy(ROOT / "tests/cluster/probe.py", lab.home)
+            subprocess.run(["chmod", "-R", "a+rwX", lab.home / "examples"], check=True)
+            yield lab
+        finally:
+            lab.down()

@@ -11,6 +11,7 @@
 #include "base/message.h"
 #include "common/io.h"
 #include "system/folder.h"
+#include "system/oom.h"
 #include "values.h"
 
 enum {
@@ -18,6 +19,7 @@ enum {
     LEAVING_GRACE_MS = 5000,
     ENDING_GRACE_MS = 500,
     CALL_PATIENCE_MS = 30000,
+    REDIAL_MS = 15000, /* a supervisor that is swamped drops callers */
 };
 
 const char *own_node_name(void)
@@ -77,6 +79,13 @@ static void leave(struct agent *agent, int64_t grace_ms)
 
 static void on_stop(struct agent *agent, const json_t *order)
 {
+    int64_t kills = oom_kill_count();
+
+    if (kills > 0) {
+        agent_report(agent, MESSAGE_WARNING,
+                     "the job ran out of memory here, and the kernel killed %s; raise --mem",
+                     kills == 1 ? "a process" : "some processes");
+    }
     agent->sends_logs = agent->job_folder && get_flag(order, "logs");
     if (agent->job_folder && !agent->sends_logs)
         forgo_local_copy_of_logs(agent);
@@ -223,7 +232,8 @@ int agent_run(const struct search *search, uint32_t job)
 
 int agent_main(int argc, char **argv)
 {
-    struct search search = {.step = STEP_ANY, .patience_ms = CALL_PATIENCE_MS};
+    struct search search = {
+        .step = STEP_ANY, .patience_ms = CALL_PATIENCE_MS, .persist_ms = REDIAL_MS};
     struct job_name cluster = {0}, own = {0};
 
     if (argc < 5)

@@ -68,8 +68,20 @@ static _Noreturn void move_to_first_node(const struct plan *plan, char **argv)
     die("cannot run srun: %s", strerror(errno));
 }
 
+/* Until the loop takes them: a job's warning must not kill sray, nor a release go unheard. */
+static void hold_early_signals(void)
+{
+    sigset_t early;
+
+    if (sigemptyset(&early) < 0 || sigaddset(&early, SIGUSR1) < 0 ||
+        sigaddset(&early, SIGUSR2) < 0 || sigaddset(&early, SIGNAL_NO_CLUSTER) < 0 ||
+        sigprocmask(SIG_BLOCK, &early, NULL) < 0)
+        die("cannot block signals: %s", strerror(errno));
+}
+
 int task_take_part(struct plan *plan, char **argv)
 {
+    hold_early_signals();
     if (plan->extent == EXTENT_STEP && getenv_number("SLURM_PROCID", 0) != 0)
         return getenv_number("SLURM_LOCALID", 0) == 0 ? follow(plan) : EXIT_SUCCESS;
     if (plan->extent == EXTENT_STEP)

@@ -30,7 +30,4 @@ struct plan {
 /* Dies if the request cannot work. */
 void plan_complete(struct plan *plan);
 
-/* Takes the leader's part to its end, and exits as the command did. */
-_Noreturn void lead(struct plan *plan);
-
 #endif

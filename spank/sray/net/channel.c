@@ -5,12 +5,12 @@
 #include <string.h>
 
 #include "base/buffer.h"
-#include "base/loop.h"
+#include "net/socket.h"
 
 /* Anyone can connect, so those who have proved nothing are limited in time and in number. */
 enum {
     HANDSHAKE_PATIENCE_MS = 30000,
-    STRANGERS_MAX = 512
+    STRANGERS_MAX = 8192
 };
 
 struct channel {
@@ -164,7 +164,7 @@ struct channel *channel_open(int fd, enum role role, uint32_t job,
     if (role == ROLE_SERVER) {
         channel->is_stranger = true;
         TAILQ_INSERT_TAIL(&strangers, channel, link);
-        if (++stranger_count > STRANGERS_MAX) {
+        if (++stranger_count > descriptor_allowance(STRANGERS_MAX)) {
             struct channel *oldest = TAILQ_FIRST(&strangers);
 
             end_probation(oldest);

@@ -7,6 +7,7 @@
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/un.h>
 
 #include "common/io.h"
@@ -184,6 +185,14 @@ struct strv own_addresses(void)
     if (addresses.count == 0)
         strv_add(&addresses, "127.0.0.1");
     return addresses;
+}
+
+size_t descriptor_allowance(size_t most)
+{
+    struct rlimit limit;
+
+    return getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur / 5 < most ? limit.rlim_cur / 5
+                                                                              : most;
 }
 
 static void resume(void *context)

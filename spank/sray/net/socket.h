@@ -24,6 +24,9 @@ char *address_host(const char *address) NEVER_NULL;
 struct strv resolve_host(const char *name);
 struct strv own_addresses(void);
 
+/* How many connections one kind of caller may hold: `most`, or a fifth of the descriptors. */
+size_t descriptor_allowance(size_t most);
+
 /* Hands each new connection to a callback, which owns it. */
 struct listener {
     struct watch watch;

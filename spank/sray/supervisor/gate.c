@@ -1,7 +1,6 @@
 #include "supervisor/gate.h"
 
 #include <stdlib.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include "base/buffer.h"
@@ -103,7 +102,7 @@ static bool make_room(struct gate *gate)
 {
     struct passage *passage;
 
-    if (gate->count < gate->limit)
+    if (gate->count < descriptor_allowance(PASSAGES_MAX))
         return true;
     TAILQ_FOREACH (passage, &gate->passages, link) {
         if (!passage->is_owners) {
@@ -132,11 +131,7 @@ static void on_connection(void *context, int fd)
 
 void gate_listen(struct gate *gate, int fd, gate_arrival_fn *on_arrival, void *context)
 {
-    struct rlimit descriptors;
-
-    *gate = (struct gate){.limit = PASSAGES_MAX, .on_arrival = on_arrival, .context = context};
-    if (getrlimit(RLIMIT_NOFILE, &descriptors) == 0 && descriptors.rlim_cur / 5 < gate->limit)
-        gate->limit = descriptors.rlim_cur / 5; /* two each, and most are for the agents */
+    *gate = (struct gate){.on_arrival = on_arrival, .context = context};
     TAILQ_INIT(&gate->passages);
     listener_start(&gate->listener, fd, on_connection, gate);
 }

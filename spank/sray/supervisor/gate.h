@@ -11,7 +11,7 @@ typedef void gate_arrival_fn(void *context, int64_t id, const char *from, const 
 struct gate {
     struct listener listener;
     TAILQ_HEAD(passages, passage) passages;
-    size_t count, limit;
+    size_t count;
     int64_t next_id;
     char *gcs; /* NULL until it is opened */
     gate_arrival_fn *on_arrival;

@@ -5,6 +5,7 @@
 
 #include "agent/agent.h"
 #include "base/process.h"
+#include "commands/task.h"
 #include "leader/guest.h"
 #include "net/socket.h"
 #include "slurm/commands.h"

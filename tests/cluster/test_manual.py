@@ -1,0 +1,65 @@
+"""The manual says what the code does: its options, keys, subcommands, variables and fields."""
+
+import json
+import re
+import subprocess
+
+from lab import ROOT
+
+
+def section(page, title):
+    text = (ROOT / "man" / page).read_text()
+    return re.search(rf"^\.S[hs] {title}\n(.*?)(?=^\.Sh |\Z)", text, re.S | re.M)[1]
+
+
+def items(text):
+    """The keywords that the items of a list define."""
+    lines = "\n".join(re.findall(r"^\.It (.*)", text, re.M))
+    return set(re.findall(r"(?:^|, )Cm ([a-z-]+)", lines, re.M))
+
+
+def options(scope):
+    return set(re.findall(rf'"([a-z-]+)", {scope},', (ROOT / "spank/options.c").read_text()))
+
+
+def test_options_and_keys():
+    assert items(section("sray.1", "OPTIONS")) == options("SCOPE_USER")
+    assert items(section("spank_ray.8", "KEYS")) == options("SCOPE_SITE")
+    assert set(re.findall(r"-ray-([a-z]+)", section("sray.1", "SYNOPSIS"))) == options(
+        "SCOPE_WAY_IN"
+    )
+
+
+def test_subcommands(prefix):
+    listed = subprocess.check_output([prefix / "bin/sray", "--help"], text=True)
+    assert items(section("sray.1", "SUBCOMMANDS")) == set(re.findall(r"^  (\w+)", listed, re.M))
+
+
+def test_variables_that_are_not_copied():
+    source = (ROOT / "spank/sray/ray/environment.c").read_text()
+    shown = re.findall(r"^\.Bd.*?\n(.*?)^\.Ed", section("sray.1", "ENVIRONMENT"), re.S | re.M)
+    for name, block in zip(("never_copied", "from_node"), shown):
+        table = re.search(rf"{name}\[\] = {{(.*?)}};", source, re.S)[1]
+        assert set(block.split()) == set(re.findall(r'"(.*?)"', table))
+    assert len(shown) == 2
+
+
+def test_the_commands_variables_and_the_json_fields(lab):
+    body = "env -0 > env; sray status --json"
+    status = json.loads(lab.sbatch("--ray-cluster", body).succeed())
+    given = {entry.split("=")[0] for entry in (lab.home / "env").read_text().split("\0")}
+    promised = set(re.findall(r"Ev (\w+)$", section("sray.1", "ENVIRONMENT"), re.M))
+    assert len(promised) > 10 and promised <= given
+
+    fields = re.findall(r"^\.(?:It )?Li (.*)", section("sray.1", "JSON"), re.M)
+    assert set(re.findall(r"\w+", " ".join(fields))) == {*status, *status["nodes"][0]}
+
+
+def test_the_map_of_the_code_is_true():
+    rows = re.findall(r"^\| `(\S+)`", (ROOT / "CONTRIBUTING.md").read_text(), re.M)
+    layers = [row.removeprefix("spank/sray/") for row in rows if row.startswith("spank/sray/")]
+    assert set(layers) == {path.name for path in (ROOT / "spank/sray").iterdir() if path.is_dir()}
+    for rank, layer in enumerate(layers):
+        for source in (ROOT / "spank/sray" / layer).glob("*.[ch]"):
+            used = set(re.findall(r'#include "(\w+)/', source.read_text())) - {"common"}
+            assert used <= set(layers[: rank + 1]), source
