@@ -97,7 +97,7 @@ def test_salloc_without_the_interactive_step(make_lab):
         sbatch -Q -W -N1 -o plain.out --wrap 'echo "plain${SRAY_NODES:+ no more}"' && cat plain.out
         """,
     )
-    output = lab.run("salloc -Q -N2 --ray-cluster < shell").stdout
+    output = lab.run("salloc -Q -N2 --ray-cluster <<< '. ./shell </dev/null'").stdout
     assert output == "shell on login\nn1 of 2\nn2 of 1\nplain\n"
 
 

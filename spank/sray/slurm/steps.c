@@ -30,9 +30,12 @@ static void put_flags(json_t *step)
                                    "--quiet",    NULL};
     AUTO_STRV struct strv names = get_strv(step, "nodes"), flags = {0};
     AUTO_FREE char *list = hostlist_compress(&names);
-    int64_t gpus = get_number(step, "gpus");
+    int64_t gpus = get_number(step, "gpus"), component = get_number(step, "component");
 
-    strv_addf(&flags, "--jobid=%" PRId64, get_number(step, "job"));
+    /* srun takes only a heterogeneous job's first id; its components' follow on from that. */
+    strv_addf(&flags, "--jobid=%" PRId64, get_number(step, "job") - component);
+    if (component > 0)
+        strv_addf(&flags, "--het-group=%" PRId64, component);
     strv_addf(&flags, "--nodelist=%s", list);
     strv_addf(&flags, "--nodes=%zu", names.count);
     strv_addf(&flags, "--ntasks=%zu", names.count);
@@ -60,6 +63,7 @@ json_t *steps_plan(const json_t *nodes)
             step = record_new();
             put_number(step, "job", get_number(node, "job"));
             put_number(step, "gpus", get_number(node, "gpus"));
+            put_number(step, "component", get_number(node, "component"));
             put_flag(step, "alone", alone);
             put(step, "nodes", list_new());
             list_add(steps, step);

@@ -5,8 +5,8 @@
 
 #include "base/record.h"
 
-/* `nodes` are records of "name", "job" and "gpus". Returns a list of steps, each a record of
- * "job", "nodes" (names) and "flags" (for srun). One step does for most jobs. */
+/* `nodes` are records of "name", "job", "component" and "gpus". Returns a list of steps, each a
+ * record of "job", "nodes" (names) and "flags" (for srun). One step does for most jobs. */
 json_t *steps_plan(const json_t *nodes) NEVER_NULL;
 
 /* srun and a step's flags, to which the caller adds more flags and the command. */
