@@ -195,7 +195,8 @@ class Lab:
     def pids(self, host, pattern):
         """The users' processes on a host whose command line has the pattern."""
         listing = self.on(host, "ps -U 61001,61002 -o pid=,args=").stdout.splitlines()
-        return [int(line.split()[0]) for line in listing if re.search(pattern, line)]
+        processes = (line.split(maxsplit=1) for line in listing)
+        return [int(pid) for pid, command in processes if re.search(pattern, command)]
 
     def kill(self, host, pattern, signal="KILL"):
         """Signals the one such process."""
