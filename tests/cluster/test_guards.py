@@ -101,7 +101,7 @@ def test_strangers_neither_start_ray_nor_stall_it_and_ray_refuses_them(lab):
     lab.write("nuisance.py", NUISANCE)
     pester = f"python3 nuisance.py {head} {ports['control']} {ports['gate']}"
     lab.sbatch("-w n2", pester, "bob").wait_for("pestering")
-    outsider = lab.run(f"{pester} > pestered & echo $!", "bob").stdout
+    outsider = lab.run(f"{pester} > pestered 2>&1 & echo $!", "bob").stdout
     until(lambda: (lab.home / "pestered").read_text(), "the outsider's connections")
     assert lab.status(job.id)["state"] == "waiting"
     lab.run(f"{ACTIVATE}; sray start --job {job.id}")
