@@ -109,11 +109,10 @@ def test_strangers_neither_start_ray_nor_stall_it_and_ray_refuses_them(lab):
 
     for node in lab.nodes:
         assert "Permission denied" in as_bob_on(lab, node, f"cat {folder}/token").stderr
+    dashboard = lab.status(job.id)["dashboard"]
     get = "import sys, urllib.request as u; u.urlopen(sys.argv[1])"
     for path in "/api/jobs/", "/api/v0/nodes", "/api/v0/logs":
-        assert (
-            "401" in lab.run(f"python3 -c '{get}' {status['dashboard']}{path}", "bob", False).stderr
-        )
+        assert "401" in lab.run(f"python3 -c '{get}' {dashboard}{path}", "bob", False).stderr
     gcs = f"{head}:{ports['gcs']}"
     joined = as_bob_on(lab, "n2", f"{ACTIVATE}; RAY_TMPDIR=$PWD/bob ray start --address {gcs}")
     assert joined.returncode != 0 and "authentication" in joined.stderr.lower()
@@ -156,7 +155,7 @@ def test_odd_names_stay_data(lab):
         #!/bin/bash
         {ACTIVATE}
         eval "$(sray env)"
-        sray start && sray status --json > "$HOME/status.json" && python "$HOME/probe.py"
+        sray start && sray status --json > "$HOME/status.json" && cd && python probe.py
         """,
     )
     options = f"--ray-setup='set up' --ray-spill=~/{quoted}/spill --ray-logs=logs"

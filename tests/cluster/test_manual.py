@@ -48,7 +48,7 @@ def test_the_commands_variables_and_the_json_fields(lab):
     body = "env -0 > env; sray status --json"
     status = json.loads(lab.sbatch("--ray-cluster", body).succeed())
     given = {entry.split("=")[0] for entry in (lab.home / "env").read_text().split("\0")}
-    promised = set(re.findall(r"Ev (\w+)$", section("sray.1", "ENVIRONMENT"), re.M))
+    promised = set(re.findall(r"Ev (\w+)(?: ,)?$", section("sray.1", "ENVIRONMENT"), re.M))
     assert len(promised) > 10 and promised <= given
 
     fields = re.findall(r"^\.(?:It )?Li (.*)", section("sray.1", "JSON"), re.M)

@@ -28,7 +28,7 @@ json_t *remote_steps(const json_t *status, bool all)
 
             put_text(share, "name", get_text(node, "name"));
             put_number(share, "job", get_number(node, "job"));
-            put_number(share, "component", get_number(node, "component"));
+            put(share, "component", json_incref(json_object_get(node, "component")));
             put_number(share, "gpus", get_number(node, "job_gpus"));
             list_add(nodes, share);
         }

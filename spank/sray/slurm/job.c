@@ -79,7 +79,8 @@ static bool add_nodes(json_t *nodes, const char *line, const char *header)
 
         put_text(node, "name", names.items[i]);
         put_number(node, "job", number_field(header, "JobId"));
-        put_number(node, "component", number_field(header, "HetJobOffset"));
+        if (number_field(header, "HetJobId"))
+            put_number(node, "component", number_field(header, "HetJobOffset"));
         copy_field(node, "cpu_ids", line, "CPU_IDs");
         put_number(node, "memory", megabytes << 20);
         put_gpus(node, line);

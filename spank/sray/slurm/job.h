@@ -8,7 +8,7 @@
 /* A job is a record of "id" (for a heterogeneous job, its first component's), "uid", "user",
  * "state", "reason", "seconds_run", "partition", "batch_host" and "nodes".
  *
- * Each node is a record of "name", "job" and "component" (of a heterogeneous job), "cpu_ids",
+ * Each node is a record of "name", "job" and "component" (if it is heterogeneous), "cpu_ids",
  * "memory" (bytes; 0 if Slurm does not allocate it), "gpus" and "gpu_type". */
 
 /* The job with that id, or with 0 the first. NULL if the text does not describe it. */

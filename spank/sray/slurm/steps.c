@@ -34,7 +34,7 @@ static void put_flags(json_t *step)
 
     /* srun takes only a heterogeneous job's first id; its components' follow on from that. */
     strv_addf(&flags, "--jobid=%" PRId64, get_number(step, "job") - component);
-    if (component > 0)
+    if (json_is_integer(json_object_get(step, "component")))
         strv_addf(&flags, "--het-group=%" PRId64, component);
     strv_addf(&flags, "--nodelist=%s", list);
     strv_addf(&flags, "--nodes=%zu", names.count);
@@ -63,7 +63,7 @@ json_t *steps_plan(const json_t *nodes)
             step = record_new();
             put_number(step, "job", get_number(node, "job"));
             put_number(step, "gpus", get_number(node, "gpus"));
-            put_number(step, "component", get_number(node, "component"));
+            put(step, "component", json_incref(json_object_get(node, "component")));
             put_flag(step, "alone", alone);
             put(step, "nodes", list_new());
             list_add(steps, step);

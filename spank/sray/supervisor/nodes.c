@@ -40,7 +40,8 @@ struct node *node_add(struct party *party, json_t *share)
     node->record = record_new();
     put_text(node->record, "name", get_text(share, "name"));
     put_number(node->record, "job", get_number(share, "job"));
-    put_number(node->record, "component", get_number(share, "component"));
+    put(node->record, "component", json_null());
+    put(node->record, "component", json_incref(json_object_get(share, "component")));
     put_flag(node->record, "head", !cluster->head);
     if (!cluster->head)
         cluster->head = node;
