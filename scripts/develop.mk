@@ -18,9 +18,11 @@ demo: setup
 
 # T picks tests, as in: make test T='tests/cluster/test_ports.py -k taken'
 T ?= tests
+# Tests mostly wait, so several files run at once, each on a Slurm of its own.
+SIDE_BY_SIDE = -n $(or $(TEST_JOBS),3) --dist loadfile
 test: setup
 	$(MAKE) all sanitized
-	@$(AS_ROOT) $(PYTEST) -m 'not slow' $(T)
+	@$(AS_ROOT) $(PYTEST) $(SIDE_BY_SIDE) -m 'not slow' $(T)
 test-all: setup-all
 	$(MAKE) all sanitized
 	@$(AS_ROOT) $(PYTEST) $(T)

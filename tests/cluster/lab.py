@@ -229,7 +229,9 @@ def installed():
     """A prefix in which `make install` has put the product."""
     with public_folder() as folder:
         settings = [f"PREFIX={folder}", "DESTDIR="]
-        subprocess.run(["make", "-s", "-C", ROOT, "install", *settings], check=True, umask=0o022)
+        one_at_a_time = ["flock", ROOT / "Makefile"]  # the prefix is compiled in
+        install = [*one_at_a_time, "make", "-s", "-C", ROOT, "install", *settings]
+        subprocess.run(install, check=True, umask=0o022)
         yield folder
 
 
