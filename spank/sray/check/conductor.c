@@ -176,7 +176,7 @@ json_t *conduct_check(json_t *nodes, const int *sockets, size_t count)
     await_answers(&conductor);
     broadcast(&conductor, "roster", json_incref(roster));
     for (conductor.step = 0; conductor.step < steps && conductor.open_feeds; conductor.step++) {
-        if (conductor.step % 2 == 0)
+        if (conductor.step % 2 == 0 && steps > 1)
             say("checking the network: round %d of %d", conductor.step / 2 + 1, steps / 2);
         broadcast(&conductor, "step", json_integer(conductor.step));
         await_answers(&conductor);

@@ -81,7 +81,8 @@ void check_print(const json_t *result)
     print_nodes(nodes);
     print_broken_links(json_object_get(result, "links"));
     if (json_array_size(nodes) == 1)
-        print("A cluster of one node has no link to measure.\n");
+        print("A cluster of one node has no link to measure%s.\n",
+              get_number(first, "rdma_mbps") ? "; its RDMA ran in loopback" : "");
     else if (text_is(first, "rdma_kind", "efa") || text_is(first, "rdma_kind", "iwarp"))
         print("RDMA over %s is not measured.\n", get_text(first, "rdma_kind"));
 }

@@ -2,9 +2,11 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/message.h"
+#include "base/process.h"
 #include "check/door.h"
 #include "check/rdma_test.h"
 #include "check/schedule.h"
@@ -41,7 +43,38 @@ static void serve(void *context, int fd)
         rdma_serve(fd, probe->ports, probe->address);
 }
 
-static void take_step(struct probe *probe, int step)
+static void measure_link(const struct probe *probe, const json_t *peer, json_t *link)
+{
+    int fd = door_enter(probe->address, peer);
+
+    if (fd < 0)
+        put_textf(link, "error", "cannot connect from %s to %s:%d: %s", probe->address,
+                  get_text(peer, "address"), (int)get_number(peer, "port"), strerror(errno));
+    else if (tcp_measure(fd, link))
+        rdma_measure(fd, probe->ports, probe->address, link);
+    close_fd(&fd);
+}
+
+/* A lone node can still show that its RDMA devices work, with a child as the other end. */
+static void measure_loopback(const struct probe *probe, json_t *link)
+{
+    int ends[2];
+    pid_t child;
+
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0 || (child = fork()) < 0)
+        die("%s: cannot start a process: %s", probe->name, strerror(errno));
+    if (child == 0) {
+        close_fd(&ends[0]);
+        rdma_serve(ends[1], probe->ports, probe->address);
+        _exit(0);
+    }
+    close_fd(&ends[1]);
+    rdma_measure(ends[0], probe->ports, probe->address, link);
+    close_fd(&ends[0]);
+    process_wait(child);
+}
+
+static void take_step(const struct probe *probe, int step)
 {
     int target = schedule_target((int)json_array_size(probe->roster), step, probe->position);
     const json_t *peer = target < 0 ? NULL : json_array_get(probe->roster, (size_t)target);
@@ -50,13 +83,10 @@ static void take_step(struct probe *probe, int step)
         return;
 
     json_auto_t *link = record_new();
-    int fd = door_enter(probe->address, peer);
-    if (fd < 0)
-        put_textf(link, "error", "cannot connect from %s to %s:%d: %s", probe->address,
-                  get_text(peer, "address"), (int)get_number(peer, "port"), strerror(errno));
-    else if (tcp_measure(fd, link))
-        rdma_measure(fd, probe->ports, probe->address, link);
-    close_fd(&fd);
+    if (target == probe->position)
+        measure_loopback(probe, link);
+    else
+        measure_link(probe, peer, link);
     put_number(link, "step", step);
     answer(probe, link);
 }

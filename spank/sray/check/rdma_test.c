@@ -18,12 +18,6 @@ enum {
     RECEIVER_SECONDS = 30 /* it hears nothing while the sender's transfers run, or fail */
 };
 
-/* Multiplying by an odd number makes every word of the buffer different. */
-static uint64_t pattern(int64_t seed, size_t word)
-{
-    return ((uint64_t)seed + word) * 0x9e3779b97f4a7c15;
-}
-
 static bool read_word(void *pair)
 {
     return queue_pair_post(pair, IBV_WR_RDMA_READ, sizeof(uint64_t)) && queue_pair_wait(pair);
@@ -33,8 +27,7 @@ static int64_t stream(struct queue_pair *pair, int64_t seed)
 {
     int64_t pending = 0, finished = 0;
 
-    for (size_t i = 0; i < WORDS; i++)
-        pair->buffer[i] = pattern(seed, i);
+    sample_fill(pair->buffer, WORDS, seed);
 
     int64_t start = clock_ns();
     for (bool more = true; more || pending > 0; more = clock_ns() - start < STREAM_NS) {
@@ -134,11 +127,8 @@ static const json_t *matching_port(const json_t *ports, const json_t *card)
 static bool verify(int fd, const struct queue_pair *pair)
 {
     json_auto_t *claim = wire_receive_record(fd), *verdict = record_new();
-    int64_t seed = get_number(claim, "seed");
-    size_t wrong = 0;
+    size_t wrong = sample_count_wrong(pair->buffer, WORDS, get_number(claim, "seed"));
 
-    for (size_t i = 0; i < WORDS; i++)
-        wrong += pair->buffer[i] != pattern(seed, i);
     if (wrong > 0)
         put_textf(verdict, "error", "%zu of %zu words arrived corrupted", wrong, WORDS);
     return claim && wire_send_record(fd, verdict);

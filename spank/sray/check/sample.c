@@ -32,6 +32,26 @@ int64_t sample_mbps(int64_t bytes, int64_t start)
     return mbps > 0 ? mbps : 1;
 }
 
+static uint64_t pattern(int64_t seed, size_t word)
+{
+    return ((uint64_t)seed + word) * 0x9e3779b97f4a7c15; /* odd, so it maps no two to one */
+}
+
+void sample_fill(uint64_t *words, size_t count, int64_t seed)
+{
+    for (size_t i = 0; i < count; i++)
+        words[i] = pattern(seed, i);
+}
+
+size_t sample_count_wrong(const uint64_t *words, size_t count, int64_t seed)
+{
+    size_t wrong = 0;
+
+    for (size_t i = 0; i < count; i++)
+        wrong += words[i] != pattern(seed, i);
+    return wrong;
+}
+
 static int compare(const void *left, const void *right)
 {
     int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;

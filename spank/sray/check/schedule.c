@@ -19,7 +19,7 @@ static int rounds(int nodes)
 
 int schedule_steps(int nodes)
 {
-    return nodes < 2 ? 0 : 2 * rounds(nodes);
+    return nodes == 1 ? 1 : 2 * rounds(nodes);
 }
 
 /* Partners' numbers add up to twice the round's. The node that this leaves alone gets the last. */
@@ -36,6 +36,9 @@ static int partner(int nodes, int round, int node)
 
 int schedule_target(int nodes, int step, int node)
 {
+    if (nodes == 1)
+        return 0;
+
     int other = partner(nodes, step / 2 * tournament_rounds(nodes) / rounds(nodes), node);
     return other >= 0 && (node < other) == (step % 2 == 0) ? other : -1;
 }

@@ -5,7 +5,7 @@
 
 int schedule_steps(int nodes);
 
-/* The node to which `node` sends in a step, or -1. */
+/* The node to which `node` sends in a step, or -1. A lone node sends to itself. */
 int schedule_target(int nodes, int step, int node);
 
 #endif

@@ -70,7 +70,7 @@ static void count_link(json_t *node, struct tally *tally, const json_t *link, en
     }
 }
 
-static void blame_for_all_links(json_t *node, const struct tally *tally, bool alone)
+static void blame_for_all_links(json_t *node, const struct tally *tally)
 {
     if (json_object_get(node, "error"))
         blame(node, "failed", get_text(node, "error"));
@@ -80,7 +80,7 @@ static void blame_for_all_links(json_t *node, const struct tally *tally, bool al
         blame(node, "failed", "reaches no other node");
     if (tally->rdma_links > 0 && tally->rdma_broken == tally->rdma_links)
         blame(node, "failed", "RDMA does not work");
-    if (!alone && tally->links[SENDER] + tally->links[RECEIVER] == 0)
+    if (tally->links[SENDER] + tally->links[RECEIVER] == 0)
         blame(node, "untested", "no partner answered");
 }
 
@@ -172,7 +172,7 @@ bool verdict_judge(json_t *nodes, const json_t *links)
         count_link(json_array_get(nodes, to), &tallies[to], link, RECEIVER);
     }
     json_array_foreach (nodes, i, node)
-        blame_for_all_links(node, &tallies[i], json_array_size(nodes) == 1);
+        blame_for_all_links(node, &tallies[i]);
     blame_for_single_links(nodes, positions, links);
     for (i = 0; i < LENGTH(measures); i++)
         blame_for_speed(nodes, &measures[i]);

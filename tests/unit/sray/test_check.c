@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "check/display.h"
+#include "check/sample.h"
 #include "check/schedule.h"
 #include "check/verdict.h"
 #include "common/io.h"
@@ -46,11 +47,24 @@ static void test_every_node_meets_several_others_one_at_a_time(void **state)
 static void test_steps_grow_with_the_logarithm(void **state)
 {
     (void)state;
-    assert_int_equal(schedule_steps(1), 0);
+    assert_int_equal(schedule_steps(1), 1);
     assert_int_equal(schedule_steps(2), 2);
     assert_int_equal(schedule_steps(8), 6);
     assert_int_equal(schedule_steps(1000), 20);
     assert_int_equal(schedule_steps(4096), 24);
+}
+
+static void test_lost_flipped_and_misplaced_words_are_noticed(void **state)
+{
+    uint64_t words[64] = {0};
+
+    (void)state;
+    assert_int_equal(sample_count_wrong(words, LENGTH(words), 7), LENGTH(words));
+    sample_fill(words, LENGTH(words), 7);
+    assert_int_equal(sample_count_wrong(words, LENGTH(words), 7), 0);
+    words[63] ^= 1;
+    words[1] = words[2];
+    assert_int_equal(sample_count_wrong(words, LENGTH(words), 7), 2);
 }
 
 /* A fault changes the links from one node, to one, or both; "" is any. */
@@ -184,6 +198,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_every_node_meets_several_others_one_at_a_time),
         cmocka_unit_test(test_steps_grow_with_the_logarithm),
+        cmocka_unit_test(test_lost_flipped_and_misplaced_words_are_noticed),
         cmocka_unit_test(test_verdicts),
         cmocka_unit_test(test_a_long_table_still_shows_the_bad_node),
     };
