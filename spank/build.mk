@@ -18,7 +18,7 @@ $(BUILD)/generated/paths.h: FORCE
 	@mkdir -p $(@D)
 	@printf '#define %s "%s"\n' SRAY_PATH '$(abspath $(BINDIR))/sray' \
 		SLURM_BINDIR '$(SLURM_BINDIR)' >$@.new
-	@if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
+	@if cmp -s $@.new $@; then rm $@.new; else mv -f $@.new $@; fi
 PATH_USERS := spank/plugin/task.c spank/plugin/sweep.c spank/sray/slurm/commands.c
 $(call objects,$(PATH_USERS)) $(addprefix tidy/,$(PATH_USERS)): $(BUILD)/generated/paths.h
 
