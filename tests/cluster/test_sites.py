@@ -54,6 +54,16 @@ def test_slurms_names_are_not_host_names_and_ipv6_comes_first(make_lab):
     assert lab.status(lab.hold("--ray-cluster -N2", start=False).id)["head"] == "n1"
 
 
+def test_the_sites_temp_folder_is_shared_by_the_nodes(make_lab):
+    lab = make_lab()
+    shared = lab.folder / "shared"
+    shared.mkdir()
+    shared.chmod(0o1777)
+    for node in lab.nodes:
+        lab.on(node, f"mount --bind {shared} /tmp", check=True)
+    assert lab.sbatch("--ray-cluster -N2", "echo $SRAY_NODES").succeed() == "2\n"
+
+
 def test_a_site_that_does_not_allocate_memory(make_lab):
     lab = make_lab(CONF="SelectTypeParameters=CR_Core\nDefMemPerCPU=0")
     (node,) = json.loads(lab.run("srun -c1 --ray-cluster sray status --json").stdout)["nodes"]

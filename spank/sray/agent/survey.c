@@ -27,7 +27,7 @@ static bool make_folders_for(struct agent *agent, const json_t *order)
 {
     const char *folder = get_text(order, "folder");
     AUTO_FREE char *tmpdir = path_parent(folder);
-    AUTO_FREE char *job_folder = folder_of_job(folder, agent->job);
+    AUTO_FREE char *job_folder = folder_of_job(folder, agent->job, own_node_name());
 
     folder_sweep(tmpdir); /* what a crashed node, or a site without the plugin, was left with */
     agent->folder = copy(folder);

@@ -51,7 +51,8 @@ int enter_main(int argc, char **argv)
         die_usage("_enter is for sray's own use");
 
     size_t size;
-    AUTO_FREE char *folder = folder_of_job(argv[2], (uint32_t)strtoul(argv[1], NULL, 10));
+    AUTO_FREE char *folder =
+        folder_of_job(argv[2], (uint32_t)strtoul(argv[1], NULL, 10), own_node_name());
     AUTO_FREE char *path = format("%s/" FOLDER_SURROUNDINGS, folder);
     AUTO_FREE char *text = read_file(path, CHANNEL_MESSAGE_MAX, &size);
     json_auto_t *surroundings = text ? record_decode(text, size) : NULL;

@@ -75,7 +75,8 @@ int show_logs_main(int argc, char **argv)
     if (argc < 3)
         die_usage("_logs is for sray's own use");
 
-    AUTO_FREE char *job_folder = folder_of_job(argv[2], (uint32_t)strtoul(argv[1], NULL, 10));
+    AUTO_FREE char *job_folder =
+        folder_of_job(argv[2], (uint32_t)strtoul(argv[1], NULL, 10), own_node_name());
     json_auto_t *offsets = record_new();
     for (bool is_first = true; is_folder(job_folder); is_first = false) {
         AUTO_STRV struct strv names = log_files_list(job_folder);

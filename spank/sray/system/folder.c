@@ -30,9 +30,9 @@ char *folder_new_path(const char *tmpdir)
     return format("%s/" PREFIX "%s", tmpdir, name);
 }
 
-char *folder_of_job(const char *folder, uint32_t job)
+char *folder_of_job(const char *folder, uint32_t job, const char *node)
 {
-    return format("%s/" JOB_PREFIX "%u", folder, job);
+    return format("%s/" JOB_PREFIX "%u-%s", folder, job, node);
 }
 
 /* ENOENT also means that it was removed while we waited for the lock. */

@@ -2,7 +2,7 @@
  *
  *     TMPDIR/sray.RANDOM/token
  *                        ray/           Ray's --temp-dir
- *                        job-ID/        one for each job that has an agent on this node
+ *                        job-ID-NODE/   one for each agent that sees this folder
  *                            start.log  what `ray start` printed
  *                            spill      a link to the spill folder, which goes with this one
  *                            keep-logs  a link to where the logs go if this one goes untended
@@ -25,7 +25,7 @@
 
 /* Paths, to be freed. */
 char *folder_new_path(const char *tmpdir) NEVER_NULL;
-char *folder_of_job(const char *folder, uint32_t job) NEVER_NULL;
+char *folder_of_job(const char *folder, uint32_t job, const char *node) NEVER_NULL;
 
 /* Makes or enters the folder, with the token in it unless that is "". Returns the lock's
  * descriptor, or -1 with errno set: EPERM if the folder is not this user's alone. */
