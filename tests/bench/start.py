@@ -51,9 +51,11 @@ NO_STOP = f"""
 
 def run(lab, options, body):
     """Returns the job, and the seconds until its driver's tasks had run."""
+    # The nodes share this machine's cores, and sray would bind them all to its first.
+    unbound = "--export=ALL,HWLOC_THISSYSTEM=0"
     exports = "export RAY_USAGE_STATS_ENABLED=0 PYTHONUNBUFFERED=1"
     submitted = time.time()
-    job = lab.sbatch(f"--mem=400M {options}", f"{ACTIVATE}; {exports}\n{body}")
+    job = lab.sbatch(f"--mem=400M {unbound} {options}", f"{ACTIVATE}; {exports}\n{body}")
     while not (ran := re.search(r"ran at (\S+)\n", job.output)):
         assert time.time() < submitted + 600, job.output
         time.sleep(0.2)  # asking Slurm would take CPU from what is measured

@@ -55,6 +55,12 @@ def test_the_commands_variables_and_the_json_fields(lab):
     assert set(re.findall(r"\w+", " ".join(fields))) == {*status, *status["nodes"][0]}
 
 
+def test_the_readmes_c_program(lab):
+    lab.write("square.c", re.search(r"```c\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1])
+    build = "cc -Wall -Werror square.c $(pkg-config --cflags --libs cluster)"
+    assert lab.run(f"{build} && ./a.out").stdout == "1 4 9\n"
+
+
 def test_the_map_of_the_code_is_true():
     rows = re.findall(r"^\| `(\S+)`", (ROOT / "CONTRIBUTING.md").read_text(), re.M)
     layers = [row.removeprefix("spank/sray/") for row in rows if row.startswith("spank/sray/")]
