@@ -54,6 +54,8 @@ def load_command() -> Any:
 
 
 def run_command(arguments: "list[str]") -> None:
+    if not importlib.util.find_spec("grpc"):  # a minimal Ray refuses a port for what it lacks
+        arguments = [word for word in arguments if not word.startswith("--ray-client-server-port=")]
     load_command().main([*arguments, "--log-color=false"], prog_name="ray", standalone_mode=False)
 
 
