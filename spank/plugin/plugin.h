@@ -33,11 +33,17 @@ void task_wrap(spank_t spank, const struct request *request);
 /* sweep.c: in slurmstepd, as root, when a step is over. */
 void sweep_after_step(spank_t spank, const struct request *request);
 
-/* pyxis enters its container after sray would have been looked for outside it. */
-#define PYXIS_IMAGE "_SLURM_SPANK_OPTION_pyxis_container_image"
-#define PYXIS_NAME "_SLURM_SPANK_OPTION_pyxis_container_name"
+/* pyxis enters its container after sray would have been looked for outside it. It takes an image or
+ * a container's name from an option, which Slurm notes in a variable, or from one of its own. */
+#define PYXIS_VARIABLES(prefix)                                                                    \
+    {                                                                                              \
+        prefix "_SLURM_SPANK_OPTION_pyxis_container_image",                                        \
+            prefix "_SLURM_SPANK_OPTION_pyxis_container_name", "PYXIS_CONTAINER_IMAGE",            \
+            "PYXIS_CONTAINER_NAME", NULL                                                           \
+    }
 #define PYXIS_REFUSAL                                                                              \
-    "Ray's options do not combine with --container-image; to run Ray in the image, give "          \
-    "--ray-launcher='enroot start --mount /tmp:/tmp IMAGE', and start the driver the same way"
+    "Ray's options do not combine with pyxis's --container-image or --container-name; give "       \
+    "--ray-launcher='enroot start --mount /tmp:/tmp IMAGE' instead, and run the driver with "      \
+    "`sray exec`; see sray(7)"
 
 #endif

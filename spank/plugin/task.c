@@ -117,8 +117,11 @@ void task_wrap(spank_t spank, const struct request *request)
         return;
     if (request->refusal)
         fail_task(request->refusal, "");
-    if (is_set(spank, "SLURM_SPANK_" PYXIS_IMAGE) || is_set(spank, "PYXIS_CONTAINER_IMAGE"))
-        fail_task(PYXIS_REFUSAL, "");
+    for (const char **variable = (const char *[])PYXIS_VARIABLES("SLURM_SPANK_"); *variable;
+         variable++) {
+        if (is_set(spank, *variable))
+            fail_task(PYXIS_REFUSAL, "");
+    }
     if (access(SRAY_PATH, X_OK) < 0)
         fail_task("ask your admin to install " SRAY_PATH " on this node: ", strerror(errno));
 
