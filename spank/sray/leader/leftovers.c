@@ -1,5 +1,6 @@
 #include "leader/leftovers.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "base/files.h"
@@ -10,17 +11,49 @@ enum {
     SCRIPT_MAX = 1 << 20
 };
 
-static bool line_runs(const char *line, const char *verb)
+static bool command_runs_ray(const char *command, const char *verb)
 {
-    AUTO_STRV struct strv words = strv_split(line, " \t\r;&|()\"'");
+    AUTO_STRV struct strv words = strv_split(command, " \t\r;&|()\"'");
 
     for (size_t i = 0; i + 1 < words.count; i++) {
         const char *word = words.items[i];
 
-        if (word[0] == '#' || strcmp(word, "echo") == 0 || strcmp(word, "printf") == 0)
+        if (strcmp(word, "echo") == 0 || strcmp(word, "printf") == 0)
             return false;
         if (strcmp(path_leaf(word), "ray") == 0 && strcmp(words.items[i + 1], verb) == 0)
             return true;
+    }
+    return false;
+}
+
+/* Up to the first separator or comment that is not in quotes. */
+static size_t command_length(const char *line)
+{
+    size_t length = 0;
+
+    for (char quote = 0; line[length]; length++) {
+        char letter = line[length];
+        bool starts_word = length == 0 || isspace((unsigned char)line[length - 1]);
+
+        if (!quote && (strchr(";&|", letter) || (letter == '#' && starts_word)))
+            break;
+        if (letter == quote)
+            quote = 0;
+        else if (!quote && strchr("\"'", letter))
+            quote = letter;
+    }
+    return length;
+}
+
+static bool line_runs(const char *line, const char *verb)
+{
+    while (*line && *line != '#') {
+        size_t length = command_length(line);
+        AUTO_FREE char *command = copy_part(line, length);
+
+        if (command_runs_ray(command, verb))
+            return true;
+        line += length + strspn(line + length, ";&|");
     }
     return false;
 }
@@ -40,20 +73,22 @@ static int first_line_that_runs(const char *script, const char *verb)
 
 struct strv leftovers_find(const char *script)
 {
+    static const struct {
+        const char *verb, *advice;
+    } leftovers[] = {
+        {"start", "but this job already has a cluster; delete it"},
+        {"symmetric-run", "but this job already has a cluster; run its command alone"},
+        {"stop", "which kills Ray in all your jobs on the node; delete it"},
+    };
     struct strv warnings = {0};
-    int start = first_line_that_runs(script, "start"), stop = first_line_that_runs(script, "stop");
 
-    if (start) {
-        strv_addf(&warnings,
-                  "line %d of the script runs `ray start`, but this job already has a "
-                  "cluster; delete it",
-                  start);
-    }
-    if (stop) {
-        strv_addf(&warnings,
-                  "line %d of the script runs `ray stop`, which kills Ray in all your "
-                  "jobs on the node; delete it",
-                  stop);
+    for (size_t i = 0; i < LENGTH(leftovers); i++) {
+        int line = first_line_that_runs(script, leftovers[i].verb);
+
+        if (line) {
+            strv_addf(&warnings, "line %d of the script runs `ray %s`, %s", line, leftovers[i].verb,
+                      leftovers[i].advice);
+        }
     }
     return warnings;
 }

@@ -4,7 +4,7 @@
 
 #include "base/strv.h"
 
-/* A warning for the first `ray start` and the first `ray stop` in a shell script's text. */
+/* A warning for the first `ray start`, `ray symmetric-run` and `ray stop` in a shell script. */
 struct strv leftovers_find(const char *script);
 
 /* Says them, if `command` is a shell script or runs one. */
