@@ -18,7 +18,7 @@
 
 #define SETUP_SCRIPT "setup.sh"
 #define SETUP_RESULT "environment" /* as the setup script left it */
-#define OVERLAY "overlay"          /* what launch.py restores inside a container */
+#define OVERLAY "overlay"          /* what enter.py restores inside a container */
 
 enum {
     ENVIRONMENT_MAX = 16 << 20
@@ -26,9 +26,12 @@ enum {
 
 /* The user's text reaches bash as a file and as arguments, never as part of this line. The
  * arguments are set aside so that scripts such as conda's activate do not take them for theirs. */
-static const char source_then_run[] = "_sray=(\"$@\"); set --; . \"${_sray[0]}\" </dev/null || "
-                                      "{ echo \"the setup file ended with status $?\"; exit 1; }; "
-                                      "env -0 >\"${_sray[1]}\" && exec \"${_sray[@]:2}\"";
+static const char source_then_run[] =
+    "_sray=(\"$@\"); set --\n"
+    "trap 'echo \"the setup file ended with status $?; it must reach its end, with 0\"' EXIT\n"
+    ". \"${_sray[0]}\" </dev/null\n" /* not in a condition, where `set -e` would do nothing */
+    "_status=$?; [ $_status = 0 ] || exit $_status\n"
+    "trap - EXIT; /usr/bin/env -0 >|\"${_sray[1]}\" && exec \"${_sray[@]:2}\"";
 
 static bool store(struct agent *agent, const char *name, const void *data, size_t size)
 {
@@ -82,17 +85,47 @@ static bool store_overlay(struct agent *agent, const struct strv *env, const jso
     return stored;
 }
 
-/* Apptainer itself runs in the job's environment, since the client's paths are the image's. */
-static bool use_image(struct agent *agent, const char *image, struct strv *prefix, struct strv *env)
+static bool is_apptainer(const char *program)
 {
-    static const char *const outer[] = {"PATH", "LD_LIBRARY_PATH", "LD_PRELOAD"};
-    static const char *const of_the_running_one[] = {"APPTAINER_CONTAINER",   "APPTAINER_NAME",
-                                                     "APPTAINER_ENVIRONMENT", "APPTAINER_COMMAND",
-                                                     "SINGULARITY_*",         NULL};
-    const char *inner_libraries = env_get(env, "LD_LIBRARY_PATH");
-    AUTO_FREE char *program = process_find("apptainer", getenv("PATH"), NULL);
+    return strcmp(path_leaf(program), "apptainer") == 0 ||
+           strcmp(path_leaf(program), "singularity") == 0;
+}
 
-    if (!program && !(program = process_find("singularity", getenv("PATH"), NULL))) {
+/* Ray needs the cluster's folder and the spill folder, whatever the site and the user mount. */
+static void add_mounts(const struct agent *agent, const char *program, struct strv *env)
+{
+    bool is_old = strcmp(path_leaf(program), "singularity") == 0 && !env_get(env, "APPTAINER_BIND");
+    const char *name = is_old ? "SINGULARITY_BIND" : "APPTAINER_BIND", *given = env_get(env, name);
+    AUTO_STRV struct strv mounts = {0};
+
+    if (given && *given)
+        strv_add(&mounts, given);
+    strv_add(&mounts, agent->folder);
+    if (!strpbrk(agent->spill, ",:")) /* which the list has no way to quote */
+        strv_add(&mounts, agent->spill);
+
+    AUTO_FREE char *list = strv_join(&mounts, ",");
+    env_unset(env, "SINGULARITY_BIND"); /* Apptainer sets both, and warns if they differ */
+    env_set(env, name, list);
+}
+
+/* Apptainer itself runs outside, where the client's paths, being the image's, mean nothing. It has
+ * noted in USER_PATH the PATH that it was run with, perhaps after a `module load`. */
+static bool use_image(struct agent *agent, const json_t *profile, struct strv *prefix,
+                      struct strv *env)
+{
+    static const char *const of_the_running_one[] = {"APPTAINER_CONTAINER",     "APPTAINER_NAME",
+                                                     "APPTAINER_ENVIRONMENT",   "APPTAINER_BIND",
+                                                     "SINGULARITY_CONTAINER",   "SINGULARITY_NAME",
+                                                     "SINGULARITY_ENVIRONMENT", "SINGULARITY_BIND",
+                                                     "APPTAINER_COMMAND",       NULL};
+    static const char *const outer[] = {"LD_LIBRARY_PATH", "LD_PRELOAD"};
+    const char *image = get_text(profile, "image"), *noted = env_get(env, "USER_PATH");
+    AUTO_STRV struct strv mounts = get_strv(profile, "mounts");
+    AUTO_FREE char *search_path = copy(noted ? noted : getenv_or("PATH", "/usr/bin:/bin"));
+    AUTO_FREE char *program = process_find("apptainer", search_path, NULL);
+
+    if (!program && !(program = process_find("singularity", search_path, NULL))) {
         agent_report(agent, MESSAGE_FAILED,
                      "the first client runs in %s, but apptainer is not on the job's PATH; give "
                      "--ray-launcher='/path/to/apptainer exec %s'",
@@ -101,16 +134,34 @@ static bool use_image(struct agent *agent, const char *image, struct strv *prefi
     }
     strv_add(prefix, program);
     strv_add(prefix, "exec");
-    if (inner_libraries && get_number(hardware_report(agent->hardware), "gpus") > 0)
+    if (get_number(hardware_report(agent->hardware), "gpus") > 0)
         strv_add(prefix, access("/dev/kfd", F_OK) == 0 ? "--rocm" : "--nv");
+    for (size_t i = 0; i < mounts.count; i++)
+        strv_addf(prefix, "--bind=%s", mounts.items[i]);
     strv_add(prefix, image);
 
     env_unset_matching(env, of_the_running_one);
+    env_set(env, "PATH", search_path);
     for (size_t i = 0; i < LENGTH(outer); i++) {
         env_unset(env, outer[i]);
         if (getenv(outer[i]))
             env_set(env, outer[i], getenv(outer[i]));
     }
+    return true;
+}
+
+/* Completes the words that run a command in the container, and the environment to run them in. */
+static bool contain(struct agent *agent, const json_t *profile, struct strv *prefix,
+                    struct strv *env)
+{
+    if (!store_overlay(agent, env, profile) ||
+        (json_object_get(profile, "image") && !use_image(agent, profile, prefix, env)))
+        return false;
+    if (is_apptainer(prefix->items[0]))
+        add_mounts(agent, prefix->items[0], env);
+    strv_add(prefix, get_text(profile, "python"));
+    strv_addf(prefix, "%s/" ENTER_SCRIPT, agent->job_folder);
+    strv_addf(prefix, "%s/" OVERLAY, agent->job_folder);
     return true;
 }
 
@@ -137,21 +188,17 @@ json_t *surroundings_build(struct agent *agent, const json_t *order, struct strv
 {
     const json_t *profile = json_object_get(order, "profile");
     const char *setup = get_text_or(profile, "setup", NULL);
-    const char *image = get_text_or(profile, "image", NULL);
     AUTO_STRV struct strv env = rays_environment(agent, order);
     AUTO_STRV struct strv prefix = get_strv(profile, "launcher");
-    bool is_contained = image || prefix.count > 0;
+    bool is_contained = json_object_get(profile, "image") || prefix.count > 0;
 
-    if ((is_contained && !store_overlay(agent, &env, profile)) ||
-        (image && !use_image(agent, image, &prefix, &env)) ||
+    if ((is_contained && !contain(agent, profile, &prefix, &env)) ||
         (setup && !add_setup(agent, setup, argv)))
         return NULL;
 
     strv_add_all(argv, prefix.items);
     strv_add(argv, get_text(profile, "python"));
     strv_addf(argv, "%s/" LAUNCH_SCRIPT, agent->job_folder);
-    if (is_contained)
-        strv_addf(argv, "%s/" OVERLAY, agent->job_folder);
 
     json_t *surroundings = record_new();
     const char *directory = usable_directory(agent, get_text(profile, "directory"));
@@ -172,6 +219,7 @@ void surroundings_publish(struct agent *agent, json_t *surroundings)
         AUTO_STRV struct strv env = strv_unpack(block, size);
 
         put_strv(surroundings, "env", &env);
+        put_text(surroundings, "directory", env_get(&env, "PWD"));
     }
     AUTO_FREE char *text = record_encode(surroundings);
     store(agent, FOLDER_SURROUNDINGS, text, strlen(text));

@@ -1,5 +1,5 @@
 /* Surroundings are a profile made good for one node: a record of "env", "directory" and "prefix"
- * (the launcher's words, if any). `sray exec` runs commands in the same ones as Ray. */
+ * (the words that lead into a container, if any). `sray exec` has the same ones as Ray. */
 #ifndef SRAY_AGENT_SURROUNDINGS_H
 #define SRAY_AGENT_SURROUNDINGS_H
 

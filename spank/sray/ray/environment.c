@@ -1,5 +1,8 @@
 #include "ray/environment.h"
 
+#include <fnmatch.h>
+#include <string.h>
+
 #include "added.h"
 
 /* sray(1) has this list under "Variables that are not copied". */
@@ -21,6 +24,15 @@ static const char *const from_node[] = {
     "SLURM_SUBMIT_DIR", "SLURM_RESTART_COUNT", "SLURM_CLUSTER_NAME",
     "SLURM_CONF",       "SLURM_TMPDIR",        "SLURMD_NODENAME",
     "TMPDIR",           "KRB5CCNAME",          NULL};
+
+/* What activating an environment notes for itself. Interpreters are compared apart from these. */
+static const char *const bookkeeping[] = {
+    /* Of venv, conda and uv */
+    "VIRTUAL_ENV*", "_OLD_VIRTUAL_*", "CONDA_*", "_CONDA_*", "_CE_*", "MAMBA_*", "UV", "UV_RUN_*",
+    /* Of modules */
+    "LOADEDMODULES", "_LMFILES_", "__MODULES_*", "__LMOD_*", "_ModuleTable*", "BASH_FUNC_*",
+    /* Of Apptainer, and the prompt that they all set */
+    "APPTAINER_*", "SINGULARITY_*", "USER_PATH", "PS1", "PROMPT_COMMAND", NULL};
 
 static const char *get(void *env, const char *name)
 {
@@ -54,14 +66,30 @@ void environment_add_node(struct strv *env, const struct strv *node_env)
     }
 }
 
+/* A search path is no loss if the workers' has all its folders. */
+static bool is_covered(const char *name, const char *clients, const char *workers)
+{
+    if (!workers || fnmatch("*PATH", name, 0) != 0)
+        return workers && strcmp(clients, workers) == 0;
+
+    AUTO_STRV struct strv wanted = strv_split(clients, ":"), had = strv_split(workers, ":");
+    for (size_t i = 0; i < wanted.count; i++) {
+        if (!strv_contains(&had, wanted.items[i]))
+            return false;
+    }
+    return true;
+}
+
 struct strv environment_lacking(const struct strv *client, const struct strv *workers)
 {
     struct strv names = {0};
 
     for (size_t i = 0; i < client->count; i++) {
         AUTO_FREE char *name = env_name(client->items[i]);
+        const char *value = env_get(client, name);
 
-        if (!strv_contains(workers, client->items[i]))
+        if (value && !env_matches(client->items[i], bookkeeping) &&
+            !is_covered(name, value, env_get(workers, name)))
             strv_add(&names, name);
     }
     return names;

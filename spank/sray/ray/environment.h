@@ -13,7 +13,8 @@ void environment_make_portable(struct strv *env);
 /* Adds the few of a node's own that a task should see. None makes it look like an srun rank. */
 void environment_add_node(struct strv *env, const struct strv *node_env);
 
-/* The names that `client` has and `workers` lack, or have with another value. */
+/* The names that `client` has and `workers` lack, or have with another value. Those that only
+ * record which environment is active are left out. */
 struct strv environment_lacking(const struct strv *client, const struct strv *workers);
 
 #endif

@@ -52,16 +52,6 @@ def fail(text: str, **fields: Any) -> NoReturn:
     os._exit(1)
 
 
-def restore_environment() -> None:
-    """A container's launcher may have cleaned or replaced what the agent set."""
-    if len(sys.argv) < 2:
-        return
-    with open(sys.argv[1], "rb") as file:
-        entries = [entry.partition(b"=") for entry in file.read().split(b"\0") if entry]
-    os.environb.update({name: value for name, _, value in entries if name})
-    os.execv(sys.executable, [sys.executable, sys.argv[0]])
-
-
 def last_errors_of(daemon: str) -> str:
     """Its log's last fatal or error lines, each after a newline and indented."""
     logs = glob.glob(os.path.join(HERE, "..", "ray", "session_latest", "logs", daemon + "*.out"))
@@ -177,7 +167,6 @@ def prepare() -> None:
 
 
 def main() -> None:
-    restore_environment()
     signal.signal(signal.SIGINT, signal.default_int_handler)  # ray.cancel needs it, in workers
     orders = os.fdopen(os.dup(0), "rb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)

@@ -1,9 +1,11 @@
 #include "ray/profile.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "base/files.h"
@@ -11,11 +13,13 @@
 #include "base/settings.h"
 #include "common/io.h"
 #include "ray/environment.h"
+#include "system/mounts.h"
 #include "system/procfs.h"
 
 #define DEFAULT_PYTHON "python3"
 enum {
-    SETUP_MAX = 1 << 20
+    SMALL_FILE_MAX = 1 << 16,
+    SETUP_MAX = 1 << 20,
 };
 
 static json_t *profile_new(const char *python, struct strv *env, const char *directory,
@@ -84,6 +88,59 @@ static char *interpreter_of(pid_t pid, const struct strv *argv, const struct str
     return found ? found : copy(DEFAULT_PYTHON);
 }
 
+/* A venv that takes Ray from the environment below it has no `ray` command of its own. That one's
+ * first line names the base interpreter, but the user's drivers will run in the venv. */
+static char *venv_on_top_of(const char *python, const struct strv *env)
+{
+    const char *venv = env_get(env, "VIRTUAL_ENV");
+    AUTO_FREE char *path = venv ? format("%s/pyvenv.cfg", venv) : NULL;
+    AUTO_FREE char *text = path ? read_file(path, SMALL_FILE_MAX, NULL) : NULL;
+    AUTO_STRV struct strv lines = strv_split(text ? text : "", "\n");
+    AUTO_FREE char *folder = path_parent(python), *home = format("home = %s", folder);
+
+    if (!strv_contains(&lines, home) ||
+        !strv_contains(&lines, "include-system-site-packages = true"))
+        return NULL;
+    return format("%s/bin/python", venv);
+}
+
+static pid_t parent_of(pid_t pid)
+{
+    static const char label[] = "\nPPid:";
+    AUTO_FREE char *path = format("/proc/%d/status", pid);
+    AUTO_FREE char *text = read_file(path, SMALL_FILE_MAX, NULL);
+    const char *line = text ? strstr(text, label) : NULL;
+
+    return line ? (pid_t)strtol(line + strlen(label), NULL, 10) : 0;
+}
+
+static bool is_same_program(pid_t first, pid_t second)
+{
+    AUTO_FREE char *one = format("/proc/%d/exe", first), *other = format("/proc/%d/exe", second);
+
+    return is_same_file(one, other);
+}
+
+/* A child of multiprocessing can have a title in place of its arguments, as vLLM's engine does.
+ * The Python that started it still says which venv they share. */
+static struct strv arguments_of(pid_t pid)
+{
+    struct strv own = procfs_strings(pid, "cmdline");
+
+    if (own.count == 0 || is_python(own.items[0]))
+        return own;
+    for (pid_t above = parent_of(pid); is_same_program(above, pid); above = parent_of(above)) {
+        struct strv theirs = procfs_strings(above, "cmdline");
+
+        if (theirs.count > 0 && is_python(theirs.items[0])) {
+            strv_clear(&own);
+            return theirs;
+        }
+        strv_clear(&theirs);
+    }
+    return own;
+}
+
 /* `ray status`, or `python train.py`. */
 static char *describe(const struct strv *argv)
 {
@@ -104,16 +161,38 @@ static bool runs_in_container(pid_t pid)
     return !is_same_file(root, "/usr");
 }
 
-static const char *apptainer_image(const struct strv *env)
+const char *profile_image_in(const struct strv *env)
 {
     const char *image = env_get(env, "APPTAINER_CONTAINER");
 
-    return image ? image : env_get(env, "SINGULARITY_CONTAINER");
+    if (!image)
+        image = env_get(env, "SINGULARITY_CONTAINER");
+    return image && fnmatch("*/rootfs-*/root", image, 0) != 0 ? image : NULL;
+}
+
+/* Apptainer lists only where its mounts are, and not what they show. False if that is unknown. */
+static bool recover_mounts(pid_t pid, const struct strv *env, struct strv *mounts)
+{
+    const char *list =
+        env_get(env, env_get(env, "APPTAINER_BIND") ? "APPTAINER_BIND" : "SINGULARITY_BIND");
+    AUTO_STRV struct strv points = strv_split(list ? list : "", ",");
+
+    for (size_t i = 0; i < points.count; i++) {
+        AUTO_FREE char *inside = format("/proc/%d/root%s", pid, points.items[i]);
+        AUTO_FREE char *source = mount_source(pid, points.items[i]);
+        struct statvfs system;
+
+        if (!source || strpbrk(source, ",:") || statvfs(inside, &system) < 0)
+            return false;
+        strv_addf(mounts, "%s:%s%s", source, points.items[i],
+                  system.f_flag & ST_RDONLY ? ":ro" : "");
+    }
+    return true;
 }
 
 json_t *profile_of_process(pid_t pid, char **error)
 {
-    AUTO_STRV struct strv argv = procfs_strings(pid, "cmdline");
+    AUTO_STRV struct strv argv = arguments_of(pid);
     AUTO_STRV struct strv env = procfs_strings(pid, "environ");
     bool is_contained = runs_in_container(pid);
     AUTO_FREE char *directory = procfs_link(pid, "cwd");
@@ -124,16 +203,19 @@ json_t *profile_of_process(pid_t pid, char **error)
 
     AUTO_FREE char *origin = describe(&argv);
     AUTO_FREE char *image =
-        is_contained && apptainer_image(&env) ? copy(apptainer_image(&env)) : NULL;
-    if (is_contained && !image) {
+        is_contained && profile_image_in(&env) ? copy(profile_image_in(&env)) : NULL;
+    AUTO_STRV struct strv mounts = {0};
+    if (is_contained && !(image && recover_mounts(pid, &env, &mounts))) {
         *error = format("%s runs in a container that sray cannot start on the other nodes; say how "
                         "with --ray-launcher=CMD",
                         origin);
         return NULL;
     }
     AUTO_FREE char *python = interpreter_of(pid, &argv, &env, directory);
-    json_t *profile = profile_new(python, &env, directory, origin);
+    AUTO_FREE char *venv = strcmp(origin, "ray") == 0 ? venv_on_top_of(python, &env) : NULL;
+    json_t *profile = profile_new(venv ? venv : python, &env, directory, origin);
     put_text(profile, "image", image);
+    put_strv(profile, "mounts", &mounts);
     return profile;
 }
 

@@ -1,6 +1,6 @@
 /* A profile is what Ray starts with on every node: a record of "python", "env", "directory" and
  * "origin" (for people), and perhaps "launcher" (words), "setup" (a script's text), "image"
- * (Apptainer's) and "activate" (the interpreter's folder goes first on PATH). */
+ * and "mounts" (Apptainer's) and "activate" (the interpreter's folder goes first on PATH). */
 #ifndef SRAY_RAY_PROFILE_H
 #define SRAY_RAY_PROFILE_H
 
@@ -18,6 +18,10 @@ json_t *profile_reached(pid_t command);
 /* What python=, setup= and launcher= ask for, or NULL if none is given. Dies on a bad setup file.
  */
 json_t *profile_from_settings(const json_t *settings);
+
+/* The Apptainer image that an environment is from, or NULL. NULL too if Apptainer has unpacked it,
+ * since that folder is on one node alone. */
+const char *profile_image_in(const struct strv *env);
 
 /* This process's, with the python3 on its PATH. */
 json_t *profile_own(const char *origin) NEVER_NULL;

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "common/io.h"
 
+EMBED(ray, enter);
 EMBED(ray, launch);
 EMBED(ray, internals);
 
@@ -13,7 +14,8 @@ int scripts_write(const char *folder)
 {
     const struct {
         const char *name, *text;
-    } scripts[] = {{LAUNCH_SCRIPT, launch_py}, {"internals.py", internals_py}};
+    } scripts[] = {
+        {ENTER_SCRIPT, enter_py}, {LAUNCH_SCRIPT, launch_py}, {"internals.py", internals_py}};
 
     for (size_t i = 0; i < LENGTH(scripts); i++) {
         AUTO_FREE char *path = format("%s/%s", folder, scripts[i].name);

@@ -2,6 +2,7 @@
 #ifndef SRAY_RAY_SCRIPTS_H
 #define SRAY_RAY_SCRIPTS_H
 
+#define ENTER_SCRIPT "enter.py"
 #define LAUNCH_SCRIPT "launch.py"
 
 /* Defines the string NAME_py as the text of a script. */

@@ -58,6 +58,15 @@ static char *describe_lacking(const json_t *profile, const json_t *software)
     return count ? strv_join(&names, ", ") : NULL;
 }
 
+/* A launcher names its image in words of its own, so ask the workers' environment. */
+static bool is_in_other_image(const json_t *profile, const json_t *software)
+{
+    AUTO_STRV struct strv workers = get_strv(software, "env");
+    const char *image = get_text_or(profile, "image", NULL), *rays = profile_image_in(&workers);
+
+    return image && !(rays && strcmp(image, rays) == 0);
+}
+
 static void compare(struct node *node, const json_t *profile)
 {
     struct cluster *cluster = node->cluster;
@@ -65,7 +74,9 @@ static void compare(struct node *node, const json_t *profile)
     const char *python = get_text(profile, "python"), *rays = get_text(software, "executable");
     AUTO_FREE char *lacking = describe_lacking(profile, software), *text = NULL;
 
-    if (!is_same_environment(python, rays))
+    if (is_in_other_image(profile, software))
+        append(&text, "runs in %s, but Ray's workers do not", get_text(profile, "image"));
+    else if (!is_same_environment(python, rays))
         append(&text, "runs in %s, but Ray's workers in %s", python, rays);
     if (lacking)
         append(&text, "%shas variables that the workers do not: %s", text ? ", and " : "", lacking);
@@ -109,5 +120,7 @@ void client_identified(struct node *node, json_t *report)
         list_add(cluster->early_clients, json_incref(profile));
     } else if (profile) {
         compare(node, profile);
+    } else if (error && !json_object_get(cluster->profile, "launcher")) {
+        cluster_warn(cluster, node, error);
     }
 }

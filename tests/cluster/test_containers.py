@@ -1,0 +1,164 @@
+"""Ray and the driver run in a real Apptainer image; pyxis's options are refused."""
+
+import subprocess
+
+import pytest
+from lab import ACTIVATE, CACHE, public_folder, result_in
+
+LOAD = f"PATH=$PATH:{CACHE}/conda/bin"  # as `module load apptainer` would
+APPTAINER = CACHE / "conda/bin/apptainer"
+CLUSTER = "-N2 --mem=2G --ray-cluster"
+
+# Ray is at a path that no host has, in a root with little more than a shell and the C libraries.
+MAKE_IMAGE = f"""
+    mkdir -p opt etc tmp var/tmp proc sys dev usr/bin usr/lib .singularity.d/env
+    ln -s usr/bin bin
+    touch etc/passwd etc/group .singularity.d/env/99-base.sh
+    cp -al {CACHE}/conda/envs/ray opt/ray
+    sed -i '1s,.*,#!/opt/ray/bin/python,' opt/ray/bin/ray
+    programs=$(type -P bash cat env hostname uname)
+    cp $programs usr/bin
+    ln -s bash usr/bin/sh
+    ldd $programs | grep -o '/lib[^ ]*' >libraries
+    dpkg -L libc6 libgcc-s1 libstdc++6 | grep '/lib[^/]*\\.so\\.[0-9]$' >>libraries
+    sort -u libraries | xargs cp --parents -t .
+    echo 'export PATH=/opt/ray/bin:/usr/bin FROM_IMAGE=yes' >.singularity.d/env/90-environment.sh
+"""
+
+
+@pytest.fixture(scope="module")
+def image():
+    with public_folder() as folder:
+        (folder / "root").mkdir()
+        subprocess.run(["bash", "-ec", MAKE_IMAGE], cwd=folder / "root", check=True, umask=0o022)
+        yield folder / "root"
+
+
+def check_ran_in_image(output, **variables):
+    seen = result_in(output)
+    assert [node["host"] for node in seen["nodes"]] == ["n1", "n2"]
+    assert "in /opt/ray/bin/python" in output
+    for process in (seen["driver"], *seen["nodes"]):
+        assert process["env"]["FROM_IMAGE"] == "yes"
+        assert {name: process["env"].get(name) for name in variables} == variables
+    return seen
+
+
+@pytest.mark.slow
+def test_a_driver_that_apptainer_runs_brings_its_image_to_every_node(lab, image):
+    lab.write("my data/file", "mounted\n").chmod(0o666)
+    body = f"""
+        set -e; {LOAD}
+        apptainer exec --bind "my data:/data:ro" --env CHOICE=mine {image} python probe.py
+        sray exec --all bash -c 'echo "$(hostname) $CHOICE $(cat /data/file) $(type -P python)"'
+        sray exec --all bash -c '[ -w /data/file ] || echo $(hostname) only reads'
+        sray exec nothing || echo "status $?"
+    """
+    output = lab.sbatch(f"{CLUSTER} --gres=gpu:1", body).succeed()
+    check_ran_in_image(output, CHOICE="mine")
+    for node in lab.nodes:
+        assert f"{node} mine mounted /opt/ray/bin/python\n" in output
+        assert f"{node} only reads\n" in output
+    assert "cannot run nothing in the container" in output and "status 127" in output
+    assert "sray: warning" not in output
+
+
+@pytest.mark.slow
+def test_the_example(lab, image):
+    line = f"cd examples; IMAGE={image} sbatch --parsable -o ../slurm-%j.out containers.sbatch"
+    output = lab.job(lab.run(f"{LOAD}; {line}").stdout).succeed()
+    assert "Ray has 8 CPUs" in output and "n1 ran" in output and "n2 ran" in output
+
+
+@pytest.mark.slow
+def test_a_launcher(lab, image):
+    launcher = f"{APPTAINER} exec {image}"
+    body = f"set -e; {launcher} python probe.py; sray exec ray status"
+    output = lab.sbatch(f"{CLUSTER} --ray-launcher='{launcher}'", body).succeed()
+    check_ran_in_image(output)
+    assert "sray: warning" not in output
+
+
+@pytest.mark.slow
+def test_a_launcher_that_passes_no_variables_and_hides_tmp(lab, image):
+    """enroot's does both."""
+    launcher = f"{APPTAINER} exec --cleanenv --no-mount tmp {image}"
+    options = f"{CLUSTER} --export=ALL,OUTSIDE=1 --ray-launcher='{launcher}'"
+    output = lab.sbatch(options, f"sray exec python {lab.home}/probe.py").succeed()
+    seen = check_ran_in_image(output, OUTSIDE=None, SRAY_NODES="2")
+    assert all(node["env"]["VLLM_HOST_IP"] == node["address"] for node in seen["nodes"])
+    assert "sray: warning" not in output
+
+
+@pytest.mark.slow
+def test_a_later_client_in_a_container_gets_a_warning(lab, image):
+    """Its Python is another, so Ray then turns it away."""
+    client = "python -c 'import ray; ray.init()'"
+    body = f"""
+        {ACTIVATE}; sray start
+        {APPTAINER} exec {image} {client}
+        {APPTAINER} exec {image} env -u APPTAINER_CONTAINER -u SINGULARITY_CONTAINER {client}
+        true
+    """
+    output = lab.sbatch("-N1 --mem=2G --ray-cluster", body).succeed()
+    assert f"warning: n1: a client runs in {image}, but Ray's workers do not" in output
+    assert "warning: n1: python runs in a container that sray cannot start" in output
+
+
+@pytest.mark.slow
+def test_an_image_that_cannot_be_repeated_names_the_launcher(lab, image):
+    """An unpacked SIF is on one node alone. This one is small, and borrows the other's Python."""
+    lab.run(f"mkdir small; cp -a {image}/{{bin,etc,usr,lib*,.singularity.d}} small")
+    lab.run(f"{LOAD}; apptainer build small.sif small")
+    client = "python -c 'import ray; ray.init()'"
+    body = f"{LOAD}; apptainer exec --unsquash --bind {image}/opt:/opt small.sif {client}"
+    job = lab.sbatch(CLUSTER, body)
+    assert job.wait() != 0
+    assert "cannot start on the other nodes; say how with --ray-launcher" in job.output
+    lab.on("n1", "rm -rf /tmp/rootfs-*")
+
+
+# A plugin with pyxis's name and its two options that choose a container. pyxis itself is not run.
+PYXIS_OPTIONS = """
+    #include <stddef.h>
+    #include <stdint.h>
+    #include <slurm/spank.h>
+
+    SPANK_PLUGIN(pyxis, 1)
+
+    static int take(int value, const char *argument, int is_remote) { return 0; }
+
+    int slurm_spank_init(spank_t spank, int argc, char **argv)
+    {
+        static struct spank_option image = {"container-image", "IMAGE", "", 1, 0, take};
+        static struct spank_option name = {"container-name", "NAME", "", 1, 0, take};
+
+        return spank_option_register(spank, &image) || spank_option_register(spank, &name);
+    }
+"""
+
+
+def test_pyxis_options_are_refused_beside_rays(make_lab, prefix):
+    with public_folder() as folder:
+        plugin = folder / "spank_pyxis.so"
+        compiler = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", plugin]
+        subprocess.run(compiler, input=PYXIS_OPTIONS, text=True, check=True, umask=0o022)
+        ours = prefix / "lib/slurm/spank_ray.so"
+        lab = make_lab(nodes=1, PLUGSTACK=f"optional {ours}\nrequired {plugin}")
+        lab.write("pyxis.sh", "#!/bin/sh\n#SBATCH --container-image=ray\n#SBATCH --ray-cluster\n")
+        for line in (
+            "sbatch pyxis.sh",
+            "sbatch --ray-cluster --container-name=ray --wrap=true",
+            "salloc --ray-cluster --container-image=ray true",
+            "srun --container-image=ray --ray-workers true",
+            "salloc --container-image=ray srun --ray-cluster true",
+            "PYXIS_CONTAINER_IMAGE=ray srun --ray-cluster true",
+            "PYXIS_CONTAINER_NAME=ray sbatch --ray-cluster --wrap=true",
+            "srun --ray-cluster --export=ALL,PYXIS_CONTAINER_NAME=ray true",
+        ):
+            done = lab.run(line, check=False)
+            assert done.returncode != 0, line
+            assert "--ray-launcher='enroot start" in done.stderr, line
+
+        step = lab.sbatch("--ray-cluster", "srun --container-image=tool echo a plain step")
+        assert step.succeed() == "a plain step\n"
