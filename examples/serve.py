@@ -1,0 +1,38 @@
+"""Answers HTTP requests with Ray Serve, from one replica on each node.
+
+Ray's token does not guard Serve's port, which every user of the cluster can reach. So the
+application asks for a key of its own, which it leaves in a file that only its owner can read.
+"""
+
+import os
+import secrets
+import signal
+import socket
+
+from ray import serve
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse
+
+
+@serve.deployment(num_replicas=int(os.environ["SRAY_NODES"]), max_replicas_per_node=1)
+class Greeter:
+    def __init__(self, key: str) -> None:
+        self.authorization = f"Bearer {key}".encode()
+
+    def __call__(self, request: Request) -> PlainTextResponse:
+        given = request.headers.get("Authorization", "").encode()
+        if not secrets.compare_digest(given, self.authorization):
+            return PlainTextResponse("wrong key\n", status_code=401)
+        return PlainTextResponse(f"hello from {socket.gethostname()}\n")
+
+
+key, key_file = secrets.token_hex(), f"serve-{os.environ['SLURM_JOB_ID']}.key"
+with open(key_file, "w", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+    file.write(key)
+
+# Serve's own default, port 8000, may be another job's. This one is kept free on the head.
+host, port = os.environ["SRAY_HEAD_ADDR"], int(os.environ["SRAY_FREE_PORT"])
+serve.start(proxy_location="HeadOnly", http_options={"host": host, "port": port})
+serve.run(Greeter.bind(key))
+print(f'curl -H @<(sed "s/^/Authorization: Bearer /" {key_file}) http://{host}:{port}/', flush=True)
+signal.pause()

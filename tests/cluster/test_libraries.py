@@ -1,0 +1,115 @@
+"""Ray's libraries run unchanged: each test submits an example as its user would."""
+
+import re
+
+import pytest
+from lab import CACHE, VENV, until
+
+ML = (
+    "--chdir=examples --output=../slurm-%j.out "
+    f"--export=ALL,VENV={CACHE}/venv-ml,RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S=600"
+)
+LEAN = f"{ML} --ray-dashboard=off"  # which starts sooner
+SLOWLY = 900
+
+# Takes the place of the vllm command, and asks of Ray what vLLM's executor does: a GPU bundle for
+# each rank with the first on the driver's node, and one address for each node.
+VLLM_STAND_IN = """
+    import argparse, json, os, socket
+    import ray
+    from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
+
+    parser = argparse.ArgumentParser()
+    for name in ("--tensor-parallel-size", "--pipeline-parallel-size", "--port"):
+        parser.add_argument(name, type=int)
+    parser.add_argument("--host")
+    given, _ = parser.parse_known_args()
+
+    ray.init()
+    ranks = given.tensor_parallel_size * given.pipeline_parallel_size
+    bundles = [{"GPU": 1.0} for _ in range(ranks)]
+    bundles[0]["node:" + os.environ["VLLM_HOST_IP"]] = 0.001
+    group = ray.util.placement_group(bundles, strategy="PACK")
+    ray.get(group.ready())
+
+    @ray.remote(num_cpus=0, num_gpus=1)
+    class Rank:
+        def describe(self):
+            addresses = [os.environ["VLLM_HOST_IP"], ray.util.get_node_ip_address()]
+            return [socket.gethostname(), *addresses, os.environ["CUDA_VISIBLE_DEVICES"]]
+
+    workers = [
+        Rank.options(scheduling_strategy=PlacementGroupSchedulingStrategy(group, rank)).remote()
+        for rank in range(ranks)
+    ]
+    held = [
+        socket.create_server((given.host, given.port)),
+        socket.create_server(("", int(os.environ["VLLM_PORT"]))),
+    ]
+    print("RESULT", json.dumps({
+        "shape": [given.tensor_parallel_size, given.pipeline_parallel_size],
+        "driver": [given.host, os.environ["VLLM_HOST_IP"], ray.util.get_node_ip_address()],
+        "ranks": ray.get([worker.describe.remote() for worker in workers]),
+    }))
+"""
+
+
+@pytest.mark.slow
+def test_train_spans_two_nodes_and_a_second_job_resumes(lab):
+    first = lab.submit(f"{ML} examples/train.sbatch --epochs 2").succeed(SLOWLY)
+    assert "epochs 0 to 1 on n1 n2\n" in first
+    second = lab.submit(f"{ML} examples/train.sbatch --epochs 4").succeed(SLOWLY)
+    assert "epochs 2 to 3 on n1 n2\nslope 3.0\n" in second
+    assert "sray: warning" not in first + second
+
+
+@pytest.mark.slow
+def test_tune(lab):
+    output = lab.submit(f"{LEAN} examples/tune.sbatch").succeed(SLOWLY)
+    assert "4 trials on n1 n2\nbest x: 2\n" in output
+    assert "sray: warning" not in output
+
+
+@pytest.mark.slow
+def test_data(lab):
+    output = lab.submit(f"{LEAN} examples/data.sbatch").succeed(SLOWLY)
+    assert f"squared on n1 n2\nsum: {sum(n * n for n in range(100_000))}\n" in output
+    assert "sray: warning" not in output
+
+
+@pytest.mark.slow
+def test_serve_answers_on_the_free_port(lab):
+    job = lab.submit(f"{LEAN} examples/serve.sbatch")
+    until(lambda: "curl -H" in job.output or job.ended(), "Serve to start", SLOWLY)
+    assert "curl -H" in job.output, job.output
+    curl, url = re.search(r"^(curl .* (\S+))$", job.output, re.MULTILINE).groups()
+    exported = f'eval "$(sray env --job {job.id})"; echo $SRAY_HEAD_ADDR:$SRAY_FREE_PORT'
+    assert url == f"http://{lab.run(exported).stdout.strip()}/"
+
+    answers = lab.run(f"cd examples; for i in $(seq 20); do {curl}; done").stdout.splitlines()
+    assert len(answers) == 20
+    assert set(answers) <= {"hello from n1", "hello from n2"}
+    assert lab.run(f"curl {url}").stdout == "wrong key\n"
+
+    lab.run(f"sray stop --job {job.id}")
+    assert "sray: warning" not in job.succeed()
+
+
+def test_what_vllm_asks_of_ray(lab):
+    """On placeholder GPUs, and without vLLM itself."""
+    lab.write("vllm/stand_in.py", VLLM_STAND_IN)
+    lab.write("vllm/bin/vllm", '#!/bin/sh\nexec python vllm/stand_in.py "$@"\n')
+    lab.write("vllm/bin/activate", f"PATH={lab.home}/vllm/bin:{VENV}/bin:$PATH\n")
+    settings = "--mem=3G --export=ALL,VENV=vllm,VLLM_API_KEY=secret"
+    seen = lab.submit(f"{settings} examples/vllm.sbatch a/model").result()
+
+    head, other = "198.18.0.2", "198.18.0.3"
+    assert seen["shape"] == [2, 2]
+    assert seen["driver"] == [head] * 3
+    assert seen["ranks"][0][0] == "n1"
+    assert sorted(seen["ranks"]) == [
+        ["n1", head, head, "0"],
+        ["n1", head, head, "1"],
+        ["n2", other, other, "0"],
+        ["n2", other, other, "1"],
+    ]
