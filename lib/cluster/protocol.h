@@ -14,12 +14,13 @@
 
 #include "cluster/resources.h"
 
-/* How a worker is told what it is. libcluster_remote.py has the same names and numbers. */
+/* How a worker is told what it is. libcluster_holder.py has the same names and numbers. */
 #define ENV_WORKER "CLUSTER_WORKER" /* the pid of the process that started it */
 #define ENV_NODE "CLUSTER_WORKER_NODE"
 #define ENV_GPUS "CLUSTER_WORKER_GPUS"
 #define ENV_HOLDER "CLUSTER_WORKER_HOLDER" /* set if it has a HOLDER_FD */
 #define ENV_BIND "CLUSTER_WORKER_BIND"     /* how many CPUs to bind to */
+#define ENV_NODE_CPUS "CLUSTER_WORKER_NODE_CPUS"
 
 enum {
     DRIVER_FD = 3,
@@ -141,7 +142,8 @@ struct object_place {
 struct death {
     uint64_t last_started; /* the task's id */
     int32_t wait_status;
-    uint32_t out_of_memory;
+    uint16_t out_of_memory; /* the kernel killed something for that while the worker lived */
+    uint16_t orphaned;      /* its holder had gone */
 };
 
 #endif

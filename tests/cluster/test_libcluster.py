@@ -237,11 +237,13 @@ def test_every_result_is_right_through_a_lost_node(make_lab):
         cluster.wait_for_naps("n1", 500)
     assert driver.returncode == 0, driver.said
     assert "on 2 CPUs at the end" in driver.said
+    # Otherwise Slurm waits minutes for the node before it lets the job go.
+    cluster.lab.on("login", "scontrol update nodename=n2 state=down reason=crashed", check=True)
 
 
 @pytest.mark.slow
 def test_one_holder_serves_several_workers_when_the_queue_is_deep(make_lab):
-    cluster = Cluster(make_lab(), "--cpus-per-task=8")
+    cluster = Cluster(make_lab(), "--cpus-per-task=4")
 
     def widest_lease():
         listing = cluster.lab.on("n2", "ps -C probe -o ppid=").stdout.split()
@@ -249,7 +251,7 @@ def test_one_holder_serves_several_workers_when_the_queue_is_deep(make_lab):
 
     with cluster.probing("busy") as driver:
         until(lambda: widest_lease() > 1, "a wide lease")
-        cluster.wait_for_naps("n2", 3000)
+        cluster.wait_for_naps("n2", 500)
     assert driver.returncode == 0, driver.said
 
 

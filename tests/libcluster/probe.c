@@ -101,6 +101,7 @@ static void scene_hang(void)
 {
     for (long i = (long)count_cpus(); i > 0; i--)
         cluster_release(submit("hang", 0, NULL));
+    alarm(300); /* lest a test that is waiting for a task wait for ever */
     if (fork() == 0) {
         while (access("probe.end", F_OK) != 0)
             usleep(50000);
@@ -237,6 +238,8 @@ int main(int argc, char **argv)
     check(cluster_register("measure", measure, NULL));
     misbehave();
     check(cluster_config_bind(config, !getenv("PROBE_UNBOUND")));
+    if (getenv("PROBE_CPUS"))
+        check(cluster_config_resource(config, "CPU", strtod(getenv("PROBE_CPUS"), NULL)));
     check(cluster_init(config, &cluster));
     cluster_config_free(config);
     for (size_t i = 0; argc == 2 && i < LENGTH(scenes); i++) {

@@ -163,13 +163,14 @@ def is_running(pid):
 
 def hang_and_kill(probe, folder, *wrapper, **variables):
     """Returns the words that each hanging task printed."""
+    workers = int(variables.get("PROBE_CPUS", len(CPUS)))
     command = [*wrapper, "taskset", "-c", ",".join(map(str, CPUS)), probe, "hang"]
     settings = {"env": {**ENVIRONMENT, **variables}, "cwd": folder, "stdout": subprocess.PIPE}
     with subprocess.Popen(command, text=True, **settings) as driver:
         try:
-            tasks = [driver.stdout.readline().split() for _ in CPUS]
+            tasks = [driver.stdout.readline().split() for _ in range(workers)]
             processes = [pid for words in tasks for pid in words[1:4]]
-            assert len(processes) == 3 * len(CPUS) and all(map(is_running, processes))
+            assert len(processes) == 3 * workers and all(map(is_running, processes))
             driver.kill()
             until(lambda: not any(map(is_running, processes)), "the workers to end")
         finally:
@@ -182,16 +183,29 @@ def test_workers_and_their_children_end_with_a_killed_driver(probe, tmp_path):
     assert len(hang_and_kill(probe, tmp_path)) == len(CPUS)
 
 
+def test_it_has_more_workers_than_its_soft_limit_of_descriptors(probe, tmp_path):
+    tasks = hang_and_kill(probe, tmp_path, "prlimit", "--nofile=32:2048", PROBE_CPUS="40")
+    assert len(tasks) == 40
+
+
 @pytest.mark.skipif(len(CPUS) < 2, reason="needs two CPUs")
 @pytest.mark.parametrize("bound", [True, False])
 def test_each_worker_has_a_cpu_of_its_own_unless_told_not_to(probe, tmp_path, bound):
-    # In a network namespace, no other program of this user's has claimed a CPU.
+    # In a network namespace, no other program has claimed a CPU.
     tasks = hang_and_kill(
         probe, tmp_path, "unshare", "-rn", **({} if bound else {"PROBE_UNBOUND": "1"})
     )
     assert [words[-1] for words in tasks] == ["1" if bound else "2"] * 2
     if bound:
         assert sorted(int(words[-3]) for words in tasks) == CPUS
+
+
+@pytest.mark.skipif(len(CPUS) < 2, reason="needs two CPUs")
+def test_a_worker_is_not_bound_among_cores_that_are_not_all_its_node_s(probe, tmp_path):
+    (words,) = hang_and_kill(probe, tmp_path, "unshare", "-rn", PROBE_CPUS="1")
+    siblings = Path(f"/sys/devices/system/cpu/cpu{CPUS[0]}/topology/thread_siblings").read_text()
+    is_one_core = int(siblings.replace(",", ""), 16) >> CPUS[1] & 1
+    assert words[-1] == ("1" if is_one_core else "2")
 
 
 def test_a_queued_task_takes_under_300_bytes(probe, tmp_path):

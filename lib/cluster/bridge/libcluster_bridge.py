@@ -20,6 +20,7 @@ import threading
 import time
 from typing import TYPE_CHECKING, Any, Callable, NoReturn
 
+import libcluster_holder as holder
 import libcluster_remote as remote
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
@@ -45,7 +46,7 @@ class Driver:
         if isinstance(payload, str):
             payload = payload.encode(errors="replace")
         header = struct.pack(
-            remote.HEADER, remote.FRAME_BRIDGE, len(body), memoryview(payload).nbytes
+            holder.HEADER, holder.FRAME_BRIDGE, len(body), memoryview(payload).nbytes
         )
         with self.lock, contextlib.suppress(ConnectionError):  # receive() will see the end
             self.connection.sendall(header + body)
@@ -53,9 +54,9 @@ class Driver:
 
     def receive(self) -> tuple[dict[str, Any], bytes] | None:
         with contextlib.suppress(ConnectionError):
-            header = self.reader.read(struct.calcsize(remote.HEADER))
-            if len(header) == struct.calcsize(remote.HEADER):
-                _, body_size, size = struct.unpack(remote.HEADER, header)
+            header = self.reader.read(struct.calcsize(holder.HEADER))
+            if len(header) == struct.calcsize(holder.HEADER):
+                _, body_size, size = struct.unpack(holder.HEADER, header)
                 body, payload = self.reader.read(body_size), self.reader.read(size)
                 if (len(body), len(payload)) == (body_size, size):
                     return json.loads(body), payload
@@ -101,7 +102,7 @@ def holder_function(waiting: int) -> Any:
     """Ray delays a function's tasks by seconds once it has more of them than CPUs, even if they
     are waiting. Python escapes that by nesting; holders do not nest, so they change function."""
     # Ray would also end its worker after each task with a GPU, which a holder never touches.
-    return ray.remote(max_calls=0)(remote.hold)
+    return ray.remote(max_calls=0)(holder.hold)
 
 
 class Bridge:
@@ -135,6 +136,9 @@ class Bridge:
                         and "_group_" not in resource
                     }
                     for name in sorted(living)
+                }
+                self.program.node_cpus = {
+                    name: int(has.get("CPU", 0)) for name, has in totals.items()
                 }
                 self.driver.send("nodes", json.dumps(totals))
 
@@ -200,12 +204,12 @@ class Bridge:
         task = holder_function(waiting).options(
             name=name, max_retries=0, **self.options(total, node)
         )
-        holder = task.remote(self.program, self.office, id, width, needs.get("CPU", 0))
-        self.references[id] = holder
-        self.holders.add(holder)
+        reference = task.remote(self.program, self.office, id, width, needs.get("CPU", 0))
+        self.references[id] = reference
+        self.holders.add(reference)
 
         def report(future: Future[Any]) -> None:
-            self.holders.discard(holder)
+            self.holders.discard(reference)
             if self.references.pop(id, None) is None:
                 return
             if error := future.exception():
@@ -213,12 +217,12 @@ class Bridge:
             reason = f"Ray ended its lease: {error}" if error else future.result()
             self.driver.send("ended", reason or "its lease ended", id)
 
-        self.when_finished(holder, report)
+        self.when_finished(reference, report)
 
     def on_release(self, payload: bytes, id: int, started: bool) -> None:
-        holder = self.references.pop(id, None)
-        if holder is not None and not started:
-            ray.cancel(holder, recursive=False)
+        reference = self.references.pop(id, None)
+        if reference is not None and not started:
+            ray.cancel(reference, recursive=False)
 
     def on_put(self, payload: bytes, id: int) -> None:
         try:
@@ -301,7 +305,8 @@ def main(connection: socket.socket) -> None:
     driver, parent = Driver(connection), os.getppid()
     connection.set_inheritable(False)
     driver.start_thread(functools.partial(follow, parent))
-    ray.cloudpickle.register_pickle_by_value(remote)
+    for module in holder, remote:
+        ray.cloudpickle.register_pickle_by_value(module)
     try:
         program = describe_program(parent)
         ray.init(logging_level=logging.ERROR)

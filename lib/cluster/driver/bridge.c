@@ -16,7 +16,8 @@ enum {
 };
 
 /* The files of bridge/, which build.mk turns into C strings. */
-extern const char python_bootstrap[], python_libcluster_remote[], python_libcluster_bridge[];
+extern const char python_bootstrap[], python_libcluster_remote[], python_libcluster_holder[],
+    python_libcluster_bridge[];
 
 /* These come on its socket, so that Python needs no file of ours. */
 static int send_module(struct driver *driver, struct bridge *bridge, const char *source)
@@ -44,6 +45,7 @@ int bridge_start(struct driver *driver, struct bridge *bridge,
                     python, cluster_last_error());
     if ((error = link_open(driver, &bridge->link, socket, ready)) ||
         (error = send_module(driver, bridge, python_libcluster_remote)) ||
+        (error = send_module(driver, bridge, python_libcluster_holder)) ||
         (error = send_module(driver, bridge, python_libcluster_bridge)))
         return error;
     driver_settle(driver);

@@ -139,8 +139,18 @@ static int open_provider(struct driver *driver, const cluster_config_t *config)
     return local_open(driver, config);
 }
 
-/* With the loop's thread ended, or never started. */
-static void dismantle(struct driver *driver)
+void driver_close(struct driver *driver)
+{
+    struct blob *message = blob_printf("cancelled by cluster_finalize()");
+
+    driver->cluster.closed = true;
+    driver->close_by = clock_ns() + DESTRUCTOR_PATIENCE_NS;
+    fail_everything(driver, CLUSTER_ECANCELED, message);
+    blob_drop(message);
+    driver_settle(driver);
+}
+
+void driver_dismantle(struct driver *driver)
 {
     pthread_mutex_lock(&driver->cluster.lock);
     driver->cluster.closed = true;
@@ -151,6 +161,28 @@ static void dismantle(struct driver *driver)
         driver->provider->close(driver);
     loop_close(driver);
     client_unlock_and_drop(&driver->cluster);
+}
+
+int driver_new(struct driver **created)
+{
+    struct driver *driver = calloc(1, sizeof *driver);
+
+    if (!driver)
+        return fail_memory();
+
+    int error = client_init(&driver->cluster, &backend);
+    if (error) {
+        free(driver);
+        return error;
+    }
+    list_init(&driver->pools);
+    list_init(&driver->parked);
+    list_init(&driver->bridged);
+    list_init(&driver->finished_inputs);
+    list_init(&driver->woken_pools);
+    list_init(&driver->unflushed_links);
+    *created = driver;
+    return 0;
 }
 
 static int wait_for_start(struct driver *driver)
@@ -178,26 +210,14 @@ int cluster_init(const cluster_config_t *config, cluster_t **cluster)
     if (!config)
         config = &defaults;
 
-    struct driver *driver = calloc(1, sizeof *driver);
-    if (!driver)
-        return fail_memory();
-
-    int error = client_init(&driver->cluster, &backend);
-    if (error) {
-        free(driver);
+    struct driver *driver;
+    int error = driver_new(&driver);
+    if (error)
         return error;
-    }
     driver->bind = !config->unbound;
-    list_init(&driver->pools);
-    list_init(&driver->parked);
-    list_init(&driver->bridged);
-    list_init(&driver->finished_inputs);
-    list_init(&driver->woken_pools);
-    list_init(&driver->unflushed_links);
-
     if ((error = loop_open(driver)) || (error = open_provider(driver, config)) ||
         (error = loop_start(driver)))
-        dismantle(driver);
+        driver_dismantle(driver);
     else if ((error = wait_for_start(driver)))
         (void)cluster_finalize(&driver->cluster);
     else
@@ -216,16 +236,10 @@ int cluster_finalize(cluster_t *cluster)
     int error = client_lock(cluster);
     if (error)
         return error;
-
-    struct blob *message = blob_printf("cancelled by cluster_finalize()");
-    cluster->closed = true;
-    driver->close_by = clock_ns() + DESTRUCTOR_PATIENCE_NS;
-    fail_everything(driver, CLUSTER_ECANCELED, message);
-    blob_drop(message);
-    driver_settle(driver);
+    driver_close(driver);
     client_unlock(cluster);
 
     pthread_join(driver->thread, NULL);
-    dismantle(driver);
+    driver_dismantle(driver);
     return 0;
 }

@@ -93,6 +93,8 @@ int ray_open(struct driver *driver);
 
 /* loop.c */
 int loop_open(struct driver *driver);
+/* Waits once, and handles what came. Returns false when the driver has closed. */
+bool loop_turn(struct driver *driver, int timeout_ms);
 int loop_start(struct driver *driver);
 void loop_close(struct driver *driver);
 int loop_add(struct driver *driver, struct watch *watch);
@@ -103,7 +105,13 @@ int loop_remove(struct driver *driver, struct watch *watch);
 void driver_tend_by(struct driver *driver, int64_t time);
 void driver_settle(struct driver *driver);
 
-/* driver.c. Both take over their blob. */
+/* driver.c */
+int driver_new(struct driver **driver);
+/* Cancels everything. The loop then ends, once the workers have. */
+void driver_close(struct driver *driver);
+/* With the loop ended, or never started. */
+void driver_dismantle(struct driver *driver);
+/* Both take over their blob. */
 void driver_set_nodes(struct driver *driver, struct blob *nodes);
 void driver_fail(struct driver *driver, struct blob *message);
 

@@ -10,9 +10,10 @@
 #define WANTED_IDLE_NS (10 * NS_PER_MS) /* or this long, if other work is known to be waiting */
 #define UNNEEDED_NS (50 * NS_PER_MS)    /* a request outlives the backlog by this long */
 #define MIN_AGE_NS (2 * NS_PER_SECOND)
-#define GATHER_NS (20 * NS_PER_MS)
+#define AGE_PER_LEASE_NS (10 * NS_PER_MS) /* so that the bridge renews 100 a second at most */
+#define GATHER_NS (5 * NS_PER_MS)
 #define RETRY_NS (100 * NS_PER_MS)
-#define SHORT_TASK_NS (100 * NS_PER_MS)
+#define SHORT_TASK_NS (50 * NS_PER_MS)
 #define WIDE_PATIENCE_NS (3 * NS_PER_SECOND)
 #define NARROW_NS (60 * NS_PER_SECOND)
 
@@ -67,9 +68,9 @@ void lease_drain(struct lease *lease)
     if (lease->draining || lease->pool->actor)
         return;
     lease->draining = true;
-    /* Leases grow old in waves. A short pause lets their successors be asked for together. */
+    /* The others of this beat end within a task, and their successors are asked for together. */
     if (suits_wide_leases(lease->pool) && lease->pool->ask_at < clock_ns())
-        lease->pool->ask_at = clock_ns() + GATHER_NS;
+        lease->pool->ask_at = clock_ns() + lease->pool->mean_ns + GATHER_NS;
     list_for_each (at, &lease->peers) {
         struct peer *peer = container_of(at, struct peer, in_lease);
 
@@ -114,16 +115,29 @@ static bool others_are_waiting(const struct pool *pool)
     return pool->driver->starved_pools > pool->starved || !list_is_empty(&pool->driver->bridged);
 }
 
+static int64_t larger(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
+}
+
+static bool is_old(const struct pool *pool, const struct peer *peer, int64_t now)
+{
+    int64_t all_leases = (int64_t)pool->driver->leases.count * AGE_PER_LEASE_NS;
+    int64_t end = peer->ready_at + larger(MIN_AGE_NS, all_leases);
+
+    if (now < end || (now - peer->ready_at) / AGE_PER_STARTUP < peer->startup_ns)
+        return false;
+    /* Ending on a common beat frees CPUs together, which a wide lease needs. */
+    return now / MIN_AGE_NS > end / MIN_AGE_NS || !suits_wide_leases(pool);
+}
+
 bool pool_peer_is_spent(const struct pool *pool, const struct peer *peer, int64_t now)
 {
-    int64_t age = now - peer->ready_at;
-
     if (pool->actor)
         return pool->actor->dead;
     if (peer->lease->draining)
         return true;
-    return (pool->driver->provider->shared || others_are_waiting(pool)) && age > MIN_AGE_NS &&
-           age / AGE_PER_STARTUP > peer->startup_ns;
+    return (pool->driver->provider->shared || others_are_waiting(pool)) && is_old(pool, peer, now);
 }
 
 /* When the longest idle worker should go. */
@@ -132,7 +146,9 @@ static int64_t idle_deadline(const struct pool *pool)
     if (pool->actor || list_is_empty(&pool->idle))
         return NEVER;
 
-    int64_t since = container_of(pool->idle.previous, struct peer, idle)->idle_since;
+    /* A worker that was slow to start is worth keeping for longer. */
+    const struct peer *peer = container_of(pool->idle.previous, struct peer, idle);
+    int64_t since = peer->idle_since + peer->startup_ns;
     if (others_are_waiting(pool))
         return since + WANTED_IDLE_NS;
     return pool->driver->provider->shared ? since + IDLE_NS : NEVER;
@@ -220,20 +236,22 @@ static void request_leases(struct pool *pool)
     }
 }
 
-/* Where no node has that many CPUs free together, narrow leases must do for a while. */
-static void withdraw_stuck_requests(struct pool *pool, int64_t now)
+static void withdraw_requests(struct pool *pool, int64_t now)
 {
+    bool unneeded = !pool->starved && !pool_next(pool) && now >= pool->backlog_at + UNNEEDED_NS;
+
     list_for_each (at, &pool->leases) {
         struct lease *lease = lease_at(at);
+        int64_t patience =
+            lease->width > 1 && !lease->has_started ? lease->asked_at + WIDE_PATIENCE_NS : NEVER;
 
-        if (lease->width == 1 || lease->expected < lease->width)
-            continue;
-        if (now < lease->asked_at + WIDE_PATIENCE_NS) {
-            driver_tend_by(pool->driver, lease->asked_at + WIDE_PATIENCE_NS);
-        } else {
+        /* Where no node has that many CPUs free together, narrow leases must do for a while. */
+        if (now >= patience)
             pool->narrow_until = now + NARROW_NS;
+        if (unneeded || now >= patience)
             expect_no_more(lease);
-        }
+        else
+            driver_tend_by(pool->driver, patience);
     }
 }
 
@@ -265,13 +283,8 @@ void pool_tend(struct pool *pool, int64_t now)
     }
     while (idle_deadline(pool) <= now)
         peer_stop(container_of(pool->idle.previous, struct peer, idle));
-    if (pool->unarrived && !pool->starved && !pool_next(pool) &&
-        now >= pool->backlog_at + UNNEEDED_NS) {
-        list_for_each (at, &pool->leases)
-            expect_no_more(lease_at(at));
-    }
     if (pool->unarrived)
-        withdraw_stuck_requests(pool, now);
+        withdraw_requests(pool, now);
     request_leases(pool);
     if (is_unused(pool))
         pool_free(pool);

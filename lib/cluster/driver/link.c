@@ -3,8 +3,11 @@
 #include "common/io.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
+#include <sys/select.h>
 #include <sys/socket.h>
 
 enum {
@@ -23,10 +26,30 @@ struct chunk {
 _Static_assert(sizeof(struct frame_header) + MAX_BODY + MAX_COPIED_PAYLOAD <= CHUNK_SIZE,
                "a frame must fit");
 
+/*
+ * The usual soft limit of 1024 descriptors is there for programs that use select(). Past the first
+ * few, links raise it and move above it, which leaves such a program its own.
+ */
+static int make_way(int fd)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) < 0 || fd >= FD_SETSIZE ||
+        (fd < FD_SETSIZE / 4 && (rlim_t)fd < limit.rlim_cur / 4))
+        return fd;
+    limit.rlim_cur = limit.rlim_max;
+
+    int moved = setrlimit(RLIMIT_NOFILE, &limit) < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, FD_SETSIZE);
+    if (moved < 0)
+        return fd;
+    close_fd(&fd);
+    return moved;
+}
+
 int link_open(struct driver *driver, struct link *link, int fd,
               void (*ready)(struct driver *, struct watch *))
 {
-    link->watch = (struct watch){fd, ready};
+    link->watch = (struct watch){make_way(fd), ready};
     list_init(&link->unflushed);
     list_init(&link->chunks);
 

@@ -56,8 +56,8 @@ static int start_worker(struct driver *driver, struct slot *slot)
     struct local *local = driver->provider_state;
     long cpus = (long)(cpus_of(slot->lease) / UNITS);
     char mask[GPU_MASK_SIZE], gpus[GPU_MASK_SIZE + 32], visible[GPU_MASK_SIZE + 32];
-    char parent[64], node[NAME_SIZE + 32], threads[64], bind[64];
-    char *settings[] = {parent, node, gpus, visible, threads, bind, NULL};
+    char parent[64], node[NAME_SIZE + 32], threads[64], bind[64], offered[64];
+    char *settings[] = {parent, node, gpus, visible, threads, bind, offered, NULL};
     int socket;
 
     machine_gpu_mask(&local->machine, slot->gpus, mask);
@@ -67,6 +67,8 @@ static int start_worker(struct driver *driver, struct slot *slot)
     (void)snprintf(visible, sizeof visible, "%s=%s", local->machine.gpu_variable, mask);
     (void)snprintf(threads, sizeof threads, "OMP_NUM_THREADS=%ld", cpus ? cpus : 1);
     (void)snprintf(bind, sizeof bind, ENV_BIND "=%ld", driver->bind ? cpus : 0);
+    (void)snprintf(offered, sizeof offered, ENV_NODE_CPUS "=%ld",
+                   (long)(resources_get(&local->machine.node.resources, "CPU") / UNITS));
 
     int error =
         spawn(&(struct spawn){PROGRAM_PATH, local->arguments, settings}, &slot->pid, &socket);

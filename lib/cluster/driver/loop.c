@@ -81,32 +81,31 @@ static void tend(struct driver *driver, struct watch *timer)
         driver->provider->tend(driver);
 }
 
-static bool is_over(const struct driver *driver)
+bool loop_turn(struct driver *driver, int timeout_ms)
 {
-    return driver->cluster.closed && driver->leases.count == 0;
+    struct epoll_event events[EVENTS_AT_ONCE];
+    int count = epoll_wait(driver->epoll, events, EVENTS_AT_ONCE, timeout_ms);
+    bool broken = count < 0 && errno != EINTR;
+
+    pthread_mutex_lock(&driver->cluster.lock);
+    if (broken)
+        driver_fail(driver, blob_printf("the program closed one of libcluster's descriptors"));
+    for (int i = 0; i < count; i++) {
+        struct watch *watch = events[i].data.ptr;
+
+        watch->ready(driver, watch);
+    }
+    driver_settle(driver);
+
+    bool over = broken || (driver->cluster.closed && driver->leases.count == 0);
+    client_unlock(&driver->cluster);
+    return !over;
 }
 
-static void *run(void *data)
+static void *run(void *driver)
 {
-    struct driver *driver = data;
-    struct epoll_event events[EVENTS_AT_ONCE];
-
-    for (bool over = false; !over;) {
-        int count = epoll_wait(driver->epoll, events, EVENTS_AT_ONCE, -1);
-        bool broken = count < 0 && errno != EINTR;
-
-        pthread_mutex_lock(&driver->cluster.lock);
-        if (broken)
-            driver_fail(driver, blob_printf("the program closed one of libcluster's descriptors"));
-        for (int i = 0; i < count; i++) {
-            struct watch *watch = events[i].data.ptr;
-
-            watch->ready(driver, watch);
-        }
-        driver_settle(driver);
-        over = broken || is_over(driver);
-        client_unlock(&driver->cluster);
-    }
+    while (loop_turn(driver, -1))
+        continue;
     return NULL;
 }
 

@@ -31,12 +31,18 @@ static void describe(const struct peer *peer, char *text, size_t size)
     if (!peer->died || (peer->link.reason && peer->state == PEER_STARTING))
         (void)snprintf(text, size, "the worker on %s was lost: %s", peer->node,
                        peer->link.reason ? peer->link.reason->bytes : "its connection closed");
+    else if (peer->death.orphaned)
+        (void)snprintf(text, size,
+                       "the worker on %s ended with the Ray task that held its lease, which Ray "
+                       "kills if memory runs short; see Ray's logs",
+                       peer->node);
     else if (WIFSIGNALED(status))
-        (void)snprintf(text, size, "the worker on %s was killed by %s (%d)%s%s", peer->node,
-                       signal_name(WTERMSIG(status)), WTERMSIG(status), when,
-                       peer->death.out_of_memory ? ", as the kernel ran out of memory; ask for "
-                                                   "more, or run fewer tasks at once"
-                                                 : "");
+        (void)snprintf(
+            text, size, "the worker on %s was killed by %s (%d)%s%s", peer->node,
+            signal_name(WTERMSIG(status)), WTERMSIG(status), when,
+            peer->death.out_of_memory
+                ? ", probably for running out of memory; ask for more, or run fewer tasks at once"
+                : "");
     else
         (void)snprintf(text, size, "the worker on %s exited with status %d%s", peer->node,
                        WEXITSTATUS(status), when);

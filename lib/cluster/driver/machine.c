@@ -55,6 +55,8 @@ static void find_gpus(struct machine *machine)
         }
         return;
     }
+    if (getenv("SLURM_JOB_ID"))
+        return; /* a job with GPUs has a mask */
     for (int minor = 0; minor < MAX_GPUS; minor++) {
         char device[32];
 

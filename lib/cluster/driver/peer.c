@@ -77,11 +77,17 @@ void peer_take_back(struct peer *peer, size_t keep)
     }
 }
 
+static bool is_duration(int64_t ns)
+{
+    return ns >= 0 && ns < INT64_MAX / 4;
+}
+
 static bool on_ready(struct peer *peer, const struct frame *frame)
 {
     struct ready ready;
 
-    if (peer->state != PEER_STARTING || !frame_body(frame, &ready, sizeof ready))
+    if (peer->state != PEER_STARTING || !frame_body(frame, &ready, sizeof ready) ||
+        !is_duration(ready.startup_ns))
         return false;
     if (ready.fingerprint != registry_fingerprint()) {
         link_break(&peer->link, "it is another build of the program, or registers other functions; "
@@ -102,8 +108,7 @@ static bool on_result(struct peer *peer, const struct frame *frame)
         return false;
 
     struct task *task = task_at(peer->sent.next);
-    if (outcome.id != task->id.key || outcome.code > 0 || outcome.run_ns < 0 ||
-        outcome.run_ns > INT64_MAX / 2)
+    if (outcome.id != task->id.key || outcome.code > 0 || !is_duration(outcome.run_ns))
         return false;
     peer->stalled = false;
     peer->has_answered = true;

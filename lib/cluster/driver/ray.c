@@ -67,6 +67,7 @@ static void call_python(struct driver *driver, struct task *task)
         return;
     }
     task_await_provider(task);
+    driver_tend_by(driver, 0); /* idle workers may be in its way */
     for (size_t i = 0; i < task->input_count; i++) {
         const struct task *input = task->inputs[i].input;
 

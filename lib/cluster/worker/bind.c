@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/un.h>
-#include <unistd.h>
 
 enum {
     VENDOR_NVIDIA = 0x10de,
@@ -82,8 +81,7 @@ static bool claim_by_socket(unsigned cpu, void *context)
 {
     struct binding *binding = context;
     struct sockaddr_un name = {.sun_family = AF_UNIX};
-    int length =
-        snprintf(name.sun_path + 1, sizeof name.sun_path - 1, "libcluster/%u/cpu%u", getuid(), cpu);
+    int length = snprintf(name.sun_path + 1, sizeof name.sun_path - 1, "libcluster/cpu%u", cpu);
     socklen_t size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 
@@ -108,7 +106,7 @@ static bool load_topology(hwloc_topology_t topology, bool with_devices)
 }
 
 /* Binding only helps, so whatever goes wrong leaves the worker unbound. */
-struct binding binding_claim(unsigned cpus, const char *gpus)
+struct binding binding_claim(unsigned cpus, unsigned offered, const char *gpus)
 {
     struct binding binding = {0};
     hwloc_topology_t topology;
@@ -121,6 +119,7 @@ struct binding binding_claim(unsigned cpus, const char *gpus)
         allowed && chosen && load_topology(topology, *gpus) &&
         hwloc_get_cpubind(topology, allowed, HWLOC_CPUBIND_THREAD) == 0 &&
         hwloc_bitmap_weight(allowed) >= (int)cpus &&
+        hwloc_get_nbobjs_inside_cpuset_by_type(topology, allowed, HWLOC_OBJ_CORE) <= (int)offered &&
         (binding.claims = calloc((size_t)hwloc_bitmap_weight(allowed), sizeof(int))) &&
         binding_choose(topology, allowed, cpus, gpus, claim_by_socket, &binding, chosen) &&
         hwloc_set_cpubind(topology, chosen, HWLOC_CPUBIND_THREAD) == 0;

@@ -15,8 +15,11 @@ struct binding {
     size_t count;
 };
 
-/* Binds this process to `cpus` unclaimed CPUs of its affinity, if there are that many. */
-struct binding binding_claim(unsigned cpus, const char *gpus);
+/*
+ * Binds this process to `cpus` unclaimed CPUs of its affinity, if there are that many. If the node
+ * has `offered` fewer CPUs than that has cores, unknown others use the rest, and it does not.
+ */
+struct binding binding_claim(unsigned cpus, unsigned offered, const char *gpus);
 void binding_release(struct binding *binding);
 
 /*

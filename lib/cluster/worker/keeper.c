@@ -116,7 +116,8 @@ static _Noreturn void keep(pid_t worker, pid_t parent, int signals, struct bindi
     death.last_started = birth.outbox->last_started;
     death.out_of_memory = WIFSIGNALED(death.wait_status) &&
                           WTERMSIG(death.wait_status) == SIGKILL && count_oom_kills() > oom_kills;
-    if (getppid() == parent)
+    death.orphaned = getppid() != parent;
+    if (!death.orphaned || birth.has_holder)
         report(birth.outbox, &death);
     _exit(EXIT_SUCCESS);
 }
@@ -159,7 +160,8 @@ __attribute__((constructor)) static void split_if_worker(void)
     int signals = signalfd(-1, &child, SFD_CLOEXEC);
     require(signals >= 0, "watch signals");
 
-    struct binding binding = binding_claim((unsigned)take_number(ENV_BIND), birth.gpus);
+    unsigned cpus = (unsigned)take_number(ENV_BIND), offered = (unsigned)take_number(ENV_NODE_CPUS);
+    struct binding binding = binding_claim(cpus, offered, birth.gpus);
     unsigned long oom_kills = count_oom_kills();
     pid_t worker = fork();
 

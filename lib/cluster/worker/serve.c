@@ -49,11 +49,16 @@ void worker_read(struct worker *worker, int flags)
         end_quietly();
 }
 
+void values_free(struct values *values)
+{
+    for (size_t i = 0; i < values->count; i++)
+        blob_drop(values->items[i].blob);
+    free(values->items);
+}
+
 static void job_free(struct job *job)
 {
-    for (size_t i = 0; i < job->inputs.count; i++)
-        blob_drop(job->inputs.items[i].blob);
-    free(job->inputs.items);
+    values_free(&job->inputs);
     blob_drop(job->arg);
     free(job);
 }
@@ -137,18 +142,19 @@ static bool on_frame(struct worker *worker, const struct frame *frame)
     }
 }
 
-void worker_handle_frames(struct worker *worker)
+int worker_handle_frames(struct worker *worker)
 {
     struct frame frame;
     int taken;
 
     while ((taken = inbox_take(&worker->inbox, &frame)) > 0) {
-        if (!on_frame(worker, &frame))
-            worker_abort("a corrupt frame arrived");
+        bool understood = on_frame(worker, &frame);
+
         blob_drop(frame.payload);
+        if (!understood)
+            return fail(CLUSTER_EINVAL, "a corrupt frame arrived");
     }
-    if (taken < 0)
-        worker_abort(cluster_last_error());
+    return taken;
 }
 
 /* Returns the time at which it ended. */
@@ -223,7 +229,8 @@ static _Noreturn void serve(void)
         (void)fflush(stdout);
         worker_flush();
         wait_for_frames(&worker);
-        worker_handle_frames(&worker);
+        if (worker_handle_frames(&worker))
+            worker_abort(cluster_last_error());
         run_jobs(&worker);
     }
     worker.cluster.closed = true;

@@ -75,7 +75,8 @@ static void *watch(void *data)
         pthread_mutex_lock(&worker->cluster.lock);
         if (watched[1].revents && worker->stalled) {
             worker_read(worker, MSG_DONTWAIT);
-            worker_handle_frames(worker);
+            if (worker_handle_frames(worker))
+                worker_abort(cluster_last_error());
         }
 
         bool ticks = look(worker, &last_start);

@@ -75,8 +75,9 @@ bool worker_is_serving(void);
 void worker_post(enum frame_kind kind, const void *body, size_t size, const struct blob *payload);
 void worker_flush(void);
 void worker_read(struct worker *worker, int flags);
-void worker_handle_frames(struct worker *worker);
+int worker_handle_frames(struct worker *worker);
 void worker_drop_jobs(struct worker *worker);
+void values_free(struct values *values);
 
 /* watcher.c */
 void watcher_start(struct worker *worker);
