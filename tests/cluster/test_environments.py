@@ -227,7 +227,8 @@ def test_environment_modules(lab, option):
 def test_uv_run(lab, flags):
     lab.run(layered_venv("project/.venv"))
     lab.write("project/pyproject.toml", '[project]\nname = "p"\nversion = "1"\n')
-    body = f"{CACHE}/venv-ml/bin/uv run --offline {flags} driver.py"
+    uv = f"TMPDIR=$HOME {CACHE}/venv-ml/bin/uv"  # it leaves a lock file there
+    body = f"{uv} run --offline {flags} driver.py"
     output = lab.sbatch(CLUSTER, body).succeed()
     check_all_run_in(lab.home / "project/.venv", output)
     assert warnings_of(output) == []

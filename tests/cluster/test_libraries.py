@@ -5,11 +5,12 @@ import re
 import pytest
 from lab import CACHE, VENV, until
 
-ML = (
-    "--chdir=examples --output=../slurm-%j.out "
-    f"--export=ALL,VENV={CACHE}/venv-ml,RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S=600"
-)
-LEAN = f"{ML} --ray-dashboard=off"  # which starts sooner
+SETTINGS = [
+    f"VENV={CACHE}/venv-ml",
+    "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S=600",
+    "TORCHINDUCTOR_CACHE_DIR=torch-cache",  # which torch would leave in /tmp
+]
+ML = f"--chdir=examples -o ../slurm-%j.out --ray-dashboard=off --export=ALL,{','.join(SETTINGS)}"
 SLOWLY = 900
 
 # Takes the place of the vllm command, and asks of Ray what vLLM's executor does: a GPU bundle for
@@ -65,21 +66,21 @@ def test_train_spans_two_nodes_and_a_second_job_resumes(lab):
 
 @pytest.mark.slow
 def test_tune(lab):
-    output = lab.submit(f"{LEAN} examples/tune.sbatch").succeed(SLOWLY)
+    output = lab.submit(f"{ML} examples/tune.sbatch").succeed(SLOWLY)
     assert "4 trials on n1 n2\nbest x: 2\n" in output
     assert "sray: warning" not in output
 
 
 @pytest.mark.slow
 def test_data(lab):
-    output = lab.submit(f"{LEAN} examples/data.sbatch").succeed(SLOWLY)
+    output = lab.submit(f"{ML} examples/data.sbatch").succeed(SLOWLY)
     assert f"squared on n1 n2\nsum: {sum(n * n for n in range(100_000))}\n" in output
     assert "sray: warning" not in output
 
 
 @pytest.mark.slow
 def test_serve_answers_on_the_free_port(lab):
-    job = lab.submit(f"{LEAN} examples/serve.sbatch")
+    job = lab.submit(f"{ML} examples/serve.sbatch")
     until(lambda: "curl -H" in job.output or job.ended(), "Serve to start", SLOWLY)
     assert "curl -H" in job.output, job.output
     curl, url = re.search(r"^(curl .* (\S+))$", job.output, re.MULTILINE).groups()
