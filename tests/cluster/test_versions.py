@@ -1,0 +1,72 @@
+"""The other files' tests, run again on the releases of Slurm and Ray that the machine lacks."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from lab import ROOT
+
+pytestmark = pytest.mark.slow
+
+MAIN_JOBS = [
+    "test_main_job.py::test_two_nodes",
+    "test_main_job.py::test_every_client_finds_it_and_workers_have_the_scripts_variables",
+    "test_libcluster.py::test_the_monte_carlo_job",
+]
+# From 23.11 the plugin wraps a task in another way, and steps take their shares by other rules.
+SLURM_MATTERS = [
+    "test_main_job.py::test_placeholder_gpus_whole_and_shared",
+    "test_plugin.py",
+    "test_resources.py",
+    "test_ways_in.py",
+]
+
+
+def output_of(*command, **variables):
+    done = subprocess.run(
+        command,
+        cwd=ROOT,
+        env={**os.environ, **variables},
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout.strip()
+
+
+def run_tests(python, tests, **variables):
+    paths = [f"tests/cluster/{test}" for test in tests]
+    output = output_of(*python, "-B", "-m", "pytest", "-c", "tests/pytest.ini", *paths, **variables)
+    assert output.endswith(" passed, 0 failed, 0 skipped"), output
+
+
+def test_slurm_24_11():
+    assert output_of("scripts/trixie", "dpkg-query", "-Wf${Version}", "slurmd").startswith("24.11")
+    run_tests(["scripts/trixie", "python"], MAIN_JOBS + SLURM_MATTERS)
+
+
+@pytest.mark.parametrize("release", ["2.52", "newest"])
+def test_ray(release):
+    """scripts/requirements.txt names the release that all other tests use."""
+    venv = output_of("scripts/ray-venv", release)
+    run_tests([sys.executable], MAIN_JOBS, SRAY_TEST_VENV=venv)
+
+
+def submit_with_a_ray_that_has_no_tokens(lab):
+    venv = output_of("scripts/ray-venv", "2.51")
+    return lab.sbatch("--ray-cluster -N2 -c2", f"{venv}/bin/python probe.py")
+
+
+def test_a_ray_too_old_for_tokens_is_refused(make_lab):
+    job = submit_with_a_ray_that_has_no_tokens(make_lab())
+    assert job.wait() != 0
+    assert "Ray 2.51" in job.output and "has no tokens" in job.output
+    assert "RESULT" not in job.output
+
+
+def test_a_site_without_tokens_takes_it(make_lab):
+    job = submit_with_a_ray_that_has_no_tokens(make_lab(keys="auth=none"))
+    assert [node["CPU"] for node in job.result()["nodes"]] == [2, 2]
+    assert "Ray 2.51" in job.output
