@@ -35,6 +35,8 @@ static json_t *answer_to(const json_t *order, const char *name)
         return answer;
     case MESSAGE_START:
         return message_new(MESSAGE_STARTED);
+    case MESSAGE_SETTLE:
+        return message_new(MESSAGE_SETTLED);
     default:
         return NULL;
     }
@@ -52,8 +54,6 @@ static void on_order(void *name, struct channel *channel, json_t *order)
 
     if (answer)
         channel_send(channel, answer);
-    if (message_type(order) == MESSAGE_START)
-        channel_send(channel, message_new(MESSAGE_SETTLED));
     if (message_type(order) == MESSAGE_STOP) {
         channel_close(channel);
         free(name);

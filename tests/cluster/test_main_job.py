@@ -18,6 +18,7 @@ def test_one_node(lab):
     output = example(lab, "one_node").succeed()
     assert "Ray has 16 CPUs" in output
     assert list(tasks_by_host(output).values()) == [64]
+    assert "(autoscaler" not in output, "tasks that only queue are not infeasible"
 
 
 def test_two_nodes(lab):

@@ -125,6 +125,7 @@ static void on_order(void *context, struct channel *channel, json_t *order)
         daemons_prepare(agent, order);
         break;
     case MESSAGE_START:
+    case MESSAGE_SETTLE:
     case MESSAGE_ASK:
         daemons_order(agent, order);
         break;

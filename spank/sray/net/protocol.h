@@ -19,7 +19,8 @@
     X(PREPARED, "prepared")   /* ray, python, executable, dashboard, env, load_ms */               \
     X(START, "start")         /* arguments, gcs_port, slow */                                      \
     X(STARTED, "started")                                                                          \
-    X(SETTLED, "settled")     /* later, once the dashboard is up too */                            \
+    X(SETTLE, "settle")       /* to the head: wait for what Ray's own commands need */             \
+    X(SETTLED, "settled")     /* dashboard */                                                      \
     X(HALT, "halt")           /* end Ray but stay */                                               \
     X(HALTED, "halted")                                                                            \
     X(IDENTIFY, "identify")   /* id, from, to */                                                   \

@@ -12,8 +12,9 @@ import time
 from typing import Any, Callable
 
 DEFAULTS = {
-    # `ray status` then asks the GCS. Otherwise it reads a report that a new cluster still lacks.
-    "RAY_enable_autoscaler_v2": "1",
+    # `ray status` reads the autoscaler's last report. Version 2 would need none, but on a cluster
+    # of fixed size it calls every queued task infeasible.
+    "AUTOSCALER_UPDATE_INTERVAL_S": "1",
     # Python can take minutes to start from a cold shared disk.
     "RAY_agent_register_timeout_ms": "300000",
     "RAY_worker_register_timeout_seconds": "300",
@@ -149,6 +150,18 @@ def adjust_start(gcs_port: int, is_python_slow: bool) -> "list[Callable[[], None
         with contextlib.suppress(ImportError, AttributeError):
             adjust(importlib.import_module("ray._private.node").Node)
     return postponed
+
+
+def await_fresh_report(address: str) -> None:
+    """Returns once `ray status` would show the cluster as it is now, or gives up."""
+    with contextlib.suppress(Exception):
+        gcs = importlib.import_module("ray._raylet").GcsClient(address=address)
+        old = gcs.internal_kv_get(b"__autoscaling_status", None)
+        deadline = time.monotonic() + 15
+        while gcs.internal_kv_get(b"__autoscaling_status", None) == old:
+            if time.monotonic() > deadline:
+                return
+            time.sleep(0.05)
 
 
 def has_work(address: str) -> bool:

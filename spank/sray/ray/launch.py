@@ -22,6 +22,7 @@ ESSENTIAL_DAEMONS = ("raylet", "gcs_server")
 HERE = os.path.dirname(os.path.abspath(__file__))
 
 dashboard_is_up = threading.Event()
+start_is_finished = threading.Event()
 sending = threading.Lock()
 
 
@@ -90,7 +91,15 @@ def finish_start(postponed: "list[Callable[[], None]]") -> None:
         send("warning", text=f"the dashboard did not start: {error}")
     else:
         dashboard_is_up.set()
-    send("settled")
+    start_is_finished.set()
+
+
+def settle() -> None:
+    import internals
+
+    internals.await_fresh_report(os.environ["RAY_ADDRESS"])
+    start_is_finished.wait()
+    send("settled", dashboard=dashboard_is_up.is_set())
 
 
 def start(order: Any) -> None:
@@ -175,6 +184,8 @@ def main() -> None:
         order = decode(line)
         if order["type"] == "start":
             start(order)
+        elif order["type"] == "settle":
+            threading.Thread(target=settle, daemon=True).start()
         elif order["type"] == "ask":
             report_activity(order)
     fail("its standard input was closed; a launcher must keep that open")

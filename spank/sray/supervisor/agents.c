@@ -140,8 +140,7 @@ static void on_message(void *context, struct channel *channel, json_t *message)
         requests_note_measure(node, message);
         break;
     case MESSAGE_SETTLED:
-        node->cluster->is_settled |= node == node->cluster->head;
-        requests_advance(node->cluster);
+        cluster_settle(node->cluster, get_flag(message, "dashboard"));
         break;
     case MESSAGE_LOG:
         on_log(node, message);

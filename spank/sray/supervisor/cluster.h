@@ -96,7 +96,7 @@ struct cluster {
 
     json_t *profile;
     json_t *early_clients; /* the profiles of those that came while Ray was starting */
-    bool is_settled;       /* the dashboard, which clients do not wait for, is up too */
+    bool is_settled;       /* the dashboard and `ray status`, which drivers do not need, work too */
     bool has_dashboard, can_retry_start, expects_outsider;
     struct node *first_client_node;
     int64_t first_client_pid, start_began, start_ms;
@@ -144,6 +144,7 @@ char *network_failure_of(const struct node *node); /* to be freed, or NULL */
 void cluster_advance(struct cluster *cluster);
 void node_advance(struct node *node);
 void cluster_start_ray(struct cluster *cluster, json_t *taken_profile, bool can_retry);
+void cluster_settle(struct cluster *cluster, bool is_dashboard_up);
 void cluster_decide_dashboard(struct cluster *cluster, bool is_installed);
 
 /* opening.c: between a proven network and the command's start. */

@@ -160,10 +160,28 @@ void cluster_start_ray(struct cluster *cluster, json_t *taken_profile, bool can_
     advance_all(cluster);
 }
 
-static void become_ready(struct cluster *cluster)
+static void let_clients_in(struct cluster *cluster)
 {
     AUTO_FREE char *gcs = format("%s:%d", get_text(cluster->head->record, "address"),
                                  cluster->ports->first + PORT_GCS);
+
+    if (!cluster->gate.gcs)
+        gate_open(&cluster->gate, gcs);
+}
+
+void cluster_settle(struct cluster *cluster, bool is_dashboard_up)
+{
+    if (cluster->state != CLUSTER_READY)
+        return;
+    cluster->is_settled = true;
+    cluster->has_dashboard &= is_dashboard_up;
+    let_clients_in(cluster);
+    requests_advance(cluster);
+}
+
+static void become_ready(struct cluster *cluster)
+{
+    bool is_for_rays_command = strcmp(get_text(cluster->profile, "origin"), "ray") == 0;
 
     cluster->state = CLUSTER_READY;
     cluster->start_ms = clock_ms() - cluster->start_began;
@@ -174,7 +192,9 @@ static void become_ready(struct cluster *cluster)
     if (!cluster->plan->command)
         announce_how_to_connect(summary);
     clients_compare_early_ones(cluster);
-    gate_open(&cluster->gate, gcs);
+    channel_send(cluster->head->channel, message_new(MESSAGE_SETTLE));
+    if (!is_for_rays_command)
+        let_clients_in(cluster);
     activity_watch(cluster);
 }
 
