@@ -1,0 +1,157 @@
+/*
+ * One real driver with simulated workers: NODES nodes of 64 CPUs, a connection each, and a second
+ * process that answers every task at once. It starts with the usual soft limit of descriptors.
+ */
+#include "cluster/driver/peer.h"
+#include "cluster/registry.h"
+#include "common/clock.h"
+#include "common/io.h"
+
+#include <err.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    CPUS = 64,
+    TASKS = 200000
+};
+
+#define require(condition) ((condition) ? (void)0 : err(1, "%s", #condition))
+
+static struct sockaddr_un address = {.sun_family = AF_UNIX};
+static socklen_t address_size = sizeof address;
+static cluster_future_t *futures[TASKS];
+
+static void send_frame(int fd, enum frame_kind kind, const void *body, uint32_t size)
+{
+    struct frame_header header = {kind, size, 0};
+    struct iovec parts[] = {{&header, sizeof header}, {(void *)body, size}};
+
+    (void)sendmsg(fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, MSG_NOSIGNAL);
+}
+
+/* Each task claims to have taken a second, so the driver sends them singly, as it would then. */
+static void answer(int fd)
+{
+    struct {
+        struct frame_header header;
+        struct run run;
+    } frame;
+
+    if (recv(fd, &frame, sizeof frame, 0) != sizeof frame)
+        close_fd(&fd);
+    else
+        send_frame(fd, FRAME_RESULT, &(struct outcome){frame.run.id, NS_PER_SECOND, 0, 0},
+                   sizeof(struct outcome));
+}
+
+static _Noreturn void simulate_workers(int listener, int driver_lives)
+{
+    struct epoll_event event = {EPOLLIN, {.fd = listener}};
+    int epoll = epoll_create1(0);
+
+    require(epoll_ctl(epoll, EPOLL_CTL_ADD, listener, &event) == 0);
+    event.data.fd = driver_lives;
+    require(epoll_ctl(epoll, EPOLL_CTL_ADD, driver_lives, &event) == 0);
+    while (epoll_wait(epoll, &event, 1, -1) == 1 && event.data.fd != driver_lives) {
+        if (event.data.fd != listener) {
+            answer(event.data.fd);
+            continue;
+        }
+        event.data.fd = accept(listener, NULL, NULL);
+        require(epoll_ctl(epoll, EPOLL_CTL_ADD, event.data.fd, &event) == 0);
+        send_frame(event.data.fd, FRAME_READY, &(struct ready){registry_fingerprint(), 0},
+                   sizeof(struct ready));
+    }
+    _exit(0);
+}
+
+static void acquire(struct driver *driver, struct lease *lease)
+{
+    int fd = socket(AF_UNIX, SOCK_STREAM, 0);
+
+    (void)driver;
+    require(connect(fd, (struct sockaddr *)&address, address_size) == 0);
+    require(peer_open(lease, fd, "simulated") == 0);
+}
+
+static void release(struct driver *driver, struct lease *lease)
+{
+    (void)driver, (void)lease;
+}
+
+static int unused(cluster_task_t *task, const void *arg, size_t size)
+{
+    (void)task, (void)arg, (void)size;
+    return 1;
+}
+
+static void start_simulator(void)
+{
+    int listener = socket(AF_UNIX, SOCK_STREAM, 0), lives[2];
+    struct rlimit limit;
+
+    require(bind(listener, (struct sockaddr *)&address, sizeof(sa_family_t)) == 0);
+    require(listen(listener, SOMAXCONN) == 0 && pipe(lives) == 0);
+    require(getsockname(listener, (struct sockaddr *)&address, &address_size) == 0);
+    require(getrlimit(RLIMIT_NOFILE, &limit) == 0);
+
+    pid_t child = fork();
+    limit.rlim_cur = child ? 1024 : limit.rlim_max;
+    require(child >= 0 && setrlimit(RLIMIT_NOFILE, &limit) == 0);
+    if (child == 0) {
+        close_fd(&lives[1]);
+        simulate_workers(listener, lives[0]);
+    }
+}
+
+static double seconds_for_all_tasks(cluster_t *cluster)
+{
+    int64_t start = clock_ns();
+
+    for (size_t i = 0; i < TASKS; i++)
+        require(cluster_submit(cluster, "task", NULL, 0, NULL, &futures[i]) == 0);
+    for (size_t i = 0; i < TASKS; i++) {
+        require(cluster_get(futures[i], NULL, NULL) == 0);
+        cluster_release(futures[i]);
+    }
+    return (double)(clock_ns() - start) / NS_PER_SECOND;
+}
+
+int main(int argc, char **argv)
+{
+    static const struct provider provider = {.acquire = acquire, .release = release};
+    size_t count = argc > 1 ? strtoul(argv[1], NULL, 10) : 1000;
+    struct blob *nodes = blob_new(count * sizeof(struct node));
+    struct driver *driver;
+    struct rusage usage;
+
+    require(nodes && cluster_register("task", unused, NULL) == 0);
+    cluster_serve();
+    start_simulator();
+    for (size_t i = 0; i < count; i++)
+        ((struct node *)nodes->bytes)[i] =
+            (struct node){"n", {1, {{"CPU", (int64_t)CPUS * UNITS}}}};
+    require(driver_new(&driver) == 0 && loop_open(driver) == 0);
+    driver->provider = &provider;
+    driver_set_nodes(driver, nodes);
+    require(loop_start(driver) == 0);
+
+    double first = seconds_for_all_tasks(&driver->cluster);
+    double second = seconds_for_all_tasks(&driver->cluster);
+    require(getrusage(RUSAGE_SELF, &usage) == 0);
+    pthread_mutex_lock(&driver->cluster.lock);
+    printf("%zu simulated workers: %d tasks in %.1f s with their start, and %.1f s after; "
+           "the driver took %.1f us of CPU for each, and %ld MB\n",
+           driver->leases.count, TASKS, first, second,
+           (double)(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1e6 / (2 * TASKS) +
+               (double)(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) / (2 * TASKS),
+           usage.ru_maxrss / 1024);
+    return 0;
+}
