@@ -45,7 +45,7 @@ unit: setup
 FILES ?= $(shell find $(wildcard .ci examples include lib man scripts spank tests) -type f -not -name "*.pyc")
 C_FILES = $(filter %.c %.h,$(FILES))
 PYTHON_FILES = $(filter %.py,$(FILES))
-SHELL_FILES = $(shell grep -lE '^(.!/bin/(ba)?sh|. shellcheck shell=)' $(filter-out %.py %.md,$(FILES)) /dev/null)
+SHELL_FILES = $(shell grep -lE '^(.!/bin/(ba)?sh|. shellcheck shell=)' $(filter-out %.py %.md man/%,$(FILES)) /dev/null)
 when = $(if $(strip $2),$1 $2)
 
 lint: setup

@@ -4,7 +4,7 @@ import statistics
 
 
 def show(name, samples, unit, reference=None):
-    """Prints the median and the range, and the ratio to a reference's median. Returns the median."""
+    """Prints the median, which it returns, the range, and the ratio to a reference."""
     median = statistics.median(samples)
     spread = f"({min(samples):.3g} to {max(samples):.3g})" if len(samples) > 1 else ""
     ratio = f"sray takes {reference / median:.2f} of it" if reference else ""

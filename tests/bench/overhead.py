@@ -56,7 +56,8 @@ def idle(lab):
     time.sleep(2)
     before = total("{n += $1}", "schedstat")
     time.sleep(10)
-    show(f"CPU in 10 s, of all {len(pids)}", [(total("{n += $1}", "schedstat") - before) / 1e6], "ms")
+    used = total("{n += $1}", "schedstat") - before
+    show(f"CPU in 10 s, of all {len(pids)}", [used / 1e6], "ms")
     show("memory (PSS), of all", [total("/^Pss:/ {n += $2}", "smaps_rollup") / 1024], "MiB")
     job.release().succeed()
 
@@ -65,10 +66,12 @@ def simulated(lab, repeats):
     print("The supervisor with simulated agents, over real TCP and munge, until all are ready")
     lab.write("simulated/scontrol", SCONTROL)
     lab.write("simulated/srun", SRUN)
-    shutil.copy(ROOT / os.environ.get("BUILD", "build") / "tests/bench/agents", lab.home / "simulated")
+    build = ROOT / os.environ.get("BUILD", "build")
+    shutil.copy(build / "tests/bench/agents", lab.home / "simulated")
     command = "sh -c 'sray start && date +%s.%N && grep VmHWM /proc/$PPID/status'"
     for nodes in 250, 500, 1000, 2000:
         job = f"PATH=$PWD/simulated:$PATH NODES={nodes} SLURM_JOB_ID=1 SLURMD_NODENAME=s1"
-        runs = [lab.run(f"date +%s.%N; {job} sray run {command}").stdout.split() for _ in range(repeats)]
+        line = f"date +%s.%N; {job} sray run {command}"
+        runs = [lab.run(line).stdout.split() for _ in range(repeats)]
         show(f"{nodes} nodes", [float(words[1]) - float(words[0]) for words in runs], "s")
         show(f"{nodes} nodes, its peak memory", [int(words[3]) / 1024 for words in runs], "MiB")

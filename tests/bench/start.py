@@ -13,7 +13,8 @@ DRIVER = """
         time.sleep(0.05)
     on = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy
     task = ray.remote(lambda: None)
-    ray.get([task.options(scheduling_strategy=on(n["NodeID"], False)).remote() for n in ray.nodes()])
+    places = [on(node["NodeID"], False) for node in ray.nodes()]
+    ray.get([task.options(scheduling_strategy=place).remote() for place in places])
     print("ran at", time.time(), flush=True)
 """
 
@@ -37,7 +38,9 @@ PEERS = {
     "a careful script, polling the log": f"""
         {STEP} n1 {HEAD} > ray.$SLURM_JOB_ID.n1 2>&1 &
         {STEP} n2 {WORKER} > ray.$SLURM_JOB_ID.n2 2>&1 &
-        until [ "$(grep -l 'runtime started' ray.$SLURM_JOB_ID.n? | wc -l)" = 2 ]; do sleep 0.05; done
+        until [ "$(grep -l 'runtime started' ray.$SLURM_JOB_ID.n? | wc -l)" = 2 ]; do
+            sleep 0.05
+        done
         RAY_ADDRESS=198.18.0.2:6379 python driver.py
     """,
 }

@@ -24,7 +24,7 @@ static void test_a_whole_job(void **state)
     (void)state;
     assert_json(job, "{'id': 7, 'user': 'alice', 'uid': 1000, 'state': 'RUNNING', 'reason': 'None',"
                      " 'seconds_run': 86465, 'partition': 'gpu', 'batch_host': 'n1', 'nodes': [{"
-                     " 'name': 'n1', 'job': 7, 'component': 0, 'cpu_ids': '0-1,4-5',"
+                     " 'name': 'n1', 'job': 7, 'cpu_ids': '0-1,4-5',"
                      " 'memory': 1677721600, 'gpus': 2, 'gpu_type': 'a40'}]}");
 }
 
@@ -114,6 +114,9 @@ static void test_steps(void **state)
         {"[" NODE(n1, 7, 1) "," NODE(n2, 7, 4) "," NODE(n3, 7, 1) "]",
          "--jobid=7 --nodelist=n1,n3 --nodes=2 --gres=gpu:1 "
          "--jobid=7 --nodelist=n2 --nodes=1 --gpus=4"},
+        {"[{'name': 'n1', 'job': 7, 'component': 0}, {'name': 'n2', 'job': 8, 'component': 1}]",
+         "--jobid=7 --het-group=0 --nodelist=n1 --nodes=1 "
+         "--jobid=7 --het-group=1 --nodelist=n2 --nodes=1"},
         {"[" NODE(n1, 7, 0) "," NODE(n1, 8, 2) "," NODE(n2, 8, 2) "]",
          "--jobid=7 --nodelist=n1 --nodes=1 --jobid=8 --nodelist=n[1-2] --nodes=2 --gres=gpu:2"},
     };
@@ -132,7 +135,7 @@ static void test_steps(void **state)
             assert_true(strv_contains(&flags, "--export=ALL"));
             for (char **flag = flags.items; *flag; flag++) {
                 if (starts_with(*flag, "--job") || starts_with(*flag, "--node") ||
-                    starts_with(*flag, "--g"))
+                    starts_with(*flag, "--g") || starts_with(*flag, "--het"))
                     strv_add(&placing, *flag);
             }
         }
