@@ -194,7 +194,7 @@ class Lab:
 
     def pids(self, host, pattern):
         """The users' processes on a host whose command line has the pattern."""
-        listing = self.on(host, "ps -U 61001,61002 -o pid=,args=").stdout.splitlines()
+        listing = self.on(host, "ps -ww -U 61001,61002 -o pid=,args=").stdout.splitlines()
         processes = (line.split(maxsplit=1) for line in listing)
         return [int(pid) for pid, command in processes if re.search(pattern, command)]
 
@@ -210,7 +210,7 @@ class Lab:
     def leftovers(self):
         """The users' processes and temporary files on the nodes."""
         script = """
-            ps -U 61001,61002 -o stat=,pid=,args= | grep -v ^Z
+            ps -ww -U 61001,61002 -o stat=,pid=,args= | grep -v ^Z
             find /tmp /var/tmp /dev/shm -mindepth 1 -maxdepth 1 -uid +61000
         """
         return [

@@ -29,7 +29,9 @@ def test_a_healthy_allocation(lab, command):
 
 
 def test_a_login_node_without_ray_and_with_low_limits(lab):
-    done = lab.run("ulimit -n 1024 -u 300 -v 8388608; cd /tmp; sray doctor", check=False)
+    # As root, whom the limit does not bind: alice's threads in other tests would count against it.
+    limits = "ulimit -n 1024 -u 300 -v 8388608"
+    done = lab.on("login", f"{limits}; cd /tmp; PATH=/usr/bin {lab.prefix}/bin/sray doctor")
     assert done.returncode == 1
     ((topic, text, fix),) = entries(done.stdout, "PROBLEM")
     assert topic == "Ray" and "No module named 'ray'" in text and "pip install" in fix

@@ -238,8 +238,9 @@ int main(int argc, char **argv)
     check(cluster_register("measure", measure, NULL));
     misbehave();
     check(cluster_config_bind(config, !getenv("PROBE_UNBOUND")));
-    if (getenv("PROBE_CPUS"))
-        check(cluster_config_resource(config, "CPU", strtod(getenv("PROBE_CPUS"), NULL)));
+    const char *cpus = getenv("PROBE_CPUS");
+    if (cpus)
+        check(cluster_config_resource(config, "CPU", strtod(cpus, NULL)));
     check(cluster_init(config, &cluster));
     cluster_config_free(config);
     for (size_t i = 0; argc == 2 && i < LENGTH(scenes); i++) {

@@ -64,7 +64,8 @@ static void judge(void *context)
     if (command_is_being_ended(&cluster->command)) {
         cluster_stop(cluster);
     } else if (failure.has_exposed_token) {
-        cluster_fail(cluster, "%s", text);
+        cluster_fail(cluster, "the token may be known to another user, so the cluster ends: %s",
+                     text);
     } else if (failure.is_from_slowness && !failure.is_for_good && !failure.was_running &&
                !node->is_slow) {
         node->is_slow = true;
