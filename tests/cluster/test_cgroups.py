@@ -9,7 +9,7 @@ pytestmark = pytest.mark.slow
 @pytest.fixture(scope="module")
 def confined(prefix):
     script = """
-        ours() { ls -d /tmp/sray.* /var/tmp/sray.* 2>/dev/null; pgrep -a -u alice sray; :; }
+        ours() { ls -d /tmp/sray.* /var/tmp/sray.* 2>/dev/null || :; pgrep -a -u alice sray || :; }
         job=$(sbatch --parsable --ray-cluster -o held --wrap 'echo holding; sleep 600')
         until grep -q holding held; do sleep 1; done 2>/dev/null
         ours >during

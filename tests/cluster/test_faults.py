@@ -92,19 +92,21 @@ def test_a_cut_link_fails_the_job(make_lab):
 @pytest.mark.slow
 @pytest.mark.parametrize("options", ["", "--no-kill --ray-min-nodes=2"])
 def test_a_node_crashes(make_lab, options):
-    lab = make_lab(nodes=3, CONF="SlurmdTimeout=40")
+    lab = make_lab(nodes=3)
     job = lab.hold(f"--ray-cluster -N3 --no-requeue {options}")
     lab.on("login", "ip link set v3 down", check=True)  # a crashed host says no goodbye
     lab.crash("n3")
     if options:
         job.wait_for("going on with 2 nodes")
-        until(lambda: "down" in lab.on("login", "sinfo -h -n n3 -o %t").stdout, "Slurm to notice")
+        lab.on("login", "scontrol update node=n3 state=down reason=crashed", check=True)
         assert [node["host"] for node in job.release("python probe.py").result()["nodes"]] == [
             "n1",
             "n2",
         ]
     else:
         job.wait_for("sray: n3: lost touch")
+        job.wait_for("Ray's logs are in")
+        lab.on("login", "scontrol update node=n3 state=down reason=crashed", check=True)
         job.wait()
         assert job.field("JobState") in ("FAILED", "NODE_FAIL")
         assert (lab.home / f"ray-{job.id}/n2/raylet.out").exists()
@@ -119,10 +121,17 @@ def test_a_full_temp_folder_fails_a_start(make_lab):
 
 
 @pytest.mark.slow
-def test_a_running_cluster_outlives_a_full_temp_folder_and_munged(make_lab):
+def test_a_temp_folder_that_fills_up_fails_the_job(make_lab):
     lab = make_lab()
     job = lab.hold("--ray-cluster -N2")
     lab.on("n2", "mount -o remount,size=64M /tmp; cat /dev/zero > /tmp/filler")
+    assert_failed(lab, job.release("python probe.py"), "sray: n2: the disk of /tmp/sray.")
+
+
+@pytest.mark.slow
+def test_a_running_cluster_outlives_munged(make_lab):
+    lab = make_lab()
+    job = lab.hold("--ray-cluster -N2")
     lab.on("n1", "mv /run/munge /run/munge.away", check=True)
     job.release(
         "sray status; python probe.py; status=$?; touch probed;"

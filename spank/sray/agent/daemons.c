@@ -11,6 +11,7 @@
 #include "agent/agent.h"
 #include "agent/state.h"
 #include "agent/surroundings.h"
+#include "base/files.h"
 #include "base/message.h"
 #include "base/process.h"
 #include "common/clock.h"
@@ -23,8 +24,28 @@
 #define MESSAGE_MARK "@sray "
 enum {
     LOOK_EVERY_MS = 20,
+    DISK_EVERY_MS = 15000,
     UNKILLABLE_AFTER_MS = 10000
 };
+
+/* Ray does not notice: it waits for ever for workers that cannot open their logs. */
+static void look_at_disk(void *context)
+{
+    struct agent *agent = context;
+
+    if (!agent->daemons.is_wanted)
+        return;
+    if (free_space(agent->folder) > 0) {
+        timer_start(&agent->disk_watch, DISK_EVERY_MS, look_at_disk, agent);
+        return;
+    }
+    json_t *report = message_with_text(
+        MESSAGE_FAILED,
+        "the disk of %s is full; free some of it, or ask your admin for another tmpdir=",
+        agent->folder);
+    put_flag(report, "leaving", true);
+    channel_send(agent->channel, report);
+}
 
 static void on_message(struct agent *agent, json_t *message)
 {
@@ -148,6 +169,7 @@ void daemons_prepare(struct agent *agent, const json_t *order)
     daemons->is_wanted = pid > 0;
     if (pid > 0) {
         child_watch(&daemons->launcher, pid, on_launcher_ended, agent);
+        timer_start(&agent->disk_watch, DISK_EVERY_MS, look_at_disk, agent);
         return;
     }
     agent_report(agent, MESSAGE_FAILED,

@@ -39,6 +39,7 @@ struct agent {
     struct watch proof;
     struct timer proof_limit;
     struct daemons daemons;
+    struct timer disk_watch;
     json_t *known_clients;
     struct log_upload upload;
     bool is_leaving, sends_logs, is_done;

@@ -132,7 +132,10 @@ int64_t free_space(const char *path)
 {
     struct statfs system;
 
-    return statfs(path, &system) < 0 ? 0 : (int64_t)system.f_bavail * system.f_bsize;
+    if (statfs(path, &system) < 0)
+        return 0;
+    /* One with no limit, such as ramfs, has no blocks at all. */
+    return system.f_blocks == 0 ? INT64_MAX : (int64_t)system.f_bavail * system.f_bsize;
 }
 
 int make_folders(const char *path, mode_t mode)
