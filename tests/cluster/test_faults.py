@@ -125,7 +125,7 @@ def test_a_temp_folder_that_fills_up_fails_the_job(make_lab):
     lab = make_lab()
     job = lab.hold("--ray-cluster -N2")
     lab.on("n2", "mount -o remount,size=64M /tmp; cat /dev/zero > /tmp/filler")
-    assert_failed(lab, job.release("python probe.py"), "sray: n2: the disk of /tmp/sray.")
+    assert_failed(lab, job, "sray: n2: the disk of /tmp/sray.")
 
 
 @pytest.mark.slow
