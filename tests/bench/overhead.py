@@ -47,7 +47,7 @@ def plugin(lab):
 def idle(lab):
     print("sray's own processes on the head of an idle cluster")
     job = lab.hold("--ray-cluster -N2")
-    pids = lab.pids("n1", r"^\S*/sray\b")
+    pids = lab.pids("n1", r"^\S*/bin/sray( |$)")
 
     def total(pattern, file):
         files = " ".join(f"/proc/{pid}/{file}" for pid in pids)

@@ -99,10 +99,8 @@ def test_a_node_crashes(make_lab, options):
     if options:
         job.wait_for("going on with 2 nodes")
         lab.on("login", "scontrol update node=n3 state=down reason=crashed", check=True)
-        assert [node["host"] for node in job.release("python probe.py").result()["nodes"]] == [
-            "n1",
-            "n2",
-        ]
+        job.release("until ray status | grep -q /2.0.CPU; do sleep 1; done; python probe.py")
+        assert [node["host"] for node in job.result()["nodes"]] == ["n1", "n2"]
     else:
         job.wait_for("sray: n3: lost touch")
         job.wait_for("Ray's logs are in")
