@@ -33,7 +33,7 @@ PEERS = {
     """,
     "ray symmetric-run": f"""
         PATH=$PWD/no-stop:$PATH srun ray symmetric-run --address=198.18.0.2:6379 --min-nodes=2 \\
-            --include-dashboard=false {FLAGS} -- python driver.py
+            {FLAGS} -- python driver.py
     """,
     "a careful script, polling the log": f"""
         {STEP} n1 {HEAD} > ray.$SLURM_JOB_ID.n1 2>&1 &
@@ -45,9 +45,11 @@ PEERS = {
     """,
 }
 
-# symmetric-run ends with `ray stop`, which kills by name. The job is cancelled instead.
+# symmetric-run ends with `ray stop`, which kills by name. The job is cancelled instead. It
+# also gives its flags to workers, which refuse the one for the dashboard.
 NO_STOP = f"""
     #!/bin/sh
+    case " $* " in *" --head "*) set -- "$@" --include-dashboard=false ;; esac
     [ "$1" = stop ] || exec {VENV}/bin/ray "$@"
 """
 
@@ -60,7 +62,7 @@ def run(lab, options, body):
     submitted = time.time()
     job = lab.sbatch(f"--mem=400M {unbound} {options}", f"{ACTIVATE}; {exports}\n{body}")
     while not (ran := re.search(r"ran at (\S+)\n", job.output)):
-        assert time.time() < submitted + 600, job.output
+        assert time.time() < submitted + 180, job.output
         time.sleep(0.2)  # asking Slurm would take CPU from what is measured
     return job, float(ran[1]) - submitted
 
@@ -74,7 +76,7 @@ def run_sray(lab, options):
 
 
 def run_peer(lab, body):
-    job, seconds = run(lab, "-N2", body + "\nsleep 600")
+    job, seconds = run(lab, "-N2", f"set -e\n{body}\nsleep 600")
     lab.run(f"scancel -f -s KILL {job.id}")
     job.wait()
     for node in lab.nodes:  # Ray's daemons outlive such a script
