@@ -1,4 +1,4 @@
-# libcluster, its unit tests and its benchmarks.
+# libcluster and its unit tests.
 
 CLUSTER_SONAME := libcluster.so.0
 CLUSTER_FILE := libcluster.so.$(VERSION)
@@ -52,14 +52,3 @@ cluster-tests: $(CLUSTER_TESTS)
 sanitized: thread-sanitized
 thread-sanitized:
 	$(MAKE) cluster-tests BUILD=$(BUILD)/tsan CFLAGS='-O1 -g' SANITIZE=-fsanitize=thread
-
-CLUSTER_SCALE := $(BUILD)/tests/bench/libcluster/scale
-$(CLUSTER_SCALE): %: %.o $(CLUSTER_OBJECTS)
-	$(CC) $(ALL_LDFLAGS) -o $@ $^ $(CLUSTER_LIBS)
-
-# The simulation has 1,000 nodes of 64 workers, or as many as the hard limit of descriptors allows.
-.PHONY: bench bench-cluster
-bench: bench-cluster
-bench-cluster: setup all $(CLUSTER_SCALE)
-	nodes=$$((($$(ulimit -Hn) - 2048) / 64)); $(CLUSTER_SCALE) $$((nodes < 1000 ? nodes : 1000))
-	$(AS_ROOT) $(VENV)/bin/python -B tests/bench/libcluster/run.py

@@ -1,10 +1,15 @@
-# sray's benchmarks. REPEATS is how often each runs, and BENCH picks among those in run.py.
+# The benchmarks. REPEATS is how often each runs, and BENCH picks among those in run.py.
 
 $(BUILD)/tests/bench/agents: %: %.o $(BUILD)/sray.a
 	$(CC) $(ALL_LDFLAGS) -o $@ $^ $(SRAY_LIBS)
+$(BUILD)/tests/bench/workers: %: %.o $(CLUSTER_OBJECTS)
+	$(CC) $(ALL_LDFLAGS) -o $@ $^ $(CLUSTER_LIBS)
 
-.PHONY: bench bench-sray
-bench: bench-sray
-bench-sray: setup all $(BUILD)/tests/bench/agents
-	$(AS_ROOT) env PYTHONPATH=tests/cluster BUILD=$(BUILD) REPEATS=$(or $(REPEATS),5) \
+tidy/tests/bench/tasks/with_mpi.c: TIDY_CPPFLAGS += $(shell $(PKG_CONFIG) --cflags ompi-c)
+
+.PHONY: bench
+bench:
+	@scripts/setup --bench
+	$(MAKE) all $(BUILD)/tests/bench/agents $(BUILD)/tests/bench/workers
+	@$(AS_ROOT) env PYTHONPATH=tests/cluster BUILD=$(BUILD) REPEATS=$(or $(REPEATS),5) \
 		$(VENV)/bin/python -B tests/bench/run.py $(BENCH)

@@ -1,23 +1,27 @@
-"""What sray itself costs: a job that does not use it, an idle cluster, and very many nodes."""
+"""What our own code costs: in a job that does not use it, while idle, and on very many nodes."""
 
 import json
 import os
+import resource
 import shutil
+import subprocess
 import time
 
 from figures import show
 from lab import ROOT
 
+PROGRAMS = ROOT / os.environ.get("BUILD", "build") / "tests/bench"
+
 # srun --usage loads the plugins, lets them add their options, and exits.
 LOADING = """
-    import json, os, subprocess, sys, time
+    import json, os, statistics, subprocess, sys, time
     samples = {conf: [] for conf in sys.argv[1:]}
-    for _ in range(500):
+    for _ in range(200):
         for conf, times in samples.items():
             began = time.perf_counter()
             subprocess.run(["srun", "--usage"], env={**os.environ, "SLURM_CONF": conf}, stdout=-3)
             times.append((time.perf_counter() - began) * 1000)
-    print(json.dumps(list(samples.values())))
+    print(json.dumps([statistics.median(times) for times in samples.values()]))
 """
 
 # These stand in for Slurm, so that the supervisor believes in any number of nodes.
@@ -34,17 +38,17 @@ SRUN = """
 """
 
 
-def plugin(lab):
+def plugin(lab, repeats):
     print("A command that does not use the plugin")
     conf = lab.folder / "etc/slurm.conf"
     bare = lab.write("bare.conf", conf.read_text().replace("plugstack.conf", "none"))
     lab.write("loading.py", LOADING)
-    loaded, without = json.loads(lab.run(f"python3 loading.py {conf} {bare}").stdout)
-    extra = show("srun --usage", loaded, "ms") - show("with no plugin", without, "ms")
-    show("the difference", [extra], "ms")
+    runs = [json.loads(lab.run(f"python3 loading.py {conf} {bare}").stdout) for _ in range(repeats)]
+    show("srun --usage, with no plugin", [without for _, without in runs], "ms")
+    show("what the plugin adds", [loaded - without for loaded, without in runs], "ms")
 
 
-def idle(lab):
+def idle(lab, repeats):
     print("sray's own processes on the head of an idle cluster")
     job = lab.hold("--ray-cluster -N2")
     pids = lab.pids("n1", r"^\S*/bin/sray( |$)")
@@ -53,21 +57,21 @@ def idle(lab):
         files = " ".join(f"/proc/{pid}/{file}" for pid in pids)
         return float(lab.on("n1", f"awk '{pattern} END {{print n}}' {files}", check=True).stdout)
 
-    time.sleep(2)
-    before = total("{n += $1}", "schedstat")
-    time.sleep(10)
-    used = total("{n += $1}", "schedstat") - before
-    show(f"CPU in 10 s, of all {len(pids)}", [used / 1e6], "ms")
+    def milliseconds_used():
+        before = total("{n += $1}", "schedstat")
+        time.sleep(15)  # an agent looks at its disk once in that time
+        return (total("{n += $1}", "schedstat") - before) / 1e6
+
+    show(f"CPU in 15 s, of all {len(pids)}", [milliseconds_used() for _ in range(repeats)], "ms")
     show("memory (PSS), of all", [total("/^Pss:/ {n += $2}", "smaps_rollup") / 1024], "MiB")
     job.release().succeed()
 
 
-def simulated(lab, repeats):
+def simulated_agents(lab, repeats):
     print("The supervisor with simulated agents, over real TCP and munge, until all are ready")
     lab.write("simulated/scontrol", SCONTROL)
     lab.write("simulated/srun", SRUN)
-    build = ROOT / os.environ.get("BUILD", "build")
-    shutil.copy(build / "tests/bench/agents", lab.home / "simulated")
+    shutil.copy(PROGRAMS / "agents", lab.home / "simulated")
     command = "sh -c 'sray start && date +%s.%N && grep VmHWM /proc/$PPID/status'"
     for nodes in 250, 500, 1000, 2000:
         job = f"PATH=$PWD/simulated:$PATH NODES={nodes} SLURM_JOB_ID=1 SLURMD_NODENAME=s1"
@@ -75,3 +79,13 @@ def simulated(lab, repeats):
         runs = [lab.run(line).stdout.split() for _ in range(repeats)]
         show(f"{nodes} nodes", [float(words[1]) - float(words[0]) for words in runs], "s")
         show(f"{nodes} nodes, its peak memory", [int(words[3]) / 1024 for words in runs], "MiB")
+
+
+def simulated_workers(lab, repeats):
+    print("A libcluster driver with simulated workers, 64 on each node, for 200,000 tasks")
+    most = (resource.getrlimit(resource.RLIMIT_NOFILE)[1] - 2048) // 64
+    for nodes in 10, 100, min(1000, most):
+        command = [PROGRAMS / "workers", str(nodes)]
+        runs = [json.loads(subprocess.check_output(command)) for _ in range(repeats)]
+        show(f"{nodes} nodes, its CPU for each task", [run["task_us"] for run in runs], "us")
+        show(f"{nodes} nodes, its peak memory", [run["memory_mib"] for run in runs], "MiB")

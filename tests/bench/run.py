@@ -1,29 +1,37 @@
-"""sray's benchmarks: `run.py [start] [nodes] [overhead]`, or all of them. Needs root."""
+"""The benchmarks: `run.py [NAME...]`, or all of them. Needs root."""
 
 import os
 import sys
 
 import overhead
 import start
+import throughput
 from lab import installed, running_lab
 
 REPEATS = int(os.environ.get("REPEATS", "5"))
 
+# Each gets a Slurm of its own, with this many nodes.
+BENCHMARKS = {
+    "start": (2, start.compare),
+    "nodes": (16, start.many_nodes),
+    "plugin": (1, overhead.plugin),
+    "idle": (2, overhead.idle),
+    "agents": (1, overhead.simulated_agents),
+    "tasks": (2, throughput.compare),
+    "workers": (1, overhead.simulated_workers),
+}
+
 
 def main(chosen):
+    if unknown := set(chosen) - set(BENCHMARKS):
+        sys.exit(f"there is no benchmark {unknown.pop()}; choose among: {' '.join(BENCHMARKS)}")
     print(f"Medians (and ranges) of {REPEATS} runs; load average {os.getloadavg()[0]:.1f}")
     with installed() as prefix:
-        with running_lab(prefix) as lab:
-            if "start" in chosen:
-                start.compare(lab, REPEATS)
-            if "overhead" in chosen:
-                overhead.plugin(lab)
-                overhead.idle(lab)
-                overhead.simulated(lab, REPEATS)
-        if "nodes" in chosen:
-            with running_lab(prefix, nodes=16) as lab:
-                start.many_nodes(lab)
+        for name in chosen:
+            nodes, benchmark = BENCHMARKS[name]
+            with running_lab(prefix, nodes=nodes) as lab:
+                benchmark(lab, REPEATS)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["start", "nodes", "overhead"])
+    main(sys.argv[1:] or BENCHMARKS)

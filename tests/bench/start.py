@@ -3,7 +3,7 @@
 import re
 import time
 
-from figures import show
+from figures import UNBOUND, show
 from lab import ACTIVATE, VENV
 
 DRIVER = """
@@ -56,11 +56,9 @@ NO_STOP = f"""
 
 def run(lab, options, body):
     """Returns the job, and the seconds until its driver's tasks had run."""
-    # The nodes share this machine's cores, and sray would bind them all to its first.
-    unbound = "--export=ALL,HWLOC_THISSYSTEM=0"
     exports = "export RAY_USAGE_STATS_ENABLED=0 PYTHONUNBUFFERED=1"
     submitted = time.time()
-    job = lab.sbatch(f"--mem=400M {unbound} {options}", f"{ACTIVATE}; {exports}\n{body}")
+    job = lab.sbatch(f"--mem=400M {UNBOUND} {options}", f"{ACTIVATE}; {exports}\n{body}")
     while not (ran := re.search(r"ran at (\S+)\n", job.output)):
         assert time.time() < submitted + 180, job.output
         time.sleep(0.2)  # asking Slurm would take CPU from what is measured
@@ -105,7 +103,7 @@ def compare(lab, repeats):
     show("sray, from the script's end to the job's", samples["ending"], "s")
 
 
-def many_nodes(lab):
+def many_nodes(lab, repeats):
     print(f"Starting on {len(lab.nodes)} nodes")
     lab.write("driver.py", DRIVER)
-    show("sray", [run_sray(lab, f"-N{len(lab.nodes)}")[0]], "s")
+    show("sray", [run_sray(lab, f"-N{len(lab.nodes)}")[0] for _ in range(repeats)], "s")

@@ -1,10 +1,9 @@
 /*
- * One real driver with simulated workers: NODES nodes of 64 CPUs, a connection each, and a second
- * process that answers every task at once. It starts with the usual soft limit of descriptors.
+ * workers NODES: one real driver with 64 simulated workers on each node, a connection each, and a
+ * second process that answers every task at once. It starts with the usual 1024 descriptors.
  */
 #include "cluster/driver/peer.h"
 #include "cluster/registry.h"
-#include "common/clock.h"
 #include "common/io.h"
 
 #include <err.h>
@@ -14,7 +13,7 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/un.h>
-#include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 enum {
@@ -111,9 +110,10 @@ static void start_simulator(void)
     }
 }
 
-static double seconds_for_all_tasks(cluster_t *cluster)
+/* Returns the driver's CPU time for each, in microseconds. */
+static double run_all_tasks(cluster_t *cluster)
 {
-    int64_t start = clock_ns();
+    clock_t start = clock();
 
     for (size_t i = 0; i < TASKS; i++)
         require(cluster_submit(cluster, "task", NULL, 0, NULL, &futures[i]) == 0);
@@ -121,7 +121,7 @@ static double seconds_for_all_tasks(cluster_t *cluster)
         require(cluster_get(futures[i], NULL, NULL) == 0);
         cluster_release(futures[i]);
     }
-    return (double)(clock_ns() - start) / NS_PER_SECOND;
+    return (double)(clock() - start) / CLOCKS_PER_SEC * 1e6 / TASKS;
 }
 
 int main(int argc, char **argv)
@@ -143,15 +143,11 @@ int main(int argc, char **argv)
     driver_set_nodes(driver, nodes);
     require(loop_start(driver) == 0);
 
-    double first = seconds_for_all_tasks(&driver->cluster);
-    double second = seconds_for_all_tasks(&driver->cluster);
+    run_all_tasks(&driver->cluster); /* to start the workers */
+    double task_us = run_all_tasks(&driver->cluster);
     require(getrusage(RUSAGE_SELF, &usage) == 0);
     pthread_mutex_lock(&driver->cluster.lock);
-    printf("%zu simulated workers: %d tasks in %.1f s with their start, and %.1f s after; "
-           "the driver took %.1f us of CPU for each, and %ld MB\n",
-           driver->leases.count, TASKS, first, second,
-           (double)(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1e6 / (2 * TASKS) +
-               (double)(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) / (2 * TASKS),
-           usage.ru_maxrss / 1024);
+    printf("{\"workers\": %zu, \"task_us\": %f, \"memory_mib\": %ld}\n", driver->leases.count,
+           task_us, usage.ru_maxrss / 1024);
     return 0;
 }
