@@ -3,13 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/hash.h"
+
 uint32_t added_digest(const char *value)
 {
-    uint32_t digest = 2166136261U; /* FNV-1a */
-
-    for (; *value; value++)
-        digest = (digest ^ (unsigned char)*value) * 16777619U;
-    return digest;
+    return (uint32_t)hash_bytes(HASH_SEED, value, strlen(value));
 }
 
 void added_forget(const char *list_name, const struct environment_access *access, void *environment)

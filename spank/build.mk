@@ -1,8 +1,7 @@
 # The plugin and the sray command.
 
-SHARED_SOURCES := $(wildcard spank/*.c) $(COMMON_SOURCES)
-PLUGIN_SOURCES := $(wildcard spank/plugin/*.c) $(SHARED_SOURCES)
-SRAY_SOURCES := $(wildcard spank/sray/*/*.c) $(SHARED_SOURCES)
+PLUGIN_SOURCES := $(wildcard spank/plugin/*.c spank/*.c) lib/common/io.c
+SRAY_SOURCES := $(wildcard spank/sray/*/*.c spank/*.c) $(COMMON_SOURCES)
 SRAY_LIBS = $(foreach name,hwloc jansson munge libibverbs,$(call package_libs,$(name)))
 SRAY_PYTHON := $(wildcard spank/sray/*/*.py)
 SHIPPED_PYTHON += $(SRAY_PYTHON)

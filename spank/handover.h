@@ -3,6 +3,10 @@
 #ifndef SPANK_HANDOVER_H
 #define SPANK_HANDOVER_H
 
+enum {
+    EXIT_CLUSTER_FAILED = 125
+};
+
 #define HANDOVER_PREFIX "_SRAY_"
 
 /* HANDOVER_JOB for a batch script or an interactive step, else HANDOVER_STEP. */

@@ -1,6 +1,6 @@
 #include "cluster/program.h"
 
-#include "cluster/table.h"
+#include "common/hash.h"
 #include "common/io.h"
 
 #include <link.h>

@@ -2,7 +2,7 @@
 
 #include "cluster/error.h"
 #include "cluster/program.h"
-#include "cluster/table.h"
+#include "common/hash.h"
 
 #include <pthread.h>
 #include <stdlib.h>

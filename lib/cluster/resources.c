@@ -1,7 +1,7 @@
 #include "cluster/resources.h"
 
 #include "cluster/error.h"
-#include "cluster/table.h"
+#include "common/hash.h"
 
 #include <math.h>
 #include <string.h>

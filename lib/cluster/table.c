@@ -67,13 +67,3 @@ void table_free(struct table *table)
     free(table->buckets);
     *table = (struct table){0};
 }
-
-/* FNV-1a */
-uint64_t hash_bytes(uint64_t hash, const void *data, size_t size)
-{
-    const unsigned char *bytes = data;
-
-    for (size_t i = 0; i < size; i++)
-        hash = (hash ^ bytes[i]) * UINT64_C(0x100000001b3);
-    return hash;
-}

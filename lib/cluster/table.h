@@ -5,8 +5,6 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define HASH_SEED UINT64_C(0xcbf29ce484222325)
-
 struct entry {
     struct entry *next;
     uint64_t key;
@@ -24,7 +22,5 @@ void table_insert(struct table *table, struct entry *entry);
 void table_remove(struct table *table, struct entry *entry);
 struct entry *table_find(struct table *table, uint64_t key);
 void table_free(struct table *table);
-
-uint64_t hash_bytes(uint64_t hash, const void *data, size_t size);
 
 #endif

@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -63,6 +65,29 @@ char *read_file(const char *path, size_t limit, size_t *size)
     return data;
 }
 
+char *read_field(const char *path, const char *key)
+{
+    char *text = read_file(path, 1 << 20, NULL), *field = NULL;
+    const char *value = text ? strstr(text, key) : NULL;
+
+    if (value) {
+        value += strlen(key);
+        value += strspn(value, " \t");
+        field = strndup(value, strcspn(value, "\n"));
+    }
+    free(text);
+    return field;
+}
+
+long long read_number_field(const char *path, const char *key)
+{
+    char *field = read_field(path, key);
+    long long number = field ? strtoll(field, NULL, 10) : 0;
+
+    free(field);
+    return number;
+}
+
 int write_file(const char *path, mode_t mode, const void *data, size_t size)
 {
     int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, mode);
@@ -74,6 +99,11 @@ int write_file(const char *path, mode_t mode, const void *data, size_t size)
         return -1;
     }
     return close(fd);
+}
+
+int set_socket_option(int fd, int level, int name, int value)
+{
+    return setsockopt(fd, level, name, &value, sizeof(value));
 }
 
 void close_fd(int *fd)

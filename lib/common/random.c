@@ -29,3 +29,12 @@ int random_text(char *text, size_t length)
     text[length] = '\0';
     return 0;
 }
+
+bool secrets_match(const char *a, const char *b, size_t size)
+{
+    volatile unsigned difference = 0;
+
+    for (size_t i = 0; i < size; i++)
+        difference |= (unsigned)(a[i] ^ b[i]);
+    return difference == 0;
+}

@@ -11,10 +11,6 @@
 #include "handover.h"
 #include "paths.h"
 
-enum {
-    EXIT_CLUSTER_FAILED = 125
-};
-
 static uint32_t step_id(spank_t spank)
 {
     uint32_t step;

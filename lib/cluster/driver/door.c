@@ -32,29 +32,14 @@ struct guest {
     struct greeting greeting;
 };
 
-/* Takes the same time wherever they differ. */
-static bool secrets_match(const char *a, const char *b)
-{
-    volatile unsigned difference = 0;
-
-    for (size_t i = 0; i < SECRET_SIZE; i++)
-        difference |= (unsigned)(a[i] ^ b[i]);
-    return difference == 0;
-}
-
-static int set_option(int fd, int level, int name, int value)
-{
-    return setsockopt(fd, level, name, &value, sizeof value);
-}
-
 /* Sends without delay, and notices within half a minute that the other end has vanished. */
 static bool tune(int fd)
 {
-    return set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1) == 0 &&
-           set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1) == 0 &&
-           set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, 10) == 0 &&
-           set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, 5) == 0 &&
-           set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, 4) == 0;
+    return set_socket_option(fd, IPPROTO_TCP, TCP_NODELAY, 1) == 0 &&
+           set_socket_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1) == 0 &&
+           set_socket_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, 10) == 0 &&
+           set_socket_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, 5) == 0 &&
+           set_socket_option(fd, IPPROTO_TCP, TCP_KEEPCNT, 4) == 0;
 }
 
 static void admit(struct driver *driver, const struct door *door, const struct greeting *greeting,
@@ -62,7 +47,7 @@ static void admit(struct driver *driver, const struct door *door, const struct g
 {
     struct lease *lease = NULL;
 
-    if (secrets_match(greeting->secret, door->worker_secret) &&
+    if (secrets_match(greeting->secret, door->worker_secret, SECRET_SIZE) &&
         greeting->header.kind == FRAME_HELLO &&
         greeting->header.body_size == sizeof greeting->hello && !greeting->header.payload_size)
         lease = lease_find(driver, greeting->hello.lease);
@@ -163,7 +148,7 @@ static int listen_on(struct door *door, const struct addrinfo *where)
     int fd = door->listener.fd =
         socket(where->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 
-    if (fd < 0 || set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) < 0 ||
+    if (fd < 0 || set_socket_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) < 0 ||
         bind(fd, where->ai_addr, where->ai_addrlen) < 0 || listen(fd, SOMAXCONN) < 0 ||
         getsockname(fd, &bound.any, &size) < 0)
         return fail_system("listen for workers");

@@ -59,14 +59,9 @@ static long take_number(const char *name)
     return number;
 }
 
-static unsigned long count_oom_kills(void)
+static long long count_oom_kills(void)
 {
-    char *text = read_file("/proc/vmstat", 1 << 20, NULL);
-    const char *line = text ? strstr(text, "\noom_kill ") : NULL;
-    unsigned long count = line ? strtoul(line + strlen("\noom_kill "), NULL, 10) : 0;
-
-    free(text);
-    return count;
+    return read_number_field("/proc/vmstat", "\noom_kill ");
 }
 
 /* The worker stays a zombie, so that its process group's number cannot be reused yet. */
@@ -103,7 +98,7 @@ static void report(struct outbox *outbox, const struct death *death)
 }
 
 static _Noreturn void keep(pid_t worker, pid_t parent, int signals, struct binding *binding,
-                           unsigned long oom_kills)
+                           long long oom_kills)
 {
     struct death death = {0};
 
@@ -162,7 +157,7 @@ __attribute__((constructor)) static void split_if_worker(void)
 
     unsigned cpus = (unsigned)take_number(ENV_BIND), offered = (unsigned)take_number(ENV_NODE_CPUS);
     struct binding binding = binding_claim(cpus, offered, birth.gpus);
-    unsigned long oom_kills = count_oom_kills();
+    long long oom_kills = count_oom_kills();
     pid_t worker = fork();
 
     require(worker >= 0, "fork");

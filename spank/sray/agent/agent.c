@@ -18,7 +18,6 @@ enum {
     /* A node that leaves a living cluster needs time to tell the GCS. */
     LEAVING_GRACE_MS = 5000,
     ENDING_GRACE_MS = 500,
-    CALL_PATIENCE_MS = 30000,
     REDIAL_MS = 15000, /* a supervisor that is swamped drops callers */
 };
 

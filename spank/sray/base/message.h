@@ -3,10 +3,10 @@
 #define SRAY_BASE_MESSAGE_H
 
 #include "base/memory.h"
+#include "handover.h"
 
 enum {
-    EXIT_USAGE = 2,
-    EXIT_CLUSTER_FAILED = 125,
+    EXIT_USAGE = 2
 };
 
 /* One line on stderr, after "sray: ". */

@@ -12,6 +12,7 @@
 #include "base/files.h"
 #include "base/message.h"
 #include "common/io.h"
+#include "options.h"
 
 enum {
     OUTPUT_LIMIT = 64 << 20
@@ -177,6 +178,11 @@ char *process_find(const char *name, const char *search_path, const char *direct
         found = program_at(path, directory);
     }
     return found;
+}
+
+bool is_shell(const char *program)
+{
+    return list_has("sh,bash,dash,zsh,ksh,csh,tcsh,fish", path_leaf(program));
 }
 
 const char *process_self(void)

@@ -46,6 +46,8 @@ _Noreturn void process_exit_like(int wait_status);
  * entries are taken from `directory`. */
 char *process_find(const char *name, const char *search_path, const char *directory);
 
+bool is_shell(const char *program);
+
 /* This program's own path. */
 const char *process_self(void) NEVER_NULL;
 

@@ -86,6 +86,11 @@ const char *get_text(const json_t *record, const char *key)
     return get_text_or(record, key, "");
 }
 
+bool text_is(const json_t *record, const char *key, const char *text)
+{
+    return strcmp(get_text(record, key), text) == 0;
+}
+
 int64_t get_number(const json_t *record, const char *key)
 {
     return json_integer_value(json_object_get(record, key));

@@ -30,6 +30,7 @@ const char *get_text_or(const json_t *record, const char *key, const char *fallb
 int64_t get_number(const json_t *record, const char *key);
 bool get_flag(const json_t *record, const char *key);
 struct strv get_strv(const json_t *record, const char *key);
+bool text_is(const json_t *record, const char *key, const char *text);
 
 /* Compact JSON in which each byte of a string is one code point, and its inverse, which returns
  * NULL for what is not such an object, or nests deeper than RECORD_MAX_DEPTH. */

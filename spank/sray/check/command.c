@@ -2,11 +2,13 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/socket.h>
 
 #include "agent/agent.h"
 #include "base/message.h"
 #include "base/process.h"
+#include "base/record.h"
 #include "check/allreduce.h"
 #include "check/conductor.h"
 #include "check/display.h"
@@ -16,7 +18,6 @@
 #include "commands/remote.h"
 #include "commands/target.h"
 #include "common/io.h"
-#include "hardware/field.h"
 
 static int64_t link_mbps(const json_t *member)
 {

@@ -1,10 +1,10 @@
 #include "check/display.h"
 
 #include "base/message.h"
+#include "base/record.h"
 #include "base/table.h"
 #include "base/units.h"
 #include "check/verdict.h"
-#include "hardware/field.h"
 
 enum {
     MAX_HEALTHY_ROWS = 32,

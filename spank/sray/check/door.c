@@ -20,19 +20,15 @@ enum {
 
 static bool wake_at(int fd, int bytes)
 {
-    return setsockopt(fd, SOL_SOCKET, SO_RCVLOWAT, &bytes, sizeof(bytes)) == 0;
+    return set_socket_option(fd, SOL_SOCKET, SO_RCVLOWAT, bytes) == 0;
 }
 
 static bool knows_key(const struct door *door, int fd)
 {
     char key[DOOR_KEY_LENGTH];
-    int difference = 0;
 
-    if (recv(fd, key, sizeof(key), MSG_DONTWAIT) != sizeof(key))
-        return false;
-    for (size_t i = 0; i < sizeof(key); i++) /* in a time that tells nothing */
-        difference |= key[i] ^ door->key[i];
-    return difference == 0;
+    return recv(fd, key, sizeof(key), MSG_DONTWAIT) == sizeof(key) &&
+           secrets_match(key, door->key, sizeof(key));
 }
 
 static void on_key(void *context)

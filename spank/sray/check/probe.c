@@ -7,6 +7,7 @@
 
 #include "base/message.h"
 #include "base/process.h"
+#include "base/record.h"
 #include "check/door.h"
 #include "check/rdma_test.h"
 #include "check/schedule.h"
@@ -14,7 +15,6 @@
 #include "check/wire.h"
 #include "common/io.h"
 #include "hardware/fabric.h"
-#include "hardware/field.h"
 
 struct probe {
     const char *name;

@@ -5,11 +5,11 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/record.h"
 #include "check/queue_pair.h"
 #include "check/sample.h"
 #include "check/wire.h"
 #include "common/clock.h"
-#include "hardware/field.h"
 
 #define AUTO_CLOSE __attribute__((cleanup(queue_pair_close)))
 #define WORDS (QUEUE_PAIR_BUFFER / sizeof(uint64_t))

@@ -9,6 +9,7 @@
 #include "check/sample.h"
 #include "check/wire.h"
 #include "common/clock.h"
+#include "common/io.h"
 
 /* A frame's first byte. */
 enum {
@@ -21,12 +22,11 @@ enum {
     CHUNK_SIZE = 128 << 10
 };
 
+/* With more unsent data than a chunk, a slow link would take long to drain. */
 static bool tune(int fd)
 {
-    int on = 1, backlog = CHUNK_SIZE; /* or a slow link would take long to drain */
-
-    return setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)) == 0 &&
-           setsockopt(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &backlog, sizeof(backlog)) == 0;
+    return set_socket_option(fd, IPPROTO_TCP, TCP_NODELAY, 1) == 0 &&
+           set_socket_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, CHUNK_SIZE) == 0;
 }
 
 static bool echo(int fd, char frame)

@@ -2,8 +2,8 @@
  * judged by its best link, against the median node. */
 #include "check/verdict.h"
 
+#include "base/record.h"
 #include "check/sample.h"
-#include "hardware/field.h"
 
 enum end {
     SENDER,

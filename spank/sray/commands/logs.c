@@ -30,7 +30,7 @@ int logs_main(int argc, char **argv)
     const json_t *status = json_object_get(answer, "status");
     char *words[] = {"_logs", (char *)get_text(status, "folder"), follows ? "follow" : NULL, NULL};
 
-    if (!follows && strcmp(get_text(status, "state"), "waiting") == 0)
+    if (!follows && text_is(status, "state", "waiting"))
         say("Ray has not started yet, so there may be no logs");
     process_exit_like(
         remote_run(status, &(struct remote){.arguments = words, .on_all_nodes = true}));

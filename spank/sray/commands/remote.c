@@ -23,7 +23,7 @@ json_t *remote_steps(const json_t *status, bool all)
     size_t i;
 
     json_array_foreach (json_object_get(status, "nodes"), i, node) {
-        if ((all || get_flag(node, "head")) && strcmp(get_text(node, "state"), "gone") != 0) {
+        if ((all || get_flag(node, "head")) && !text_is(node, "state", "gone")) {
             json_t *share = record_new();
 
             put_text(share, "name", get_text(node, "name"));

@@ -8,14 +8,10 @@
 #include "slurm/lookup.h"
 #include "slurm/site.h"
 
-enum {
-    PATIENCE_MS = 30000
-};
-
 static struct finding find_by_address(const char *address)
 {
     struct search search = {
-        (uint32_t)getenv_number(VARIABLE_JOB, 0), STEP_ANY, {0}, PATIENCE_MS, 0};
+        (uint32_t)getenv_number(VARIABLE_JOB, 0), STEP_ANY, {0}, CALL_PATIENCE_MS, 0};
 
     strv_add(&search.addresses, address);
 

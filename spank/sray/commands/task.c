@@ -19,10 +19,6 @@
 #include "slurm/hostlist.h"
 #include "slurm/steps.h"
 
-enum {
-    CALL_PATIENCE_MS = 30000
-};
-
 /* The first task on each other node is its agent, and finds the leader from the step alone. */
 static int follow(const struct plan *plan)
 {

@@ -14,21 +14,6 @@ enum {
     PLUGIN_MAX = 64 << 20
 };
 
-static char *first_line(const char *text)
-{
-    return copy_part(text, strcspn(text, "\n"));
-}
-
-/* From "slurm-wlm 22.05.8". */
-static char *slurm_version(void)
-{
-    bool answered;
-    AUTO_FREE char *answer = slurm_ask(&answered, "scontrol", "--version", NULL);
-    const char *space = strrchr(answer, ' ');
-
-    return first_line(answered && space ? space + 1 : "unknown");
-}
-
 static bool examine_plugin_file(json_t *verdicts, const char *path, const char *slurm)
 {
     size_t size;

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/record.h"
-#include "hardware/field.h"
 
 /* The usual defaults are 64 KiB and 8 MiB; sites that mean to use RDMA lift the limit. */
 static const rlim_t enough_locked_memory = 1 << 30;

@@ -20,19 +20,6 @@ struct hardware {
     struct gpus gpus;
 };
 
-/* The rest of the line that follows `key` in a file of the kernel's, to be freed; or NULL. */
-static char *read_field(const char *path, const char *key)
-{
-    AUTO_FREE char *text = read_file(path, 1 << 16, NULL);
-    const char *value = text ? strstr(text, key) : NULL;
-
-    if (!value)
-        return NULL;
-    value += strlen(key);
-    value += strspn(value, " \t");
-    return copy_part(value, strcspn(value, "\n"));
-}
-
 static void put_host(json_t *report)
 {
     AUTO_FREE char *boot = read_field("/proc/sys/kernel/random/boot_id", "");

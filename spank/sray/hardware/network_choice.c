@@ -6,7 +6,6 @@
 
 #include "base/message.h"
 #include "base/record.h"
-#include "hardware/field.h"
 
 struct subnet {
     uint32_t address;

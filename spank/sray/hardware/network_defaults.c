@@ -6,7 +6,6 @@
 #include "base/record.h"
 #include "common/io.h"
 #include "hardware/fabric.h"
-#include "hardware/field.h"
 
 enum {
     MAX_CONF_SIZE = 1 << 20

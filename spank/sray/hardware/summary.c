@@ -2,9 +2,9 @@
 
 #include "base/env.h"
 #include "base/message.h"
+#include "base/record.h"
 #include "base/units.h"
 #include "hardware/fabric.h"
-#include "hardware/field.h"
 #include "slurm/hostlist.h"
 
 static void add_cpus(char **text, const json_t *topology)

@@ -6,6 +6,12 @@
 #include "leader/plan.h"
 #include "system/janitor.h"
 
+enum {
+    /* When a job is cancelled, nodes can die this long before the leader's own signal arrives. */
+    EXPLANATION_MS = 400,
+    FAILURE_GRACE_MS = 10000, /* for a driver to report its own error */
+};
+
 struct command {
     const struct plan *plan;
     struct child child;

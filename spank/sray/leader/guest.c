@@ -11,11 +11,6 @@
 #include "net/socket.h"
 #include "ray/profile.h"
 
-enum {
-    FAILURE_GRACE_MS = 10000,
-    EXPLANATION_MS = 400
-};
-
 struct guest {
     const struct plan *plan;
     struct port_block *ports;

@@ -5,6 +5,7 @@
 
 #include "base/files.h"
 #include "base/message.h"
+#include "base/process.h"
 #include "common/io.h"
 
 enum {
@@ -93,17 +94,22 @@ struct strv leftovers_find(const char *script)
     return warnings;
 }
 
+/* Its first line names the shell, perhaps after `env`. */
 static bool is_shell_script(const char *text)
 {
     AUTO_FREE char *first_line = copy_part(text, strcspn(text, "\n"));
+    AUTO_STRV struct strv words = strv_split(first_line, "#! \t\r");
 
-    return starts_with(text, "#!") && strstr(first_line, "sh") && !strstr(first_line, "python");
+    for (size_t i = 0; starts_with(text, "#!") && i < words.count; i++) {
+        if (is_shell(words.items[i]))
+            return true;
+    }
+    return false;
 }
 
 void leftovers_warn(char *const *command)
 {
-    const char *leaf = path_leaf(command[0]);
-    bool is_run_by_shell = command[1] && (strcmp(leaf, "bash") == 0 || strcmp(leaf, "sh") == 0);
+    bool is_run_by_shell = command[1] && is_shell(command[0]);
     const char *path = command[is_run_by_shell];
     AUTO_FREE char *text = is_plain_file(path) ? read_file(path, SCRIPT_MAX, NULL) : NULL;
 

@@ -10,6 +10,7 @@
 #include "base/env.h"
 #include "base/files.h"
 #include "base/message.h"
+#include "base/process.h"
 #include "base/units.h"
 #include "handover.h"
 #include "ray/profile.h"
@@ -42,8 +43,7 @@ static json_t *names_in_step(void)
 static bool is_in_step(const json_t *node, const json_t *names, int64_t own_component)
 {
     return get_flag(names, get_text(node, "name")) &&
-           (get_number(node, "job") == own_component ||
-            strcmp(get_text(node, "name"), own_node_name()) != 0);
+           (get_number(node, "job") == own_component || !text_is(node, "name", own_node_name()));
 }
 
 static void take_nodes(struct plan *plan)
@@ -55,8 +55,7 @@ static void take_nodes(struct plan *plan)
 
     plan->nodes = list_new();
     json_array_foreach (json_object_get(plan->slurm_job, "nodes"), i, node) {
-        bool is_own =
-            !plan->is_on_its_nodes && strcmp(get_text(node, "name"), own_node_name()) == 0;
+        bool is_own = !plan->is_on_its_nodes && text_is(node, "name", own_node_name());
 
         if (in_step && !is_in_step(node, in_step, own_component))
             continue;
@@ -113,13 +112,6 @@ static char *choose_log_folder(const struct plan *plan)
         path = format("%s-%d", stem, run);
     }
     return path;
-}
-
-static bool is_shell(const char *program)
-{
-    static const char shells[] = "sh,bash,dash,zsh,ksh,csh,tcsh,fish";
-
-    return list_has(shells, path_leaf(program));
 }
 
 static bool is_interactive_shell(char *const *command)

@@ -10,6 +10,11 @@ enum {
     STEP_ANY = -2
 };
 
+/* For an address where the supervisor is known to be, though it may be swamped. */
+enum {
+    CALL_PATIENCE_MS = 30000
+};
+
 struct search {
     uint32_t job;
     int64_t step;

@@ -48,19 +48,14 @@ static socklen_t parse_endpoint(const char *address, union endpoint *endpoint)
     return inet_pton(AF_INET, host, &endpoint->ip.sin_addr) == 1 ? sizeof(endpoint->ip) : 0;
 }
 
-static bool set_option(int fd, int level, int name, int value)
-{
-    return setsockopt(fd, level, name, &value, sizeof(value)) == 0;
-}
-
 /* Accepted connections inherit these from the listener. */
 static bool tune(int fd)
 {
-    return set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1) &&
-           set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1) &&
-           set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, PROBE_EVERY_S) &&
-           set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, PROBE_EVERY_S) &&
-           set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, SILENCE_LIMIT_S * 1000);
+    return set_socket_option(fd, IPPROTO_TCP, TCP_NODELAY, 1) == 0 &&
+           set_socket_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1) == 0 &&
+           set_socket_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, PROBE_EVERY_S) == 0 &&
+           set_socket_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, PROBE_EVERY_S) == 0 &&
+           set_socket_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, SILENCE_LIMIT_S * 1000) == 0;
 }
 
 static int open_socket(const char *address, union endpoint *endpoint, socklen_t *size)
@@ -109,7 +104,7 @@ int socket_listen(const char *address)
     socklen_t size;
     int fd = open_socket(address, &endpoint, &size);
 
-    if (fd >= 0 && (!set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) ||
+    if (fd >= 0 && (set_socket_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) < 0 ||
                     bind(fd, &endpoint.any, size) < 0 || listen(fd, INT16_MAX) < 0))
         close_fd(&fd);
     return fd;

@@ -106,12 +106,9 @@ static char *venv_on_top_of(const char *python, const struct strv *env)
 
 static pid_t parent_of(pid_t pid)
 {
-    static const char label[] = "\nPPid:";
     AUTO_FREE char *path = format("/proc/%d/status", pid);
-    AUTO_FREE char *text = read_file(path, SMALL_FILE_MAX, NULL);
-    const char *line = text ? strstr(text, label) : NULL;
 
-    return line ? (pid_t)strtol(line + strlen(label), NULL, 10) : 0;
+    return (pid_t)read_number_field(path, "\nPPid:");
 }
 
 static bool is_same_program(pid_t first, pid_t second)

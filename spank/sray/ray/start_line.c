@@ -63,8 +63,7 @@ struct strv ray_start_line(const json_t *status, const json_t *node, const json_
     add_number(&line, "--object-store-memory", node, "object_store");
     strv_addf(&line, "--object-spilling-directory=%s", get_text(node, "spill"));
 
-    /* With 0 the kernel picks, so these cannot collide. Ray's other ports on a node default to it.
-     */
+    /* With 0 the kernel picks, so these cannot collide. A node's other ports default to it. */
     strv_add(&line, "--min-worker-port=0");
     strv_add(&line, "--max-worker-port=0");
     strv_add(&line, "--dashboard-agent-listen-port=0");

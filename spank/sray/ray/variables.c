@@ -1,7 +1,6 @@
 #include "ray/variables.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 #include "added.h"
 #include "system/folder.h"
@@ -13,14 +12,14 @@ enum {
 
 static bool is_gone(const json_t *node)
 {
-    return strcmp(get_text(node, "state"), "gone") == 0;
+    return text_is(node, "state", "gone");
 }
 
 struct strv cluster_variables(const json_t *status, enum audience audience)
 {
     const json_t *ports = json_object_get(status, "ports");
     const char *head = get_text(status, "head_address"), *folder = get_text(status, "folder");
-    bool has_token = strcmp(get_text(status, "auth"), "token") == 0;
+    bool has_token = text_is(status, "auth", "token");
     struct strv list = {0};
 
     strv_addf(&list, "RAY_ADDRESS=%s:%" PRId64, head,

@@ -66,6 +66,15 @@ char *slurm_field(const char *text, const char *key)
     return copy("");
 }
 
+char *slurm_version(void)
+{
+    bool answered;
+    AUTO_FREE char *answer = slurm_ask(&answered, "scontrol", "--version", NULL);
+    const char *space = strrchr(answer, ' '); /* in "slurm-wlm 22.05.8" */
+
+    return copy(answered && space ? space + 1 : "");
+}
+
 struct strv slurm_node_addresses(const char *node)
 {
     bool known;

@@ -16,6 +16,9 @@ char *slurm_ask(bool *succeeded, const char *name, ...) __attribute__((sentinel)
 /* The value of the first word KEY=VALUE in scontrol's output, to be freed; "" if there is none. */
 char *slurm_field(const char *text, const char *key) NEVER_NULL;
 
+/* Such as "22.05.8", to be freed; "" if Slurm does not say. */
+char *slurm_version(void) NEVER_NULL;
+
 /* A node's IPv4 addresses, by Slurm's name for it. */
 struct strv slurm_node_addresses(const char *node);
 

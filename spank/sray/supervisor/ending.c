@@ -5,8 +5,7 @@
 #include "supervisor/cluster.h"
 
 enum {
-    STOP_PATIENCE_MS = 30000,
-    FAILURE_GRACE_MS = 10000, /* for a driver to report its own error */
+    STOP_PATIENCE_MS = 30000
 };
 
 void node_drop(struct node *node)

@@ -6,9 +6,7 @@
 #include "supervisor/cluster.h"
 
 enum {
-    /* When a job is cancelled, nodes can die before the leader's own signal arrives. */
-    EXPLANATION_MS = 400,
-    RESTARTS_MAX = 3,
+    RESTARTS_MAX = 3
 };
 
 static void halt(struct node *node)

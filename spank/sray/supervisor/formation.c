@@ -181,7 +181,7 @@ void cluster_settle(struct cluster *cluster, bool is_dashboard_up)
 
 static void become_ready(struct cluster *cluster)
 {
-    bool is_for_rays_command = strcmp(get_text(cluster->profile, "origin"), "ray") == 0;
+    bool is_for_rays_command = text_is(cluster->profile, "origin", "ray");
 
     cluster->state = CLUSTER_READY;
     cluster->start_ms = clock_ms() - cluster->start_began;

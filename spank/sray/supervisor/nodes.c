@@ -1,7 +1,6 @@
 /* The table of nodes, and the parties that they belong to. */
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "added.h"
 #include "base/message.h"
@@ -97,7 +96,7 @@ static bool has_address(const struct node *node, const char *ip)
     size_t i;
 
     json_array_foreach (json_object_get(hardware, "interfaces"), i, interface) {
-        if (strcmp(get_text(interface, "address"), ip) == 0)
+        if (text_is(interface, "address", ip))
             return true;
     }
     return node == node->cluster->head && starts_with(ip, "127.");

@@ -1,23 +1,15 @@
 #include "system/oom.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/strv.h"
 #include "common/io.h"
 
+#define KILLS "\noom_kill "
+
 enum {
     FILE_MAX = 65536
 };
-
-static int64_t read_count(const char *path)
-{
-    static const char key[] = "\noom_kill ";
-    AUTO_FREE char *text = read_file(path, FILE_MAX, NULL);
-    const char *line = text ? strstr(text, key) : NULL;
-
-    return line ? strtoll(line + strlen(key), NULL, 10) : 0;
-}
 
 /* Version 2 counts a group's descendants too, so the job's own group covers all its steps. */
 static int64_t count_in_version_2(const char *group)
@@ -26,14 +18,14 @@ static int64_t count_in_version_2(const char *group)
     AUTO_FREE char *path = format("/sys/fs/cgroup%.*s/memory.events",
                                   (int)(step ? (size_t)(step - group) : strlen(group)), group);
 
-    return step ? read_count(path) : 0;
+    return step ? read_number_field(path, KILLS) : 0;
 }
 
 static int64_t count_in_version_1(const char *group)
 {
     AUTO_FREE char *path = format("/sys/fs/cgroup/memory%s/memory.oom_control", group);
 
-    return strstr(group, "/step_") ? read_count(path) : 0;
+    return strstr(group, "/step_") ? read_number_field(path, KILLS) : 0;
 }
 
 int64_t oom_kill_count(void)
