@@ -1,13 +1,25 @@
 """Endings where Slurm tracks and confines a job with cgroups, on the emulated machine."""
 
+import subprocess
+
 import pytest
+from lab import ROOT, public_folder
 from test_guest import in_guest
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
-def confined(prefix):
+def probe(prefix):
+    flags = f"-I{prefix}/include -L{prefix}/lib -Wl,-rpath,{prefix}/lib -lcluster".split()
+    with public_folder() as folder:
+        command = ["cc", ROOT / "tests/libcluster/probe.c", *flags, "-o", folder / "probe"]
+        subprocess.run(command, check=True, umask=0o022)
+        yield folder / "probe"
+
+
+@pytest.fixture(scope="module")
+def confined(prefix, probe):
     script = """
         ours() { ls -d /tmp/sray.* /var/tmp/sray.* 2>/dev/null || :; pgrep -a -u alice sray || :; }
         job=$(sbatch --parsable --ray-cluster -o held --wrap 'echo holding; sleep 600')
@@ -18,8 +30,9 @@ def confined(prefix):
         ours >after
 
         sbatch -W --ray-cluster --mem=200 -o greedy --wrap 'tail /dev/zero' || echo $? >status
+        sbatch -W --mem=200 -o gorged --wrap 'PROBE gorge' || :
         sinfo -h -o %t >state
-    """
+    """.replace("PROBE", str(probe))
     return in_guest(prefix, script)
 
 
@@ -31,3 +44,7 @@ def test_nothing_is_left_when_slurm_kills_the_janitors_too(confined):
 def test_an_out_of_memory_kill_is_named(confined):
     assert "g1: the job ran out of memory here" in confined["greedy"]
     assert "status" in confined and "drain" not in confined["state"]
+
+
+def test_libcluster_names_it_too(confined):
+    assert "killed by SIGKILL (9), probably for running out of memory" in confined["gorged"]

@@ -93,13 +93,13 @@ def test_a_cut_link_fails_the_job(make_lab):
 @pytest.mark.parametrize("options", ["", "--no-kill --ray-min-nodes=2"])
 def test_a_node_crashes(make_lab, options):
     lab = make_lab(nodes=3)
-    job = lab.hold(f"--ray-cluster -N3 --no-requeue {options}")
+    job = lab.hold(f"--ray-cluster -N3 -c2 --no-requeue {options}", before="srun true")
     lab.on("login", "ip link set v3 down", check=True)  # a crashed host says no goodbye
     lab.crash("n3")
     if options:
         job.wait_for("going on with 2 nodes")
         lab.on("login", "scontrol update node=n3 state=down reason=crashed", check=True)
-        job.release("until ray status | grep -q /2.0.CPU; do sleep 1; done; python probe.py")
+        job.release("until ray status | grep -q /4.0.CPU; do sleep 1; done; python probe.py")
         assert [node["host"] for node in job.result()["nodes"]] == ["n1", "n2"]
     else:
         job.wait_for("sray: n3: lost touch")

@@ -50,6 +50,21 @@ SQUATTER = r"""
             pass
 """
 
+# Takes a port in the moment that it is free for Ray, and prints all that it is sent.
+POUNCER = r"""
+    import socket, sys
+    print("crouching", flush=True)
+    while True:
+        try:
+            server = socket.create_server(("", int(sys.argv[1])))
+            break
+        except OSError:
+            pass
+    print("pounced", flush=True)
+    while True:
+        print("read:", server.accept()[0].recv(65536), flush=True)
+"""
+
 NUISANCE = r"""
     import os, socket, sys, time
     held = []
@@ -92,6 +107,26 @@ def test_holding_a_jobs_port_gains_nothing(make_lab):
     assert (job.id, lab.status(job.id)["ports"]["control"]) == (2, 21032)
     squatter.wait_for("read:")
     assert "Unauthorized credential" in squatter.output and "nonce=" not in squatter.output
+
+
+def test_no_node_calls_a_stranger_who_took_the_gcss_port(lab):
+    job = lab.hold("--ray-cluster -N2", start=False)
+    lab.write("pouncer.py", POUNCER)
+    pouncer = lab.sbatch("-w n1", f"python3 pouncer.py {lab.status(job.id)['ports']['gcs']}", "bob")
+    pouncer.wait_for("crouching")
+
+    assert job.release("python probe.py").wait() == 125
+    assert "n1: another user took Ray's port" in job.output
+    assert pouncer.output == "crouching\npounced\n"
+
+
+def test_strangers_do_not_keep_an_idle_job_alive(lab):
+    job = lab.hold("--ray-cluster -N2 --ray-idle-timeout=10s", start=False)
+    host, port = lab.status(job.id)["address"].split(":")
+    knock = f"echo knock >/dev/tcp/{host}/{port}; sleep 0.2"
+    lab.sbatch("-w n2", f"while :; do {knock}; done", "bob")
+    lab.run(f"while squeue -h -j {job.id} | grep -q .; do {knock}; done", "bob", False)
+    assert "Ray has been idle for 10s" in job.succeed()
 
 
 def test_strangers_neither_start_ray_nor_stall_it_and_ray_refuses_them(lab):

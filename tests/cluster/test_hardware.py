@@ -89,3 +89,17 @@ def test_ray_starts_where_slurm_sets_only_amds_mask(make_lab):
     assert result["labels"]["sray/gpu-vendor"] == "amd"
     assert result["masks"]["ROCR_VISIBLE_DEVICES"] == "2,3"
     assert result["masks"]["HIP_VISIBLE_DEVICES"] in ("0", "1", "0,1")
+
+
+@pytest.mark.slow
+def test_mig_slices_are_gpus(make_lab):
+    """Slurm names slices by UUID only with NVIDIA's driver, so here a task prolog does."""
+    slices = "MIG-7a1e0c52-0000-5000-8000-000000000001", "MIG-7a1e0c52-0000-5000-8000-000000000002"
+    lab = make_lab(nodes=1, CONF="TaskProlog=/run/prolog")
+    prolog = lab.write("prolog", f"#!/bin/sh\necho export CUDA_VISIBLE_DEVICES={','.join(slices)}")
+    lab.on("n1", f"cp {prolog} /run", check=True)
+    lab.write("look.py", LOOK)
+
+    job = lab.sbatch("--gpus=2 --ray-cluster", f"{ACTIVATE}; python look.py")
+    assert job.result()["masks"]["CUDA_VISIBLE_DEVICES"] in slices
+    assert "1 CPU, 2 GPUs" in job.output

@@ -28,6 +28,7 @@ def shares(status):
         ("-N2 --gpus=a40:4 --cpus-per-gpu=3 --mem-per-gpu=1G", [(6, 2, 2048)] * 2),
         ("-N2 --gpus-per-node=2", [(1, 2, 400)] * 2),
         ("-N2 --ntasks-per-node=2 --gpus-per-task=1", [(2, 2, 800)] * 2),
+        ("-N2 --ntasks-per-node=1 --gpus-per-task=a40:2", [(1, 2, 400)] * 2),
         ("-N1 --gpus-per-socket=1 --sockets-per-node=1", [(1, 1, 400)]),
         ("-N1 --gpus=2 --ntasks-per-gpu=2", [(4, 2, 1600)]),
     ],

@@ -61,7 +61,8 @@ def test_the_sites_temp_folder_is_shared_by_the_nodes(make_lab):
     shared.chmod(0o1777)
     for node in lab.nodes:
         lab.on(node, f"mount --bind {shared} /tmp", check=True)
-    assert lab.sbatch("--ray-cluster -N2", "echo $SRAY_NODES").succeed() == "2\n"
+    nodes = lab.sbatch("--ray-cluster -N2", f"{ACTIVATE}; python probe.py").result()["nodes"]
+    assert [node["host"] for node in nodes] == ["n1", "n2"]
 
 
 def test_a_site_that_does_not_allocate_memory(make_lab):

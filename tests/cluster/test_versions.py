@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from lab import ROOT
+from lab import ACTIVATE, ROOT
 
 pytestmark = pytest.mark.slow
 
@@ -17,6 +17,10 @@ MAIN_JOBS = [
 # From 23.11 the plugin wraps a task in another way, and steps take their shares by other rules.
 SLURM_MATTERS = [
     "test_main_job.py::test_placeholder_gpus_whole_and_shared",
+    "test_faults.py::test_a_killed_process_fails_the_job",
+    "test_faults.py::test_a_node_crashes",
+    "test_signals.py::test_a_cancelled_job_leaves_nothing",
+    "test_signals.py::test_each_signal_arrives_once_or_not_at_all",
     "test_plugin.py",
     "test_resources.py",
     "test_ways_in.py",
@@ -52,6 +56,26 @@ def test_ray(release):
     """scripts/requirements.txt names the release that all other tests use."""
     venv = output_of("scripts/ray-venv", release)
     run_tests([sys.executable], MAIN_JOBS, SRAY_TEST_VENV=venv)
+
+
+def test_a_ray_without_the_internals_that_sray_adjusts(make_lab):
+    lab = make_lab()
+    lab.write(
+        "hidden/sitecustomize.py",
+        """
+        import importlib, sys
+        def import_module(name, package=None, real=importlib.import_module):
+            is_for_sray = sys._getframe(1).f_globals["__name__"] == "internals"
+            if is_for_sray and name.startswith("ray._"):
+                print(name, file=open("asked", "a"))
+                return object()
+            return real(name, package)
+        importlib.import_module = import_module
+        """,
+    )
+    job = lab.sbatch("--ray-cluster -N2", f"{ACTIVATE}; PYTHONPATH=~/hidden python probe.py")
+    assert len(job.result()["nodes"]) == 2
+    assert "ray._private.node" in (lab.home / "asked").read_text()
 
 
 def submit_with_a_ray_that_has_no_tokens(lab):

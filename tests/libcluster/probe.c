@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -195,6 +196,21 @@ static void scene_huge(void)
     cluster_release(future);
 }
 
+static int gorge(cluster_task_t *task, const void *arg, size_t size)
+{
+    (void)arg, (void)size;
+    while (mmap(NULL, 1 << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE,
+                -1, 0) != MAP_FAILED)
+        continue;
+    return cluster_fail(task, 1, "it was refused memory, and not killed");
+}
+
+/* Only for a job whose memory is confined. */
+static void scene_gorge(void)
+{
+    finish(submit("gorge", 0, NULL));
+}
+
 /* Prints the signals that have a handler or are blocked. */
 static void scene_signals(void)
 {
@@ -227,15 +243,16 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*play)(void);
-    } scenes[] = {{"speak", scene_speak},    {"hang", scene_hang}, {"busy", scene_busy},
-                  {"cpus", scene_cpus},      {"huge", scene_huge}, {"million", scene_million},
-                  {"signals", scene_signals}};
+    } scenes[] = {{"speak", scene_speak},     {"hang", scene_hang},  {"busy", scene_busy},
+                  {"cpus", scene_cpus},       {"huge", scene_huge},  {"million", scene_million},
+                  {"signals", scene_signals}, {"gorge", scene_gorge}};
     cluster_config_t *config = cluster_config_new();
 
     check(cluster_register("speak", speak, NULL));
     check(cluster_register("hang", hang, NULL));
     check(cluster_register("nap", nap, NULL));
     check(cluster_register("measure", measure, NULL));
+    check(cluster_register("gorge", gorge, NULL));
     misbehave();
     check(cluster_config_bind(config, !getenv("PROBE_UNBOUND")));
     const char *cpus = getenv("PROBE_CPUS");

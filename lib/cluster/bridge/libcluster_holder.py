@@ -169,7 +169,10 @@ class Holder:
 
     def start_workers(self, width: int, stack: contextlib.ExitStack) -> list[threading.Thread]:
         path, libraries = local_files(self.program, self.office)
-        folders = [stack.enter_context(tempfile.TemporaryDirectory())] if libraries else []
+        scratch = os.environ.get("RAY_TMPDIR")  # which goes with the cluster, however that ends
+        folders = (
+            [stack.enter_context(tempfile.TemporaryDirectory(dir=scratch))] if libraries else []
+        )
         for name, target in libraries.items():
             os.symlink(target, os.path.join(folders[0], name))
         with contextlib.suppress(OSError):

@@ -98,14 +98,7 @@ static void add_member(struct crew *crew, struct strv *argv, const struct strv *
     LIST_INSERT_HEAD(&crew->members, member, link);
 }
 
-/* In a job with no task count, Slurm 24.11 holds back an `srun -c N` while its nodes have any step,
- * even one that overlaps, but an external launcher's. That kind cannot outlive a node, though. */
-static bool must_hide_steps(const struct plan *plan)
-{
-    return !getenv("SLURM_NTASKS") && !setting(plan->settings, OPTION_MIN_NODES);
-}
-
-static void start_steps(struct crew *crew, const struct plan *plan, const json_t *nodes,
+static void start_steps(struct crew *crew, const json_t *nodes, bool are_hidden,
                         const struct rendezvous *rendezvous)
 {
     AUTO_STRV struct strv env = slurm_environment();
@@ -114,7 +107,7 @@ static void start_steps(struct crew *crew, const struct plan *plan, const json_t
     size_t i;
 
     env_set(&env, HANDOVER_SWEEP, "1");
-    if (must_hide_steps(plan)) /* not by the flag, which an older srun refuses */
+    if (are_hidden) /* not by the flag, which an older srun refuses */
         env_set(&env, "SLURM_EXTERNAL_LAUNCHER", "1");
     json_array_foreach (steps, i, step) {
         AUTO_STRV struct strv argv = step_command(step);
@@ -125,6 +118,36 @@ static void start_steps(struct crew *crew, const struct plan *plan, const json_t
     }
 }
 
+/* In a job with -c and no task count, Slurm 24.11 holds back a plain srun while its nodes have any
+ * step, even one that overlaps, but an external launcher's. That kind came with 23.11. */
+static bool must_hide_steps(void)
+{
+    if (getenv("SLURM_NTASKS"))
+        return false;
+    AUTO_FREE char *version = slurm_version();
+    return strverscmp(version, "23.11") >= 0;
+}
+
+static void start_in_job(struct crew *crew, const struct plan *plan, const json_t *nodes,
+                         const struct rendezvous *rendezvous)
+{
+    bool are_hidden = must_hide_steps();
+    json_t *node;
+    size_t i;
+
+    if (!are_hidden || !setting(plan->settings, OPTION_MIN_NODES)) {
+        start_steps(crew, nodes, are_hidden, rendezvous);
+        return;
+    }
+    /* A hidden step ends with any of its nodes, so each gets its own. */
+    json_array_foreach (nodes, i, node) {
+        json_auto_t *alone = list_new();
+
+        list_add(alone, json_incref(node));
+        start_steps(crew, alone, true, rendezvous);
+    }
+}
+
 void crew_start(struct crew *crew, const struct plan *plan, const json_t *nodes,
                 const struct rendezvous *rendezvous, crew_loss_fn *on_loss, void *context)
 {
@@ -132,7 +155,7 @@ void crew_start(struct crew *crew, const struct plan *plan, const json_t *nodes,
 
     *crew = (struct crew){.on_loss = on_loss, .context = context};
     if (plan->extent == EXTENT_JOB) {
-        start_steps(crew, plan, nodes, rendezvous);
+        start_in_job(crew, plan, nodes, rendezvous);
     } else if (json_equal(json_array_get(nodes, 0), own)) {
         AUTO_STRV struct strv argv = {0};
         struct strv names = {0};

@@ -10,24 +10,25 @@
     X(GREETING, "greeting")   /* job, step, forward */                                             \
                                                                                                    \
     /* The supervisor's orders to an agent, each with its answer. */                               \
-    X(HELLO, "hello")         /* from the agent, first: node, job, memory */                       \
-    X(SURVEY, "survey")       /* share, settings, folder, token, logs */                           \
-    X(SURVEYED, "surveyed")   /* hardware, memory, object_store, spill, warnings */                \
+    X(HELLO, "hello")         /* from the agent, first: node, job */                               \
+    X(SURVEY, "survey")       /* share, folder, token, object_store, spill, logs */                \
+    X(SURVEYED, "surveyed")   /* hardware, memory, object_store, spill */                          \
     X(PROVE, "prove")         /* interface, address, head */                                       \
     X(PROVED, "proved")       /* error, or the node's variables */                                 \
-    X(PREPARE, "prepare")     /* profile, variables */                                             \
+    X(PREPARE, "prepare")     /* profile, variables, defaults */                                   \
     X(PREPARED, "prepared")   /* ray, python, executable, dashboard, env, load_ms */               \
-    X(START, "start")         /* arguments, gcs_port, slow */                                      \
+    X(START, "start")         /* arguments, gcs_port, session, slow */                             \
+    X(GCS_UP, "gcs-up")       /* from the head, before STARTED: session */                         \
     X(STARTED, "started")                                                                          \
-    X(SETTLE, "settle")       /* to the head: wait for what Ray's own commands need */             \
+    X(SETTLE, "settle")       /* to the head, for what Ray's own commands need: at_once */         \
     X(SETTLED, "settled")     /* dashboard */                                                      \
     X(HALT, "halt")           /* end Ray but stay */                                               \
     X(HALTED, "halted")                                                                            \
     X(IDENTIFY, "identify")   /* id, from, to */                                                   \
     X(CLIENT, "client")       /* id, pid, and foreign, error or profile if it is news */           \
     X(DISMISS, "dismiss")     /* end the client with this pid */                                   \
-    X(ASK, "ask")             /* to launch.py: dashboard */                                        \
-    X(ACTIVITY, "activity")   /* busy, submitted */                                                \
+    X(ASK, "ask")             /* to launch.py: dashboard, final */                                 \
+    X(ACTIVITY, "activity")   /* final; busy and submitted, or error */                            \
     X(MEASURE, "measure")                                                                          \
     X(MEASURED, "measured")   /* spilled */                                                        \
     X(STOP, "stop")           /* logs, graceful; answered with LOGs, then by closing */            \
@@ -46,7 +47,7 @@
     X(ENDED, "ended")                                                                              \
                                                                                                    \
     /* A command's requests. Each is answered with STATUS or FAILED, and SHUT_DOWN with ENDED. */  \
-    X(GET_STATUS, "get-status") /* outside: a client is about to come from outside the job */      \
+    X(GET_STATUS, "get-status") /* outside, at_once, measure, client_follows */                    \
     X(BRING_UP, "bring-up")     /* profile, or none for the command's; outside */                  \
     X(SHUT_DOWN, "shut-down")                                                                      \
     X(STATUS, "status")         /* status, token */

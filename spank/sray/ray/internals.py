@@ -20,6 +20,8 @@ DEFAULTS = {
     "RAY_worker_register_timeout_seconds": "300",
     "RAY_DASHBOARD_STARTUP_TIMEOUT_S": "300",
     "RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT": "300",
+    # ray.init() would wait for a worker on each of the head's CPUs, and only then ask other nodes.
+    "RAY_prestart_worker_first_driver": "0",
     # The raylet otherwise loses a second when it is quicker than its own object store.
     "RAY_raylet_client_connect_timeout_milliseconds": "20",
     "RAY_raylet_client_num_connect_attempts": "1500",
@@ -32,6 +34,7 @@ AGENTS_PORTS = (
 )
 
 held_ports: "dict[str, socket.socket]" = {}
+postponed: "list[Callable[[], None]]" = []  # what is left to do once `ray start` is done
 
 
 class PortTakenError(Exception):
@@ -94,9 +97,55 @@ def hold_token_until_gcs_listens(node_class: Any, port: int) -> None:
     node_class.start_gcs_server = start_and_check
 
 
-def postpone_dashboard(node_class: Any, postponed: "list[Callable[[], None]]") -> None:
+def tell_when_gcs_is_up(node_class: Any, tell: "Callable[[str], None]") -> None:
+    """That is a second or more before the head's raylet is. `tell` gets the session's folder."""
+    start_head_processes = node_class.start_head_processes
+
+    def start_and_tell(node: Any) -> None:
+        start_head_processes(node)
+        tell(node.get_session_dir_path())
+
+    node_class.start_head_processes = start_and_tell
+
+
+def go_ahead_of_head(node_module: Any, session: str) -> None:
+    """A worker would wait for the head's raylet, 2 s at a time, only to learn these folders."""
+    ask_gcs, alive = node_module.get_all_node_info_until_retrieved, node_module.GcsNodeInfo.ALIVE
+
+    def answer(*arguments: Any, **keywords: Any) -> "list[Any]":
+        class Head:
+            state, temp_dir, session_dir = alive, os.path.dirname(session), session
+
+            def __getattr__(self, name: str) -> Any:
+                return getattr(next(iter(ask_gcs(*arguments, **keywords))), name)
+
+        selectors = keywords.get("node_selectors") or []
+        if len(selectors) == 1 and selectors[0].is_head_node:
+            return [Head()]
+        return list(ask_gcs(*arguments, **keywords))
+
+    node_module.get_all_node_info_until_retrieved = answer
+
+
+def name_sockets_apart(node_class: Any) -> None:
+    """Ray takes the first name that is free, so raylets that start together in one folder clash."""
+    prepare = node_class._prepare_socket_file
+
+    def prepare_at_random(node: Any, path: Any, default_prefix: str) -> Any:
+        return prepare(node, path, default_prefix=f"{default_prefix[:3]}-{os.urandom(4).hex()}")
+
+    node_class._prepare_socket_file = prepare_at_random
+
+
+def postpone(node_class: Any, name: str) -> None:
+    """For a daemon that no task needs."""
+    start = getattr(node_class, name)
+    setattr(node_class, name, lambda node: postponed.append(lambda: start(node)))
+
+
+def postpone_dashboard(node_class: Any) -> None:
     """`ray start` waits seconds for the dashboard's process, even if it is there only to say that
-    usage is not reported. No task needs it."""
+    usage is not reported."""
     start_api_server = node_class.start_api_server
 
     def note(node: Any, *arguments: Any, **keywords: Any) -> None:
@@ -137,19 +186,24 @@ def await_agents() -> None:
             await_listener(holder.getsockname()[1])
 
 
-def adjust_start(gcs_port: int, is_python_slow: bool) -> "list[Callable[[], None]]":
-    """`gcs_port` is 0 except on the head. Returns what is left to do once `ray start` is done."""
-    postponed: list[Callable[[], None]] = []
-    adjustments: list[Callable[[Any], None]] = []
-    if gcs_port:
-        adjustments.append(lambda node_class: hold_token_until_gcs_listens(node_class, gcs_port))
-        adjustments.append(lambda node_class: postpone_dashboard(node_class, postponed))
-    if is_python_slow:
-        adjustments.append(announce_agents_ports)
+def adjust_start(order: Any, on_gcs_up: "Callable[[str], None]") -> None:
+    """`order` is a START of net/protocol.h, whose port for the GCS is 0 except on the head."""
+    adjustments: list[Callable[[Any], None]] = [lambda node: name_sockets_apart(node.Node)]
+    if order["gcs_port"]:
+        adjustments += [
+            lambda node: hold_token_until_gcs_listens(node.Node, order["gcs_port"]),
+            lambda node: tell_when_gcs_is_up(node.Node, on_gcs_up),
+            lambda node: postpone(node.Node, "start_monitor"),
+            lambda node: postpone(node.Node, "start_ray_client_server"),
+            lambda node: postpone_dashboard(node.Node),
+        ]
+    if "session" in order:
+        adjustments.append(lambda node: go_ahead_of_head(node, order["session"]))
+    if order["slow"]:
+        adjustments.append(lambda node: announce_agents_ports(node.Node))
     for adjust in adjustments:
         with contextlib.suppress(ImportError, AttributeError):
-            adjust(importlib.import_module("ray._private.node").Node)
-    return postponed
+            adjust(importlib.import_module("ray._private.node"))
 
 
 def await_fresh_report(address: str) -> None:

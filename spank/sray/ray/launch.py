@@ -16,13 +16,14 @@ import sys
 import threading
 import time
 import urllib.request
-from typing import Any, Callable, NoReturn
+from typing import Any, NoReturn
 
 ESSENTIAL_DAEMONS = ("raylet", "gcs_server")
+PLENTY_OF_CPUS = 4
+HEAD_START_SECONDS = 2
 HERE = os.path.dirname(os.path.abspath(__file__))
 
 dashboard_is_up = threading.Event()
-start_is_finished = threading.Event()
 sending = threading.Lock()
 
 
@@ -83,29 +84,28 @@ def watch_daemons(started: threading.Event) -> None:
         time.sleep(0.1)
 
 
-def finish_start(postponed: "list[Callable[[], None]]") -> None:
+def settle(order: Any) -> None:
+    """Starts the head's daemons that no task needs. On few CPUs they let the first tasks go first."""
+    import internals
+
+    if not order["at_once"] and len(os.sched_getaffinity(0)) < PLENTY_OF_CPUS:
+        time.sleep(HEAD_START_SECONDS)
+    os.environ["TMPDIR"] = os.path.dirname(HERE)  # the dashboard leaves files there
     try:
-        for step in postponed:
+        for step in internals.postponed:
             step()
     except Exception as error:
         send("warning", text=f"the dashboard did not start: {error}")
     else:
         dashboard_is_up.set()
-    start_is_finished.set()
-
-
-def settle() -> None:
-    import internals
-
     internals.await_fresh_report(os.environ["RAY_ADDRESS"])
-    start_is_finished.wait()
     send("settled", dashboard=dashboard_is_up.is_set())
 
 
 def start(order: Any) -> None:
     import internals
 
-    postponed = internals.adjust_start(order["gcs_port"], order["slow"])
+    internals.adjust_start(order, lambda session: send("gcs-up", session=session))
     started = threading.Event()
     threading.Thread(target=watch_daemons, args=(started,), daemon=True).start()
     try:
@@ -122,7 +122,6 @@ def start(order: Any) -> None:
     started.set()
     sys.stdout.flush()
     send("started")
-    threading.Thread(target=finish_start, args=(postponed,), daemon=True).start()
 
 
 def submitted_jobs(dashboard: str) -> "list[dict[str, str]]":
@@ -185,7 +184,7 @@ def main() -> None:
         if order["type"] == "start":
             start(order)
         elif order["type"] == "settle":
-            threading.Thread(target=settle, daemon=True).start()
+            threading.Thread(target=settle, args=(order,), daemon=True).start()
         elif order["type"] == "ask":
             report_activity(order)
     fail("its standard input was closed; a launcher must keep that open")

@@ -69,15 +69,13 @@ static size_t count_unfinished(const json_t *report)
 static void judge_idleness(struct cluster *cluster, const json_t *report)
 {
     const char *error = get_text_or(report, "error", NULL);
-    bool has_had_client = cluster->gate.next_id != cluster->clients_seen;
 
-    cluster->clients_seen = cluster->gate.next_id;
     if (error) {
         AUTO_FREE char *text = format("cannot tell whether Ray is idle (%s)", error);
 
         cluster_warn(cluster, cluster->head, text);
     }
-    if (error || has_had_client || get_flag(report, "busy") || count_unfinished(report) > 0)
+    if (error || get_flag(report, "busy") || count_unfinished(report) > 0)
         cluster->idle_since = clock_ms();
     if (clock_ms() - cluster->idle_since < idle_limit_ms(cluster)) {
         look_again_later(cluster);

@@ -139,6 +139,12 @@ static void on_message(void *context, struct channel *channel, json_t *message)
     case MESSAGE_MEASURED:
         requests_note_measure(node, message);
         break;
+    case MESSAGE_GCS_UP:
+        if (node->state == NODE_STARTING) {
+            put_text(node->software, "session", get_text(message, "session"));
+            node_advance(node);
+        }
+        break;
     case MESSAGE_SETTLED:
         cluster_settle(node->cluster, get_flag(message, "dashboard"));
         break;

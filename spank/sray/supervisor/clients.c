@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/files.h"
+#include "common/clock.h"
 #include "ray/environment.h"
 #include "ray/profile.h"
 #include "supervisor/cluster.h"
@@ -31,9 +32,11 @@ void client_arrived(void *context, int64_t id, const char *from, const char *to)
         put_text(order, "from", from);
         put_text(order, "to", to);
         channel_send(node->channel, order);
-    } else if (cluster->state == CLUSTER_WAITING && cluster->expects_outsider) {
+    } else if (cluster->expects_outsider) {
         /* No agent can say whose this is, so it counts only once the owner has run `sray env`. */
-        cluster_start_ray(cluster, cluster_reached_profile(cluster), true);
+        cluster->idle_since = clock_ms();
+        if (cluster->state == CLUSTER_WAITING)
+            cluster_start_ray(cluster, cluster_reached_profile(cluster), true);
     }
 }
 
@@ -110,6 +113,8 @@ void client_identified(struct node *node, json_t *report)
     if (json_object_get(report, "foreign"))
         gate_judge(&cluster->gate, get_number(report, "id"), !get_flag(report, "foreign"));
 
+    if (get_number(report, "pid"))
+        cluster->idle_since = clock_ms();
     if (cluster->state == CLUSTER_WAITING && error) {
         cluster_fail(cluster, "%s: %s", node_name(node), error);
     } else if (cluster->state == CLUSTER_WAITING && profile) {

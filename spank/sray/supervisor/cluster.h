@@ -63,7 +63,7 @@ struct node {
     json_t *record;     /* as `sray status --json` shows it */
     json_t *share;      /* slurm/job.h */
     json_t *proof;      /* its last PROVED */
-    json_t *software;   /* its PREPARED */
+    json_t *software;   /* its PREPARED, and the session from its GCS_UP */
     struct timer timer; /* for what its state waits for */
     struct failure failure;
     size_t report_index; /* its place in each choice of network */
@@ -109,7 +109,7 @@ struct cluster {
     json_t *warnings_said;
     struct timer progress, inquiry, measuring;
     size_t measures_owed;
-    int64_t idle_since, clients_seen;
+    int64_t idle_since;       /* the last sign of work, or of a client of the owner's */
     struct strv awaited_jobs; /* submitted to Ray, and still running when the command ended */
     bool is_draining, is_shutting_down, has_failed;
 };

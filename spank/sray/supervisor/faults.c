@@ -16,10 +16,20 @@ static void halt(struct node *node)
     channel_send(node->channel, message_new(MESSAGE_HALT));
 }
 
+static void halt_all(struct cluster *cluster, enum node_state earliest)
+{
+    struct node *node;
+
+    for_each_node (node, cluster) {
+        if (node->state >= earliest && node->state <= NODE_FAILING && !node->failure.is_for_good)
+            halt(node);
+    }
+}
+
 /* A shell's user, or someone outside the job, can mend their environment and ask again. */
 static void give_up_this_start(struct cluster *cluster, const char *text)
 {
-    struct node *node, *client_node = cluster->first_client_node;
+    struct node *client_node = cluster->first_client_node;
 
     say("%s", text);
     cluster->state = CLUSTER_WAITING;
@@ -34,11 +44,17 @@ static void give_up_this_start(struct cluster *cluster, const char *text)
         put_number(order, "pid", cluster->first_client_pid);
         channel_send(client_node->channel, order);
     }
-    for_each_node (node, cluster) {
-        if (node->state >= NODE_PREPARING && node->state <= NODE_FAILING &&
-            !node->failure.is_for_good)
-            halt(node);
-    }
+    halt_all(cluster, NODE_PREPARING);
+}
+
+/* Those that have met the head's GCS must start again with it. */
+static void retry_patiently(struct node *node)
+{
+    node->is_slow = true;
+    if (node == node->cluster->head)
+        halt_all(node->cluster, NODE_STARTING);
+    else
+        halt(node);
 }
 
 static void go_on_without(struct node *node, const char *text)
@@ -66,8 +82,7 @@ static void judge(void *context)
                      text);
     } else if (failure.is_from_slowness && !failure.is_for_good && !failure.was_running &&
                !node->is_slow) {
-        node->is_slow = true;
-        halt(node);
+        retry_patiently(node);
     } else if (failure.was_running && !failure.is_for_good && !is_head &&
                cluster->state == CLUSTER_READY && node->restarts++ < RESTARTS_MAX) {
         party_say(party, "warning: starting Ray again (%d of %d) on %s", node->restarts,

@@ -46,7 +46,8 @@ static void order_start(struct node *node)
 
     put_strv(order, "arguments", &line);
     put_number(order, "gcs_port", node == cluster->head ? cluster->ports->first + PORT_GCS : 0);
-    node->is_slow |= get_number(node->software, "load_ms") > SLOW_LOAD_MS;
+    put_text(order, "session", get_text_or(cluster->head->software, "session", NULL));
+    node->is_slow |= cluster->head->is_slow || get_number(node->software, "load_ms") > SLOW_LOAD_MS;
     put_flag(order, "slow", node->is_slow);
     node_set_state(node, NODE_STARTING);
     channel_send(node->channel, order);
@@ -99,13 +100,19 @@ static char *judge_worker(const struct node *node)
     return NULL;
 }
 
-/* Ray's workers need the head's raylet, and sleep 2 s at a time if they come before it. */
+/* Before then a worker would send the token to whoever has the port, and sleep 2 s at a time. */
+static bool has_gcs(const struct node *head)
+{
+    return head->state == NODE_RUNNING ||
+           (head->state == NODE_STARTING && json_object_get(head->software, "session"));
+}
+
 static void start_when_possible(struct node *node)
 {
     struct cluster *cluster = node->cluster;
     bool is_head = node == cluster->head;
 
-    if (!is_head && cluster->head->state != NODE_RUNNING)
+    if (!is_head && !has_gcs(cluster->head))
         return;
 
     char *objection = is_head ? judge_head(cluster) : judge_worker(node);
@@ -123,7 +130,7 @@ static void advance_all(struct cluster *cluster)
     struct node *node;
 
     for_each_node (node, cluster) {
-        if (node->state != NODE_RUNNING)
+        if (node->state != NODE_STARTING && node->state != NODE_RUNNING)
             node_advance(node);
     }
 }
@@ -144,7 +151,7 @@ void node_advance(struct node *node)
         order_prepare(node);
     else if (node->state == NODE_PREPARED && is_ray_wanted)
         start_when_possible(node);
-    else if (node->state == NODE_RUNNING && node == cluster->head)
+    else if (node == cluster->head && has_gcs(node))
         advance_all(cluster);
 }
 
@@ -179,6 +186,14 @@ void cluster_settle(struct cluster *cluster, bool is_dashboard_up)
     requests_advance(cluster);
 }
 
+static void order_settle(struct cluster *cluster, bool at_once)
+{
+    json_t *order = message_new(MESSAGE_SETTLE);
+
+    put_flag(order, "at_once", at_once);
+    channel_send(cluster->head->channel, order);
+}
+
 static void become_ready(struct cluster *cluster)
 {
     bool is_for_rays_command = text_is(cluster->profile, "origin", "ray");
@@ -192,7 +207,7 @@ static void become_ready(struct cluster *cluster)
     if (!cluster->plan->command)
         announce_how_to_connect(summary);
     clients_compare_early_ones(cluster);
-    channel_send(cluster->head->channel, message_new(MESSAGE_SETTLE));
+    order_settle(cluster, is_for_rays_command || !cluster->first_client_node);
     if (!is_for_rays_command)
         let_clients_in(cluster);
     activity_watch(cluster);
