@@ -1,31 +1,51 @@
 #include "cluster/blob.h"
 
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
 #define HUGE_PAGE ((size_t)2 << 20)
+#define LARGE (4 * HUGE_PAGE)
 
 _Static_assert(alignof(max_align_t) >= CLUSTER_ALIGNMENT, "malloc must align blobs");
 
-/* Page faults are most of the cost of filling a large buffer. */
-static void prefer_huge_pages(char *bytes, size_t size)
-{
-    size_t skip = -(uintptr_t)bytes % HUGE_PAGE;
+/* Page faults are most of the cost of filling a large blob, so the last one dropped is kept. */
+static _Atomic(struct blob *) spare;
 
-    (void)madvise(bytes + skip, (size - skip) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+/* It only helps, so a failure changes nothing. */
+static void advise(struct blob *blob, size_t size, int advice)
+{
+    size_t skip = -(uintptr_t)blob->bytes % HUGE_PAGE;
+
+    (void)madvise(blob->bytes + skip, (size - skip) / HUGE_PAGE * HUGE_PAGE, advice);
+}
+
+static struct blob *allocate_large(size_t size)
+{
+    struct blob *blob = atomic_exchange(&spare, NULL);
+
+    if (blob && blob->size >= size && blob->size / 2 <= size)
+        return blob;
+    free(blob);
+    if ((blob = malloc(sizeof *blob + size + 1)))
+        advise(blob, size, MADV_HUGEPAGE);
+    return blob;
+}
+
+void blob_free_spare(void)
+{
+    free(atomic_exchange(&spare, NULL));
 }
 
 struct blob *blob_new(size_t size)
 {
-    struct blob *blob = malloc(sizeof *blob + size + 1);
+    struct blob *blob = size >= LARGE ? allocate_large(size) : malloc(sizeof *blob + size + 1);
 
     if (!blob)
         return NULL;
-    if (size >= 4 * HUGE_PAGE)
-        prefer_huge_pages(blob->bytes, size);
     blob->references = 1;
     blob->size = size;
     blob->bytes[size] = '\0';
@@ -84,8 +104,13 @@ struct blob *blob_hold(struct blob *blob)
 
 void blob_drop(struct blob *blob)
 {
-    if (blob && --blob->references == 0)
-        free(blob);
+    if (!blob || --blob->references)
+        return;
+    if (blob->size >= LARGE) {
+        advise(blob, blob->size, MADV_FREE); /* the kernel takes it back if memory runs short */
+        blob = atomic_exchange(&spare, blob);
+    }
+    free(blob);
 }
 
 const char *blob_bytes(const struct blob *blob)

@@ -23,6 +23,7 @@ int check_size(size_t size);
 
 struct blob *blob_hold(struct blob *blob);
 void blob_drop(struct blob *blob);
+void blob_free_spare(void);
 
 const char *blob_bytes(const struct blob *blob);
 

@@ -59,6 +59,7 @@ static void destroy(cluster_t *cluster)
     table_free(&driver->awaited);
     blob_drop(driver->nodes);
     blob_drop(driver->failure);
+    blob_free_spare();
     client_destroy(cluster);
     free(driver);
 }

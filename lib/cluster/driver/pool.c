@@ -159,7 +159,8 @@ static bool can_take_another(const struct peer *peer)
 
 static void feed(struct pool *pool, struct peer *peer)
 {
-    size_t limit = window(pool), share = pool->queued / (pool->working + !pool->working) + 1;
+    size_t limit = window(pool), workers = pool->working + !pool->working;
+    size_t share = (pool->queued + workers - 1) / workers;
     struct task *task;
 
     /* Topping up a worker that is over half full would make many small writes. */
