@@ -1,5 +1,7 @@
 """libcluster and its peers, in turn, on the same work in one job of two nodes with one CPU each."""
 
+import itertools
+import os
 import shutil
 from collections import defaultdict
 from pathlib import Path
@@ -42,11 +44,17 @@ SYSTEMS = {
 }
 
 
+def give_each_node_a_core(lab):
+    for node, core in zip(lab.nodes, itertools.cycle(sorted(os.sched_getaffinity(0)))):
+        lab.on(node, f"taskset -apc {core} $(cat /run/slurmd.pid)", check=True)
+
+
 def measure(lab, repeats, systems):
     """Returns the samples of each measure and system."""
     shutil.copytree(Path(__file__).with_name("tasks"), lab.home / "tasks")
     (lab.home / "tasks").chmod(0o777)
     lab.run(BUILD)
+    give_each_node_a_core(lab)
     turn = "\n".join(SYSTEMS[system] for system in systems)
     job = lab.sbatch(
         f"-N2 --ntasks-per-node=1 --mem=4G {UNBOUND} --ray-cluster --ray-dashboard=off",

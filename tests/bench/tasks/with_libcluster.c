@@ -130,6 +130,7 @@ static double stencil(double seconds, size_t steps)
             check(cluster_opts_inputs(opts, &futures[i - cpus - left], left + 1 + right));
         check(cluster_submit(cluster, "spin", &seconds, sizeof seconds, opts, &futures[i]));
     }
+    check(cluster_wait(&futures[(steps - 1) * cpus], cpus, cpus, CLUSTER_FOREVER, NULL));
     finish(steps * cpus);
     cluster_opts_free(opts);
     return now() - start;
