@@ -25,7 +25,7 @@ test: setup
 	@$(AS_ROOT) $(PYTEST) $(SIDE_BY_SIDE) -m 'not slow' $(T)
 test-all: setup-all
 	$(MAKE) all sanitized
-	@$(AS_ROOT) $(PYTEST) $(T)
+	@$(AS_ROOT) $(PYTEST) $(SIDE_BY_SIDE) $(T)
 
 soak: setup
 	$(MAKE) all

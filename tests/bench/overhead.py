@@ -87,5 +87,6 @@ def simulated_workers(lab, repeats):
     for nodes in 10, 100, min(1000, most):
         command = [PROGRAMS / "workers", str(nodes)]
         runs = [json.loads(subprocess.check_output(command)) for _ in range(repeats)]
+        assert {run["workers"] for run in runs} == {64 * nodes}
         show(f"{nodes} nodes, its CPU for each task", [run["task_us"] for run in runs], "us")
         show(f"{nodes} nodes, its peak memory", [run["memory_mib"] for run in runs], "MiB")

@@ -119,3 +119,13 @@ def test_slurms_cgroup_stands_and_a_dead_port_is_a_warning(prefix):
     assert found["gpu_masks"] == ["CUDA_VISIBLE_DEVICES=0"]  # the cgroup hides the other card
     assert "RDMA port rxe1:1 is disabled, so traffic takes TCP" in files["said"]
     assert "NCCL_IB_HCA" not in files["env"]
+
+
+def test_a_driver_holds_1000_simulated_nodes_within_the_limits_that_slurmd_gives():
+    """Here, since the machine that runs the tests may have a lower hard limit."""
+    with public_folder() as folder:
+        program = folder / "tests/bench/workers"
+        subprocess.run(["make", "-s", "-C", ROOT, f"BUILD={folder}", program], check=True)
+        guest = ["env", "GUEST_MEM=4096", "GUEST_TIMEOUT=1800", ROOT / "scripts/guest"]
+        command = [*guest, "prlimit", "--nofile=1024:131072", program, "1000"]
+        assert json.loads(subprocess.check_output(command, cwd=folder))["workers"] == 64_000
