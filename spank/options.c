@@ -246,13 +246,3 @@ const char *option_variable(char name[OPTION_VARIABLE_MAX], const char *prefix, 
         *dash = '_';
     return name;
 }
-
-bool list_has(const char *names, const char *name)
-{
-    for (size_t length; *names; names += length + (names[length] == ',')) {
-        length = strcspn(names, ",");
-        if (length == strlen(name) && strncmp(names, name, length) == 0)
-            return true;
-    }
-    return false;
-}

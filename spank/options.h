@@ -83,7 +83,4 @@ enum {
 };
 const char *option_variable(char name[OPTION_VARIABLE_MAX], const char *prefix, enum option_id id);
 
-/* Whether `name` is in a list with commas. */
-bool list_has(const char *names, const char *name);
-
 #endif

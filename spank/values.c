@@ -230,3 +230,13 @@ bool parse_words(const char *text, char *words, size_t *size)
     }
     return true;
 }
+
+bool list_has(const char *names, const char *name)
+{
+    for (size_t length; *names; names += length + (names[length] == ',')) {
+        length = strcspn(names, ",");
+        if (length == strlen(name) && strncmp(names, name, length) == 0)
+            return true;
+    }
+    return false;
+}

@@ -33,4 +33,7 @@ bool parse_job(const char *text, struct job_name *job);
  * and gets *size of them: each word, then a NUL. It may be NULL, to check the quoting alone. */
 bool parse_words(const char *text, char *words, size_t *size);
 
+/* Whether `name` is in a list with commas. */
+bool list_has(const char *names, const char *name);
+
 #endif

@@ -3,6 +3,7 @@
 import os
 import sys
 
+import faults
 import overhead
 import start
 import throughput
@@ -17,6 +18,7 @@ BENCHMARKS = {
     "plugin": (1, overhead.plugin),
     "idle": (2, overhead.idle),
     "agents": (1, overhead.simulated_agents),
+    "faults": (2, faults.delays),
     "tasks": (2, throughput.compare),
     "workers": (1, overhead.simulated_workers),
 }

@@ -18,6 +18,12 @@ VENV = Path(os.environ.get("SRAY_TEST_VENV", CACHE / "venv"))
 ACTIVATE = f". {VENV}/bin/activate"
 PATIENCE = 300  # seconds; only ever reached by a hang
 
+# Patterns for Lab.pids. A batch job's supervisor is the oldest of those that its own finds.
+SUPERVISOR = r"^\S*/sray( /run/slurmd/\S*)?$"
+AGENT = r"^\S*/sray _agent"
+RAYLET = r"raylet/raylet "
+GCS = r"gcs/gcs_server "
+
 
 def until(condition, what, timeout=PATIENCE):
     """Returns the first true value of condition()."""
@@ -198,10 +204,11 @@ class Lab:
         processes = (line.split(maxsplit=1) for line in listing)
         return [int(pid) for pid, command in processes if re.search(pattern, command)]
 
-    def kill(self, host, pattern, signal="KILL"):
-        """Signals the one such process."""
-        (pid,) = self.pids(host, pattern)
-        self.on(host, f"kill -{signal} {pid}", check=True)
+    def kill(self, host, pattern, oldest=False):
+        """Kills the one such process, or the oldest."""
+        pids = self.pids(host, pattern)
+        (pid,) = [min(pids)] if oldest else pids
+        self.on(host, f"kill -KILL {pid}", check=True)
 
     def cancel_all(self):
         self.on("login", "squeue -h -o %A | xargs -r scancel")

@@ -1,10 +1,8 @@
 """After a fault the job goes on, or fails with the node and the cause, and keeps its logs."""
 
 import pytest
-from lab import until
+from lab import AGENT, GCS, RAYLET, SUPERVISOR, until
 
-RAYLET = r"raylet/raylet "
-AGENT = r"^\S*/sray _agent"
 
 ON_N2 = """
     import ray, socket
@@ -51,7 +49,7 @@ def test_restarts_are_bounded(lab):
 @pytest.mark.parametrize(
     ("host", "victim", "message"),
     [
-        ("n1", r"gcs/gcs_server ", "sray: n1: gcs_server was killed by signal 9"),
+        ("n1", GCS, "sray: n1: gcs_server was killed by signal 9"),
         ("n2", AGENT, "sray: n2: sray's agent was killed"),
         pytest.param("n1", RAYLET, "sray: n1: raylet was killed", marks=pytest.mark.slow),
     ],
@@ -65,14 +63,13 @@ def test_a_killed_process_fails_the_job(lab, host, victim, message):
 @pytest.mark.slow
 def test_the_inner_srun_is_killed(lab):
     job = lab.hold("--ray-cluster -N2")
-    lab.on("n1", f"kill -KILL {min(lab.pids('n1', r'/srun '))}", check=True)
+    lab.kill("n1", "/srun ", oldest=True)
     assert_failed(lab, job, "sray's agent was killed")
 
 
 def test_a_killed_supervisor_takes_the_script_with_it(lab):
     job = lab.hold("--ray-cluster -N2")
-    supervisor = min(lab.pids("n1", r"^\S*/sray( /run/slurmd/\S*)?$"))
-    lab.on("n1", f"kill -KILL {supervisor}", check=True)
+    lab.kill("n1", SUPERVISOR, oldest=True)
     assert job.wait() == -9
     until((lab.home / f"ray-{job.id}/n2/raylet.out").exists, "the logs", 30)
     until(lambda: not lab.leftovers(), "the script and Ray to end", 30)

@@ -4,7 +4,7 @@ import json
 import re
 import subprocess
 
-from lab import ROOT
+from lab import ROOT, VENV
 
 
 def section(page, title):
@@ -69,3 +69,20 @@ def test_the_map_of_the_code_is_true():
         for source in (ROOT / "spank/sray" / layer).glob("*.[ch]"):
             used = set(re.findall(r'#include "(\w+)/', source.read_text())) - {"common"}
             assert used <= set(layers[: rank + 1]), source
+
+
+def job_scripts():
+    """The first of the README, of sray(1) and of sray(7)."""
+    diff = re.search(r"```diff\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
+    yield "".join(line[1:] for line in diff.splitlines(True) if not line.startswith("-"))
+    for page, title in ("sray.1", "EXAMPLES"), ("sray.7", "DESCRIPTION"):
+        yield re.search(r"^\.Bd.*?\n(.*?)^\.Ed", section(page, title), re.S | re.M)[1]
+
+
+def test_the_job_scripts(make_lab):
+    lab = make_lab(MEM="66000")
+    lab.run(f"ln -s {VENV} venv; cp probe.py train.py")
+    for script in job_scripts():
+        lab.write("manual.sh", f"#!/bin/bash\n{script}")
+        job = lab.submit("--ray-object-store=100M --ray-dashboard=off manual.sh")
+        assert [node["CPU"] for node in job.result()["nodes"]] == [16, 16]

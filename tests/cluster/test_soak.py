@@ -4,7 +4,7 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from lab import ACTIVATE, until
+from lab import ACTIVATE, SUPERVISOR, until
 
 pytestmark = pytest.mark.slow
 
@@ -32,7 +32,7 @@ def test_starts_and_stops_three_at_a_time(lab):
 
 def test_the_supervisor_does_not_grow_with_its_clients(lab):
     job = lab.hold("--ray-cluster")
-    supervisor = min(lab.pids("n1", r"^\S*/sray( /run/slurmd/\S*)?$"))
+    supervisor = min(lab.pids("n1", SUPERVISOR))
     lab.write("dialer.py", DIALER)
 
     def size():

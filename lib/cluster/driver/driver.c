@@ -1,5 +1,4 @@
-/* The driver's life, from cluster_init() to cluster_finalize(), and its side of the public calls.
- */
+/* The driver's life, from cluster_init() to cluster_finalize(), and its side of the calls. */
 #include "cluster/driver/peer.h"
 #include "cluster/options.h"
 #include "cluster/worker/worker.h"

@@ -1,5 +1,4 @@
-/* The driver's one thread: it waits for descriptors and a timer, and handles them under the lock.
- */
+/* The driver's thread: it waits for descriptors and a timer, and handles them under the lock. */
 #include "cluster/driver/link.h"
 #include "cluster/driver/pool.h"
 

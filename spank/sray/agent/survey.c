@@ -72,8 +72,7 @@ static bool make_spill_folder(struct agent *agent, const char *wanted)
     return true;
 }
 
-/* Where Slurm does not allocate memory, the job's part of it is taken to be its part of the CPUs.
- */
+/* Where Slurm does not allocate memory, the job's part of it goes by its part of the CPUs. */
 static int64_t memory_of(const json_t *share, int64_t cpus)
 {
     int64_t memory = getenv_number(HANDOVER_MEMORY, 0) << 20,

@@ -49,12 +49,6 @@ void env_setf(struct strv *env, const char *name, const char *pattern, ...)
     env_set(env, name, value);
 }
 
-void env_set_default(struct strv *env, const char *name, const char *value)
-{
-    if (!env_get(env, name))
-        env_set(env, name, value);
-}
-
 void env_unset(struct strv *env, const char *name)
 {
     for (size_t i = env->count; i-- > 0;) {

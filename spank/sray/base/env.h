@@ -10,7 +10,6 @@ struct strv env_current(void);
 const char *env_get(const struct strv *env, const char *name);
 void env_set(struct strv *env, const char *name, const char *value);
 void env_setf(struct strv *env, const char *name, const char *pattern, ...) PRINTF_LIKE(3);
-void env_set_default(struct strv *env, const char *name, const char *value);
 void env_unset(struct strv *env, const char *name);
 void env_merge(struct strv *env, const struct strv *overrides);
 

@@ -12,7 +12,7 @@
 #include "base/files.h"
 #include "base/message.h"
 #include "common/io.h"
-#include "options.h"
+#include "values.h"
 
 enum {
     OUTPUT_LIMIT = 64 << 20

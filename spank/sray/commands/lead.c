@@ -1,11 +1,10 @@
-/* Decides whether the leader supervises a cluster or joins one. */
+#include "commands/lead.h"
 
 #include <string.h>
 #include <unistd.h>
 
 #include "agent/agent.h"
 #include "base/process.h"
-#include "commands/task.h"
 #include "leader/guest.h"
 #include "net/socket.h"
 #include "slurm/commands.h"

@@ -12,6 +12,7 @@
 #include "base/message.h"
 #include "base/process.h"
 #include "commands/commands.h"
+#include "commands/lead.h"
 #include "handover.h"
 #include "leader/crew.h"
 #include "net/socket.h"

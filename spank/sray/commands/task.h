@@ -10,7 +10,4 @@
  * when it must run again on one of the job's nodes. */
 int task_take_part(struct plan *plan, char **argv);
 
-/* Takes the leader's part to its end, and exits as the command did. */
-_Noreturn void lead(struct plan *plan);
-
 #endif

@@ -121,15 +121,6 @@ struct hardware *hardware_survey(const struct share *share)
     return hardware;
 }
 
-void hardware_free(struct hardware *hardware)
-{
-    if (!hardware)
-        return;
-    json_decref(hardware->report);
-    strv_clear(&hardware->gpus.masks);
-    free(hardware);
-}
-
 json_t *hardware_report(const struct hardware *hardware)
 {
     return hardware->report;

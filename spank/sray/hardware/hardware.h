@@ -20,7 +20,6 @@ struct share {
 /* Looks at this node, and confines this process, and so all that it starts, to the share's CPUs.
  * It never fails: problems become warnings. */
 struct hardware *hardware_survey(const struct share *share) NEVER_NULL;
-void hardware_free(struct hardware *hardware);
 
 /* A borrowed record: "cpus" and "gpus" (numbers), "labels" (for Ray), "warnings" (texts), "host"
  * (equal only where two reports share a network stack), "topology" (topology.h), "interfaces"

@@ -15,8 +15,7 @@ json_t *profile_of_process(pid_t pid, char **error);
 /* That of the newest process below `command`, whose environment is what its script has reached. */
 json_t *profile_reached(pid_t command);
 
-/* What python=, setup= and launcher= ask for, or NULL if none is given. Dies on a bad setup file.
- */
+/* What python=, setup= and launcher= ask for, or NULL for none. Dies on a bad setup file. */
 json_t *profile_from_settings(const json_t *settings);
 
 /* The Apptainer image that an environment is from, or NULL. NULL too if Apptainer has unpacked it,

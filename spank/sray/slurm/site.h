@@ -5,8 +5,7 @@
 #include "base/strv.h"
 #include "options.h"
 
-/* The words of spank_ray.so's line, from its path on, following includes. None if it has no line.
- */
+/* The words of spank_ray.so's line, from its path on, following includes. Perhaps none. */
 struct strv site_plugin_line(const char *plugstack);
 
 /* The path of this Slurm's plugstack.conf, to be freed; NULL if Slurm does not answer. */

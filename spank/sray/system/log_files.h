@@ -9,8 +9,7 @@ enum {
     LOG_KEPT_MAX = 16 << 20
 };
 
-/* Those that are not empty, by names that are relative to Ray's log folder, such as "raylet.out".
- */
+/* Those that are not empty, by their names below Ray's log folder, such as "raylet.out". */
 struct strv log_files_list(const char *job_folder);
 char *log_file_path(const char *job_folder, const char *name) NEVER_NULL;
 

@@ -23,8 +23,7 @@ static void test_setting(void **state)
     (void)state;
     env_set(&env, "A", env_get(&env, "A"));
     env_setf(&env, "C", "%s:x", env_get(&env, "C"));
-    env_set_default(&env, "B", "no");
-    env_set_default(&env, "D", "yes");
+    env_set(&env, "D", "yes");
     assert_words(&env, "B= A=1 C=3:x D=yes");
     env_merge(&env, &overrides);
     assert_words(&env, "B= A=1 D=yes C=4 E=5");
