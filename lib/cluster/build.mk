@@ -25,6 +25,10 @@ $(BUILD)/$(CLUSTER_FILE): $(CLUSTER_OBJECTS) lib/cluster/libcluster.map
 	ln -sf $(CLUSTER_SONAME) $(BUILD)/libcluster.so
 all: $(BUILD)/$(CLUSTER_FILE)
 
+# Outside the system's folders, a program would otherwise link and then not find the library.
+CLUSTER_RPATH = $(if $(filter /usr/lib% /lib%,$(LIBDIR)),,$(CLUSTER_LINK_FLAG) )
+CLUSTER_LINK_FLAG = -Wl,-rpath,$${libdir}
+
 .PHONY: install-cluster uninstall-cluster
 install: install-cluster
 install-cluster: $(BUILD)/$(CLUSTER_FILE)
@@ -32,7 +36,8 @@ install-cluster: $(BUILD)/$(CLUSTER_FILE)
 	ln -sf $(CLUSTER_FILE) "$(DESTDIR)$(LIBDIR)/$(CLUSTER_SONAME)"
 	ln -sf $(CLUSTER_SONAME) "$(DESTDIR)$(LIBDIR)/libcluster.so"
 	$(call install_file,644,include/cluster.h,$(INCLUDEDIR)/cluster.h)
-	sed 's|@LIBDIR@|$(LIBDIR)|; s|@INCLUDEDIR@|$(INCLUDEDIR)|; s|@VERSION@|$(VERSION)|' \
+	sed -e 's|@LIBDIR@|$(LIBDIR)|; s|@INCLUDEDIR@|$(INCLUDEDIR)|; s|@VERSION@|$(VERSION)|' \
+		-e 's|@RPATH@|$(CLUSTER_RPATH)|' \
 		lib/cluster/cluster.pc.in | $(call install_file,644,/dev/stdin,$(LIBDIR)/pkgconfig/cluster.pc)
 
 uninstall: uninstall-cluster

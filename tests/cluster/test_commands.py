@@ -127,3 +127,26 @@ def test_idle_timeout_waits_for_drivers_and_work(lab):
     output = job.succeed()
     assert "drove" in output and (lab.home / "worked").exists()
     assert "ending the job: Ray has been idle for 8s" in output
+
+
+@pytest.mark.slow
+def test_a_slow_dashboard_holds_up_rays_commands_and_no_driver(lab):
+    """`ray job submit` itself would give up on the dashboard after 40 seconds."""
+    lab.write(
+        "stall/sitecustomize.py",
+        """
+        import os, time
+        if "/dashboard.py" in open("/proc/self/cmdline").read():
+            while not os.path.exists("probed"):
+                time.sleep(0.2)
+            time.sleep(45)
+        """,
+    )
+    job = lab.sbatch(
+        "--ray-cluster --ray-dashboard=on",
+        f"""
+        {ACTIVATE}; export PYTHONPATH=~/stall
+        python probe.py && touch probed && ray job submit -- echo it ran | tr a-z A-Z
+        """,
+    )
+    assert "\nIT RAN\n" in job.succeed()

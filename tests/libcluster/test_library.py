@@ -39,7 +39,7 @@ def build(prefix, source, *compiler):
     program = prefix / source.stem
     search = str(prefix / "lib/pkgconfig")
     flags = run("pkg-config", "--cflags", "--libs", "cluster", PKG_CONFIG_PATH=search).stdout
-    strict = ["-O2", "-Wall", "-Wextra", "-Werror", f"-Wl,-rpath,{prefix}/lib"]
+    strict = ["-O2", "-Wall", "-Wextra", "-Werror"]
     run(*(compiler or ["cc"]), source, *strict, *flags.split(), "-o", program)
     return program
 

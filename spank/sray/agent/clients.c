@@ -10,17 +10,22 @@ enum {
     KNOWN_CLIENTS_MAX = 1024
 };
 
-/* A client opens several connections, and redials while it waits. */
-static bool is_news(struct agent *agent, pid_t pid)
+/* A client opens several connections, and redials while it waits, so it is described only once. */
+static void describe(struct agent *agent, pid_t pid, json_t *answer)
 {
-    AUTO_FREE char *key = format("%d", pid);
+    AUTO_FREE char *key = format("%d", pid), *error = NULL;
 
-    if (get_flag(agent->known_clients, key))
-        return false;
-    if (json_object_size(agent->known_clients) >= KNOWN_CLIENTS_MAX)
-        json_object_clear(agent->known_clients);
-    put_flag(agent->known_clients, key, true);
-    return true;
+    if (!json_object_get(agent->known_clients, key)) {
+        json_t *profile = profile_of_process(pid, &error);
+
+        if (json_object_size(agent->known_clients) >= KNOWN_CLIENTS_MAX)
+            json_object_clear(agent->known_clients);
+        put_flag(agent->known_clients, key, !profile_is_of_command(profile));
+        put_number(answer, "pid", pid);
+        put(answer, "profile", profile);
+        put_text(answer, "error", error);
+    }
+    put_flag(answer, "driver", get_flag(agent->known_clients, key));
 }
 
 json_t *client_identify(struct agent *agent, const json_t *order)
@@ -34,12 +39,7 @@ json_t *client_identify(struct agent *agent, const json_t *order)
     put_flag(answer, "foreign", owner.uid != getuid());
 
     pid_t pid = owner.uid == getuid() ? procfs_socket_holder(owner.inode) : 0;
-    if (pid && is_news(agent, pid)) {
-        AUTO_FREE char *error = NULL;
-
-        put_number(answer, "pid", pid);
-        put(answer, "profile", profile_of_process(pid, &error));
-        put_text(answer, "error", error);
-    }
+    if (pid)
+        describe(agent, pid, answer);
     return answer;
 }

@@ -40,7 +40,7 @@ struct agent {
     struct timer proof_limit;
     struct daemons daemons;
     struct timer disk_watch;
-    json_t *known_clients;
+    json_t *known_clients; /* from a pid to whether it is a driver */
     struct log_upload upload;
     bool is_leaving, sends_logs, is_done;
 };

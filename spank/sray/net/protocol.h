@@ -25,7 +25,7 @@
     X(HALT, "halt")           /* end Ray but stay */                                               \
     X(HALTED, "halted")                                                                            \
     X(IDENTIFY, "identify")   /* id, from, to */                                                   \
-    X(CLIENT, "client")       /* id, pid, and foreign, error or profile if it is news */           \
+    X(CLIENT, "client")       /* id, foreign, driver; if it is news pid, and error or profile */   \
     X(DISMISS, "dismiss")     /* end the client with this pid */                                   \
     X(ASK, "ask")             /* to launch.py: dashboard, final */                                 \
     X(ACTIVITY, "activity")   /* final; busy and submitted, or error */                            \

@@ -17,6 +17,7 @@
 #include "system/procfs.h"
 
 #define DEFAULT_PYTHON "python3"
+#define RAYS_COMMAND "ray"
 enum {
     SMALL_FILE_MAX = 1 << 16,
     SETUP_MAX = 1 << 20,
@@ -209,11 +210,16 @@ json_t *profile_of_process(pid_t pid, char **error)
         return NULL;
     }
     AUTO_FREE char *python = interpreter_of(pid, &argv, &env, directory);
-    AUTO_FREE char *venv = strcmp(origin, "ray") == 0 ? venv_on_top_of(python, &env) : NULL;
+    AUTO_FREE char *venv = strcmp(origin, RAYS_COMMAND) == 0 ? venv_on_top_of(python, &env) : NULL;
     json_t *profile = profile_new(venv ? venv : python, &env, directory, origin);
     put_text(profile, "image", image);
     put_strv(profile, "mounts", &mounts);
     return profile;
+}
+
+bool profile_is_of_command(const json_t *profile)
+{
+    return text_is(profile, "origin", RAYS_COMMAND);
 }
 
 json_t *profile_reached(pid_t command)

@@ -22,6 +22,9 @@ json_t *profile_from_settings(const json_t *settings);
  * since that folder is on one node alone. */
 const char *profile_image_in(const struct strv *env);
 
+/* Whether it is that of the `ray` command, which is no driver. */
+bool profile_is_of_command(const json_t *profile);
+
 /* This process's, with the python3 on its PATH. */
 json_t *profile_own(const char *origin) NEVER_NULL;
 

@@ -111,7 +111,8 @@ void client_identified(struct node *node, json_t *report)
     if (cluster->state < CLUSTER_WAITING || cluster->state > CLUSTER_READY)
         return;
     if (json_object_get(report, "foreign"))
-        gate_judge(&cluster->gate, get_number(report, "id"), !get_flag(report, "foreign"));
+        gate_judge(&cluster->gate, get_number(report, "id"), !get_flag(report, "foreign"),
+                   get_flag(report, "driver"));
 
     if (get_number(report, "pid"))
         cluster->idle_since = clock_ms();

@@ -4,6 +4,7 @@
 
 #include "common/clock.h"
 #include "leader/announce.h"
+#include "ray/profile.h"
 #include "ray/release.h"
 #include "ray/start_line.h"
 #include "ray/variables.h"
@@ -167,13 +168,12 @@ void cluster_start_ray(struct cluster *cluster, json_t *taken_profile, bool can_
     advance_all(cluster);
 }
 
-static void let_clients_in(struct cluster *cluster)
+static void let_drivers_in(struct cluster *cluster)
 {
     AUTO_FREE char *gcs = format("%s:%d", get_text(cluster->head->record, "address"),
                                  cluster->ports->first + PORT_GCS);
 
-    if (!cluster->gate.gcs)
-        gate_open(&cluster->gate, gcs);
+    gate_open_to_drivers(&cluster->gate, gcs);
 }
 
 void cluster_settle(struct cluster *cluster, bool is_dashboard_up)
@@ -182,21 +182,21 @@ void cluster_settle(struct cluster *cluster, bool is_dashboard_up)
         return;
     cluster->is_settled = true;
     cluster->has_dashboard &= is_dashboard_up;
-    let_clients_in(cluster);
+    gate_open_to_all(&cluster->gate);
     requests_advance(cluster);
 }
 
-static void order_settle(struct cluster *cluster, bool at_once)
+static void order_settle(struct cluster *cluster)
 {
     json_t *order = message_new(MESSAGE_SETTLE);
 
-    put_flag(order, "at_once", at_once);
+    put_flag(order, "at_once",
+             !cluster->first_client_node || profile_is_of_command(cluster->profile));
     channel_send(cluster->head->channel, order);
 }
 
 static void become_ready(struct cluster *cluster)
 {
-    bool is_for_rays_command = text_is(cluster->profile, "origin", "ray");
 
     cluster->state = CLUSTER_READY;
     cluster->start_ms = clock_ms() - cluster->start_began;
@@ -207,9 +207,8 @@ static void become_ready(struct cluster *cluster)
     if (!cluster->plan->command)
         announce_how_to_connect(summary);
     clients_compare_early_ones(cluster);
-    order_settle(cluster, is_for_rays_command || !cluster->first_client_node);
-    if (!is_for_rays_command)
-        let_clients_in(cluster);
+    order_settle(cluster);
+    let_drivers_in(cluster);
     activity_watch(cluster);
 }
 

@@ -21,7 +21,7 @@ struct passage {
     struct gate *gate;
     int64_t id;
     struct end client, gcs;
-    bool has_spoken, is_owners;
+    bool has_spoken, is_owners, is_driver;
     TAILQ_ENTRY(passage) link;
 };
 
@@ -63,8 +63,18 @@ static void relay(void *context)
     update_interest(other, end);
 }
 
-static void let_through(struct passage *passage)
+static bool may_pass(const struct passage *passage)
 {
+    const struct gate *gate = passage->gate;
+    bool is_waiting = passage->has_spoken && !passage->gcs.watch.callback;
+
+    return is_waiting && gate->gcs && (gate->is_open_to_all || passage->is_driver);
+}
+
+static void try_passage(struct passage *passage)
+{
+    if (!may_pass(passage))
+        return;
     int fd = socket_connect(passage->gate->gcs, NULL);
 
     if (fd < 0) {
@@ -93,8 +103,7 @@ static void on_waiting_client(void *context)
     passage->id = gate->next_id++;
     watch_change(&passage->client.watch, EPOLLRDHUP);
     gate->on_arrival(gate->context, passage->id, from, to);
-    if (gate->gcs)
-        let_through(passage);
+    try_passage(passage);
 }
 
 /* Anyone can connect, and must not be able to use up the supervisor's descriptors. */
@@ -136,17 +145,27 @@ void gate_listen(struct gate *gate, int fd, gate_arrival_fn *on_arrival, void *c
     listener_start(&gate->listener, fd, on_connection, gate);
 }
 
-void gate_open(struct gate *gate, const char *gcs)
+static void try_all_passages(struct gate *gate)
 {
-    gate->gcs = copy(gcs);
     for (struct passage *passage = TAILQ_FIRST(&gate->passages), *next; passage; passage = next) {
         next = TAILQ_NEXT(passage, link);
-        if (passage->has_spoken)
-            let_through(passage);
+        try_passage(passage);
     }
 }
 
-void gate_judge(struct gate *gate, int64_t id, bool is_owners)
+void gate_open_to_drivers(struct gate *gate, const char *gcs)
+{
+    gate->gcs = copy(gcs);
+    try_all_passages(gate);
+}
+
+void gate_open_to_all(struct gate *gate)
+{
+    gate->is_open_to_all = true;
+    try_all_passages(gate);
+}
+
+void gate_judge(struct gate *gate, int64_t id, bool is_owners, bool is_driver)
 {
     struct passage *passage;
 
@@ -154,7 +173,10 @@ void gate_judge(struct gate *gate, int64_t id, bool is_owners)
         if (passage->id != id)
             continue;
         passage->is_owners = is_owners;
-        if (!is_owners)
+        passage->is_driver = is_driver;
+        if (is_owners)
+            try_passage(passage);
+        else
             end_passage(passage);
         return;
     }

@@ -14,15 +14,19 @@ struct gate {
     size_t count;
     int64_t next_id;
     char *gcs; /* NULL until it is opened */
+    bool is_open_to_all;
     gate_arrival_fn *on_arrival;
     void *context;
 };
 
 void gate_listen(struct gate *gate, int fd, gate_arrival_fn *on_arrival, void *context);
-void gate_open(struct gate *gate, const char *gcs);
+
+/* Drivers need only Ray's core. Others, such as `ray job submit`, may need what starts later. */
+void gate_open_to_drivers(struct gate *gate, const char *gcs);
+void gate_open_to_all(struct gate *gate);
 
 /* Says whose a connection is. Another user's is closed, and the owner's is never pushed out. */
-void gate_judge(struct gate *gate, int64_t id, bool is_owners);
+void gate_judge(struct gate *gate, int64_t id, bool is_owners, bool is_driver);
 
 void gate_close(struct gate *gate);
 
