@@ -6,5 +6,5 @@
 set -eu
 
 read -ra flags < <(pkg-config --cflags --libs cluster)
-cc -O2 monte_carlo.c "${flags[@]}" -Wl,-rpath,"$(pkg-config --variable=libdir cluster)" -o monte_carlo
+cc -O2 monte_carlo.c "${flags[@]}" -o monte_carlo
 ./monte_carlo
