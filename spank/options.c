@@ -26,6 +26,26 @@ static bool is_words(const char *value)
     return parse_words(value, NULL, &size) && size > 0;
 }
 
+/* sray finds the cluster and its files by what these set. */
+static bool is_ray_flags(const char *value)
+{
+    static const char ours[] = "--head,--address,--port,--node-ip-address,--temp-dir,"
+                               "--include-dashboard,--dashboard-host,--dashboard-port,"
+                               "--ray-client-server-port";
+    char words[OPTION_VALUE_MAX + 1];
+    size_t size;
+
+    if (!parse_words(value, words, &size))
+        return false;
+    for (char *word = words, *next; word < words + size; word = next) {
+        next = word + strlen(word) + 1;
+        word[strcspn(word, "=")] = '\0';
+        if (list_has(ours, word))
+            return false;
+    }
+    return size > 0;
+}
+
 static bool is_count(const char *value)
 {
     return parse_count(value, &(int64_t){0});
@@ -111,7 +131,8 @@ static const struct option_type
     file = {"FILE", is_text, "the path of a file"},
     folder = {"DIR", is_folder_pattern, "a folder, in which % starts only %u, %j or %%"},
     command = {"CMD", is_words, "a command, with every quote closed"},
-    flags = {"FLAGS", is_words, "flags of `ray start`, with every quote closed"},
+    flags = {"FLAGS", is_ray_flags, "flags of `ray start`, with every quote closed, and none for "
+        "the head's role, addresses, ports, temp folder or dashboard, which sray sets"},
     count = {"N", is_count, "a whole number, such as 0 or 4"},
     positive = {"N", is_positive, "a whole number from 1 up"},
     network = {"NAME|CIDR", is_network, "an interface, such as ib0, or an IPv4 subnet, such as 10.1.0.0/16"},

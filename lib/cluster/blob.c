@@ -9,6 +9,7 @@
 
 #define HUGE_PAGE ((size_t)2 << 20)
 #define LARGE (4 * HUGE_PAGE)
+#define LARGEST_SPARE ((size_t)256 << 20)
 
 _Static_assert(alignof(max_align_t) >= CLUSTER_ALIGNMENT, "malloc must align blobs");
 
@@ -106,7 +107,7 @@ void blob_drop(struct blob *blob)
 {
     if (!blob || --blob->references)
         return;
-    if (blob->size >= LARGE) {
+    if (blob->size >= LARGE && blob->size <= LARGEST_SPARE) {
         advise(blob, blob->size, MADV_FREE); /* the kernel takes it back if memory runs short */
         blob = atomic_exchange(&spare, blob);
     }

@@ -85,6 +85,26 @@ def test_a_failed_start_from_outside_leaves_the_job_running(lab):
     assert (lab.home / f"kept/alice/ray-{job.id}/n1/raylet.out").exists()
 
 
+def test_a_client_that_waited_through_a_failed_start_gets_its_own(lab):
+    job = lab.hold("--ray-cluster", start=False)
+    lab.write(
+        "broken/python3",
+        """
+        #!/bin/bash
+        touch ~/asked
+        until [ -e ~/break ]; do sleep 0.2; done
+        """,
+    )
+    lab.run(f"PATH=~/broken:$PATH sray start --job {job.id} >/dev/null 2>&1 &")
+    until((lab.home / "asked").exists, "the start")
+    job.release("python probe.py")
+    gate = lab.status(job.id)["ports"]["gate"]
+    until(lambda: lab.on("n1", f"ss -Htn dport = {gate}").stdout, "the driver to wait")
+    lab.write("break", "")
+    assert len(job.result()["nodes"]) == 1
+    assert "the command that starts Ray exited" in job.output
+
+
 def test_the_job_waits_for_jobs_submitted_to_ray(lab):
     submit = "ray job submit --no-wait --submission-id"
     wait = f"until [ -e {lab.home}/go ]; do sleep 0.2; done"
@@ -143,7 +163,7 @@ def test_a_slow_dashboard_holds_up_rays_commands_and_no_driver(lab):
         """,
     )
     job = lab.sbatch(
-        "--ray-cluster --ray-dashboard=on",
+        "--ray-cluster --ray-dashboard=on --ray-idle-timeout=30s",
         f"""
         {ACTIVATE}; export PYTHONPATH=~/stall
         python probe.py && touch probed && ray job submit -- echo it ran | tr a-z A-Z

@@ -28,6 +28,8 @@ def test_help_lists_the_options(lab, command):
         ("srun --ray-cluster --ray-start-timeout=10 true", "with its unit, such as 90s"),
         ("salloc --ray-cluster --ray-dashboard=maybe true", "give on or off"),
         ('sbatch --ray-cluster --ray-args="\'open" --wrap true', "every quote closed"),
+        ("sbatch --ray-cluster --ray-head-args='--port 6379' --wrap true", "which sray sets"),
+        ("srun --ray-cluster --ray-args=--temp-dir=/scratch true", "which sray sets"),
         ("sbatch --ray-join=mine --wrap true", "a job's id"),
         ("sbatch --ray-python=x --wrap true", "add --ray-cluster"),
         ("srun --ray-cluster --ray-workers true", "without --ray-workers"),

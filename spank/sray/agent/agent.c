@@ -135,8 +135,7 @@ static void on_order(void *context, struct channel *channel, json_t *order)
         channel_send(channel, client_identify(agent, order));
         break;
     case MESSAGE_DISMISS:
-        if (get_number(order, "pid") > 1)
-            (void)kill((pid_t)get_number(order, "pid"), SIGTERM); /* it may have given up */
+        client_end(agent, (pid_t)get_number(order, "pid"));
         break;
     case MESSAGE_MEASURE:
         channel_send(channel, measure(agent));

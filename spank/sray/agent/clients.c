@@ -20,7 +20,7 @@ static void describe(struct agent *agent, pid_t pid, json_t *answer)
 
         if (json_object_size(agent->known_clients) >= KNOWN_CLIENTS_MAX)
             json_object_clear(agent->known_clients);
-        put_flag(agent->known_clients, key, !profile_is_of_command(profile));
+        put_flag(agent->known_clients, key, profile && !profile_is_of_command(profile));
         put_number(answer, "pid", pid);
         put(answer, "profile", profile);
         put_text(answer, "error", error);
@@ -42,4 +42,20 @@ json_t *client_identify(struct agent *agent, const json_t *order)
     if (pid)
         describe(agent, pid, answer);
     return answer;
+}
+
+/* After a failed start. The others redial, and each then gets a start in its own environment. */
+void client_end(struct agent *agent, pid_t pid)
+{
+    AUTO_FREE char *key = format("%d", pid);
+    const char *other;
+    json_t *known;
+    void *next;
+
+    json_object_foreach_safe (agent->known_clients, next, other, known) {
+        if (!json_is_null(known))
+            json_object_del(agent->known_clients, other);
+    }
+    if (pid > 1 && kill(pid, SIGTERM) == 0)
+        put(agent->known_clients, key, json_null());
 }

@@ -40,7 +40,7 @@ struct agent {
     struct timer proof_limit;
     struct daemons daemons;
     struct timer disk_watch;
-    json_t *known_clients; /* from a pid to whether it is a driver */
+    json_t *known_clients; /* from a pid to whether it is a driver; null if it was ended */
     struct log_upload upload;
     bool is_leaving, sends_logs, is_done;
 };
@@ -61,6 +61,7 @@ void daemons_halt(struct agent *agent, int64_t grace_ms, loop_fn *on_halted);
 
 /* clients.c: who is at the gate. */
 json_t *client_identify(struct agent *agent, const json_t *order) NEVER_NULL;
+void client_end(struct agent *agent, pid_t pid);
 
 /* upload.c: the next piece of the logs, or NULL after the last. */
 void upload_start(struct agent *agent);

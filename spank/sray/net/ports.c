@@ -123,9 +123,9 @@ void port_block_release(struct port_block *block, enum port first)
 }
 
 /* A socket that stops listening stays bound, and SO_REUSEADDR lets a server share that. */
-void port_block_yield_to_ray(struct port_block *block)
+void port_block_yield_to_ray(struct port_block *block, enum port end)
 {
-    for (int i = PORT_GCS; i < PORT_FIRST_FREE; i++) {
+    for (enum port i = PORT_GCS; i < end; i++) {
         if (block->sockets[i] >= 0 && shutdown(block->sockets[i], SHUT_RDWR) < 0 &&
             errno != ENOTCONN)
             close_fd(&block->sockets[i]);

@@ -49,7 +49,8 @@ int port_block_take(struct port_block *block, enum port port);
 /* Lets go of the ports from `first` on. */
 void port_block_release(struct port_block *block, enum port first);
 
-/* Lets Ray bind its ports, while the kernel still keeps them from passing connections. */
-void port_block_yield_to_ray(struct port_block *block);
+/* Lets Ray bind its ports below `end`, while the kernel still keeps them from passing connections.
+ */
+void port_block_yield_to_ray(struct port_block *block, enum port end);
 
 #endif

@@ -16,17 +16,17 @@
     X(PROVE, "prove")         /* interface, address, head */                                       \
     X(PROVED, "proved")       /* error, or the node's variables */                                 \
     X(PREPARE, "prepare")     /* profile, variables, defaults */                                   \
-    X(PREPARED, "prepared")   /* ray, python, executable, dashboard, env, load_ms */               \
+    X(PREPARED, "prepared")   /* ray, python, executable, dashboard, postpones, env, load_ms */    \
     X(START, "start")         /* arguments, gcs_port, session, slow */                             \
     X(GCS_UP, "gcs-up")       /* from the head, before STARTED: session */                         \
     X(STARTED, "started")                                                                          \
-    X(SETTLE, "settle")       /* to the head, for what Ray's own commands need: at_once */         \
+    X(SETTLE, "settle")       /* to the head, for what Ray's own commands need: at_once, slow */   \
     X(SETTLED, "settled")     /* dashboard */                                                      \
     X(HALT, "halt")           /* end Ray but stay */                                               \
     X(HALTED, "halted")                                                                            \
     X(IDENTIFY, "identify")   /* id, from, to */                                                   \
     X(CLIENT, "client")       /* id, foreign, driver; if it is news pid, and error or profile */   \
-    X(DISMISS, "dismiss")     /* end the client with this pid */                                   \
+    X(DISMISS, "dismiss")     /* end the client with this pid, and let the others be news */       \
     X(ASK, "ask")             /* to launch.py: dashboard, final */                                 \
     X(ACTIVITY, "activity")   /* final; busy and submitted, or error */                            \
     X(MEASURE, "measure")                                                                          \

@@ -26,6 +26,12 @@ DEFAULTS = {
     "RAY_raylet_client_connect_timeout_milliseconds": "20",
     "RAY_raylet_client_num_connect_attempts": "1500",
 }
+DASHBOARD = "the dashboard"
+POSTPONED_METHODS = {
+    "the autoscaler's monitor": "start_monitor",
+    "Ray Client's server": "start_ray_client_server",
+    DASHBOARD: "start_api_server",
+}
 AGENTS_PORTS = (
     "dashboard_agent_listen_port",
     "metrics_agent_port",
@@ -34,7 +40,7 @@ AGENTS_PORTS = (
 )
 
 held_ports: "dict[str, socket.socket]" = {}
-postponed: "list[Callable[[], None]]" = []  # what is left to do once `ray start` is done
+postponed: "dict[str, Callable[[], None]]" = {}  # how to start each daemon that no task needs
 
 
 class PortTakenError(Exception):
@@ -137,26 +143,31 @@ def name_sockets_apart(node_class: Any) -> None:
     node_class._prepare_socket_file = prepare_at_random
 
 
-def postpone(node_class: Any, name: str) -> None:
-    """For a daemon that no task needs."""
-    start = getattr(node_class, name)
-    setattr(node_class, name, lambda node: postponed.append(lambda: start(node)))
-
-
-def postpone_dashboard(node_class: Any) -> None:
+def postpone_daemons(node_class: Any) -> None:
     """`ray start` waits seconds for the dashboard's process, even if it is there only to say that
-    usage is not reported."""
-    start_api_server = node_class.start_api_server
+    usage is not reported. The others take CPU from the raylet's agents."""
+    start = {name: getattr(node_class, method) for name, method in POSTPONED_METHODS.items()}
 
-    def note(node: Any, *arguments: Any, **keywords: Any) -> None:
-        flags = node._ray_params
-        if flags.include_dashboard:  # ray.init() prints this address
-            url = f"{flags.dashboard_host}:{flags.dashboard_port}".encode()
-            node.get_gcs_client().internal_kv_put(b"webui:url", url, True, b"dashboard")
-        if flags.include_dashboard or reports_usage():
-            postponed.append(lambda: start_api_server(node, *arguments, **keywords))
+    def postponer(name: str) -> Any:
+        def note(node: Any, *arguments: Any, **keywords: Any) -> None:
+            flags = node._ray_params
+            if name == DASHBOARD and flags.include_dashboard:  # ray.init() prints this address
+                url = f"{flags.dashboard_host}:{flags.dashboard_port}".encode()
+                node.get_gcs_client().internal_kv_put(b"webui:url", url, True, b"dashboard")
+            if name != DASHBOARD or flags.include_dashboard or reports_usage():
+                postponed[name] = lambda: start[name](node, *arguments, **keywords)
 
-    node_class.start_api_server = note
+        return note
+
+    for name, method in POSTPONED_METHODS.items():
+        setattr(node_class, method, postponer(name))
+
+
+def can_postpone() -> bool:
+    with contextlib.suppress(ImportError, AttributeError):
+        node_class = importlib.import_module("ray._private.node").Node
+        return all(hasattr(node_class, method) for method in POSTPONED_METHODS.values())
+    return False
 
 
 def announce_agents_ports(node_class: Any) -> None:
@@ -193,9 +204,7 @@ def adjust_start(order: Any, on_gcs_up: "Callable[[str], None]") -> None:
         adjustments += [
             lambda node: hold_token_until_gcs_listens(node.Node, order["gcs_port"]),
             lambda node: tell_when_gcs_is_up(node.Node, on_gcs_up),
-            lambda node: postpone(node.Node, "start_monitor"),
-            lambda node: postpone(node.Node, "start_ray_client_server"),
-            lambda node: postpone_dashboard(node.Node),
+            lambda node: postpone_daemons(node.Node),
         ]
     if "session" in order:
         adjustments.append(lambda node: go_ahead_of_head(node, order["session"]))
@@ -206,12 +215,12 @@ def adjust_start(order: Any, on_gcs_up: "Callable[[str], None]") -> None:
             adjust(importlib.import_module("ray._private.node"))
 
 
-def await_fresh_report(address: str) -> None:
+def await_fresh_report(address: str, patience: float) -> None:
     """Returns once `ray status` would show the cluster as it is now, or gives up."""
     with contextlib.suppress(Exception):
         gcs = importlib.import_module("ray._raylet").GcsClient(address=address)
         old = gcs.internal_kv_get(b"__autoscaling_status", None)
-        deadline = time.monotonic() + 15
+        deadline = time.monotonic() + patience
         while gcs.internal_kv_get(b"__autoscaling_status", None) == old:
             if time.monotonic() > deadline:
                 return

@@ -85,20 +85,22 @@ def watch_daemons(started: threading.Event) -> None:
 
 
 def settle(order: Any) -> None:
-    """Starts the head's daemons that no task needs. On few CPUs they let the first tasks go first."""
+    """Starts the head's daemons that no task needs. On few CPUs, the first tasks go first."""
     import internals
 
     if not order["at_once"] and len(os.sched_getaffinity(0)) < PLENTY_OF_CPUS:
         time.sleep(HEAD_START_SECONDS)
     os.environ["TMPDIR"] = os.path.dirname(HERE)  # the dashboard leaves files there
-    try:
-        for step in internals.postponed:
-            step()
-    except Exception as error:
-        send("warning", text=f"the dashboard did not start: {error}")
-    else:
+    failed = set()
+    for name, start_daemon in internals.postponed.items():
+        try:
+            start_daemon()
+        except Exception as error:
+            failed.add(name)
+            send("warning", text=f"{name} did not start: {error}")
+    if internals.DASHBOARD not in failed:
         dashboard_is_up.set()
-    internals.await_fresh_report(os.environ["RAY_ADDRESS"])
+    internals.await_fresh_report(os.environ["RAY_ADDRESS"], 120 if order["slow"] else 15)
     send("settled", dashboard=dashboard_is_up.is_set())
 
 
@@ -170,6 +172,7 @@ def prepare() -> None:
         python=platform.python_version(),
         executable=sys.executable,
         dashboard=internals.has_dashboard(),
+        postpones=internals.can_postpone(),
         env=environment,
     )
 

@@ -69,13 +69,14 @@ static size_t count_unfinished(const json_t *report)
 static void judge_idleness(struct cluster *cluster, const json_t *report)
 {
     const char *error = get_text_or(report, "error", NULL);
+    bool is_settling = cluster->state == CLUSTER_READY && !cluster->is_settled;
 
     if (error) {
         AUTO_FREE char *text = format("cannot tell whether Ray is idle (%s)", error);
 
         cluster_warn(cluster, cluster->head, text);
     }
-    if (error || get_flag(report, "busy") || count_unfinished(report) > 0)
+    if (error || is_settling || get_flag(report, "busy") || count_unfinished(report) > 0)
         cluster->idle_since = clock_ms();
     if (clock_ms() - cluster->idle_since < idle_limit_ms(cluster)) {
         look_again_later(cluster);

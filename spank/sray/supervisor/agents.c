@@ -125,6 +125,7 @@ static void on_message(void *context, struct channel *channel, json_t *message)
                                          .is_for_good = get_flag(message, "leaving"),
                                          .is_by_slurm = get_flag(message, "by_slurm"),
                                          .is_from_slowness = get_flag(message, "slow"),
+                                         .is_of_old_start = node->state == NODE_HALTING,
                                          .has_exposed_token = get_flag(message, "exposed")});
         break;
     case MESSAGE_WARNING:

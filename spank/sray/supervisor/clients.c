@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/files.h"
+#include "base/message.h"
 #include "common/clock.h"
 #include "ray/environment.h"
 #include "ray/profile.h"
@@ -102,6 +103,14 @@ void clients_compare_early_ones(struct cluster *cluster)
     json_array_clear(cluster->early_clients);
 }
 
+void client_dismiss(struct node *node, int64_t pid)
+{
+    json_t *order = message_new(MESSAGE_DISMISS);
+
+    put_number(order, "pid", pid);
+    channel_send(node->channel, order);
+}
+
 void client_identified(struct node *node, json_t *report)
 {
     struct cluster *cluster = node->cluster;
@@ -116,7 +125,10 @@ void client_identified(struct node *node, json_t *report)
 
     if (get_number(report, "pid"))
         cluster->idle_since = clock_ms();
-    if (cluster->state == CLUSTER_WAITING && error) {
+    if (cluster->state == CLUSTER_WAITING && error && cluster->plan->is_interactive) {
+        say("%s: %s", node_name(node), error);
+        client_dismiss(node, get_number(report, "pid"));
+    } else if (cluster->state == CLUSTER_WAITING && error) {
         cluster_fail(cluster, "%s: %s", node_name(node), error);
     } else if (cluster->state == CLUSTER_WAITING && profile) {
         cluster->first_client_node = node;

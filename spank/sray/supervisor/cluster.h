@@ -52,6 +52,7 @@ struct failure {
     char *text;
     bool was_running, is_for_good, is_by_slurm;
     bool is_from_slowness; /* Ray gave up on its own Python processes */
+    bool is_of_old_start;  /* it crossed the order to halt */
     bool has_exposed_token;
 };
 
@@ -175,6 +176,7 @@ void activity_on_command_over(void *cluster);
 /* clients.c: who comes to the gate. */
 void client_arrived(void *cluster, int64_t id, const char *from, const char *to);
 void client_identified(struct node *node, json_t *report);
+void client_dismiss(struct node *node, int64_t pid); /* or 0, only to hear of the others anew */
 void clients_compare_early_ones(struct cluster *cluster);
 json_t *cluster_reached_profile(const struct cluster *cluster) NEVER_NULL;
 

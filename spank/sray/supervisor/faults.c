@@ -9,6 +9,11 @@ enum {
     RESTARTS_MAX = 3
 };
 
+static bool can_be_mended(const struct failure *failure)
+{
+    return !failure->is_for_good && !failure->has_exposed_token;
+}
+
 static void halt(struct node *node)
 {
     node_set_state(node, NODE_HALTING);
@@ -21,7 +26,7 @@ static void halt_all(struct cluster *cluster, enum node_state earliest)
     struct node *node;
 
     for_each_node (node, cluster) {
-        if (node->state >= earliest && node->state <= NODE_FAILING && !node->failure.is_for_good)
+        if (node->state >= earliest && node->state <= NODE_FAILING && can_be_mended(&node->failure))
             halt(node);
     }
 }
@@ -29,7 +34,7 @@ static void halt_all(struct cluster *cluster, enum node_state earliest)
 /* A shell's user, or someone outside the job, can mend their environment and ask again. */
 static void give_up_this_start(struct cluster *cluster, const char *text)
 {
-    struct node *client_node = cluster->first_client_node;
+    struct node *node, *client_node = cluster->first_client_node;
 
     say("%s", text);
     cluster->state = CLUSTER_WAITING;
@@ -38,12 +43,8 @@ static void give_up_this_start(struct cluster *cluster, const char *text)
     json_array_clear(cluster->early_clients);
     timer_stop(&cluster->progress);
     requests_fail_start(cluster, text);
-    if (client_node) {
-        json_t *order = message_new(MESSAGE_DISMISS);
-
-        put_number(order, "pid", cluster->first_client_pid);
-        channel_send(client_node->channel, order);
-    }
+    for_each_node (node, cluster)
+        client_dismiss(node, node == client_node ? cluster->first_client_pid : 0);
     halt_all(cluster, NODE_PREPARING);
 }
 
@@ -105,11 +106,12 @@ static void judge(void *context)
 
 void node_fail(struct node *node, struct failure failure)
 {
-    if (!node_is_alive(node)) {
+    if (!node_is_alive(node) || (failure.is_of_old_start && can_be_mended(&failure))) {
         free(failure.text);
     } else if (node->state == NODE_FAILING) { /* the first account is the cause */
         node->failure.is_for_good |= failure.is_for_good;
         node->failure.is_by_slurm |= failure.is_by_slurm;
+        node->failure.has_exposed_token |= failure.has_exposed_token;
         free(failure.text);
     } else {
         free(node->failure.text);

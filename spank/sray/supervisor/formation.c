@@ -121,8 +121,12 @@ static void start_when_possible(struct node *node)
         node_fail(node, (struct failure){.text = objection});
         return;
     }
-    if (is_head)
-        port_block_yield_to_ray(cluster->ports);
+    if (is_head) { /* a port that is free for Ray is free for other users, so as late as can be */
+        port_block_yield_to_ray(
+            cluster->ports, get_flag(node->software, "postpones") ? PORT_GCS + 1 : PORT_FIRST_FREE);
+    }
+    if (node->party != &cluster->own) /* it may have spent its own time waiting for the head */
+        node_start_deadline(node);
     order_start(node);
 }
 
@@ -190,6 +194,8 @@ static void order_settle(struct cluster *cluster)
 {
     json_t *order = message_new(MESSAGE_SETTLE);
 
+    port_block_yield_to_ray(cluster->ports, PORT_FIRST_FREE);
+    put_flag(order, "slow", cluster->head->is_slow);
     put_flag(order, "at_once",
              !cluster->first_client_node || profile_is_of_command(cluster->profile));
     channel_send(cluster->head->channel, order);
