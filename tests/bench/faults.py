@@ -1,4 +1,4 @@
-"""How long a job of two nodes takes to notice each fault, and to end. test_faults.py has the rest."""
+"""How long a job of two nodes takes to notice each fault, and to end."""
 
 import time
 

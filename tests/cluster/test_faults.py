@@ -3,7 +3,6 @@
 import pytest
 from lab import AGENT, GCS, RAYLET, SUPERVISOR, until
 
-
 ON_N2 = """
     import ray, socket
     ray.init()
