@@ -1,6 +1,5 @@
 """libcluster and its peers, in turn, on the same work in one job of two nodes with one CPU each."""
 
-import itertools
 import os
 import shutil
 from collections import defaultdict
@@ -8,6 +7,8 @@ from pathlib import Path
 
 from figures import UNBOUND, show
 from lab import CACHE
+
+CORES = (sorted(os.sched_getaffinity(0)) * 2)[:2]  # one for each node
 
 MEASURES = {
     "tasks": ("Empty tasks, submitted singly (libcluster queues 100,000)", "/s"),
@@ -33,7 +34,7 @@ SYSTEMS = {
     "TCP": "srun --overlap ./with_tcp",
     "MPI": 'mpirun --hostfile "$SRAY_HOSTFILE" --bind-to none ./with_mpi',
     "Ray": "python with_ray.py",
-    "HyperQueue": "python with_hyperqueue.py 2>hyperqueue.log",
+    "HyperQueue": f"taskset -c {CORES[0]},{CORES[1]} python with_hyperqueue.py 2>hyperqueue.log",
     "Dask": """
         dask scheduler --scheduler-file dask.json --no-dashboard 2>dask.log &
         srun --overlap dask worker --scheduler-file dask.json --nthreads 1 --no-dashboard \\
@@ -45,7 +46,7 @@ SYSTEMS = {
 
 
 def give_each_node_a_core(lab):
-    for node, core in zip(lab.nodes, itertools.cycle(sorted(os.sched_getaffinity(0)))):
+    for node, core in zip(lab.nodes, CORES):
         lab.on(node, f"taskset -apc {core} $(cat /run/slurmd.pid)", check=True)
 
 

@@ -113,16 +113,6 @@ static void test_site_keys(void **state)
     }
 }
 
-static void test_lists(void **state)
-{
-    (void)state;
-    assert_true(list_has("gpu,debug", "gpu"));
-    assert_true(list_has("gpu,,debug", "debug"));
-    assert_false(list_has("gpu-long,bigpu", "gpu"));
-    assert_false(list_has("gpu,debug", "gpu,debug"));
-    assert_false(list_has("", "gpu"));
-}
-
 static void test_settings_and_their_fallbacks(void **state)
 {
     json_auto_t *none = settings_of("");
@@ -182,7 +172,6 @@ int main(void)
         cmocka_unit_test(test_the_table_agrees_with_itself),
         cmocka_unit_test(test_the_longest_value),
         cmocka_unit_test(test_site_keys),
-        cmocka_unit_test(test_lists),
         cmocka_unit_test(test_settings_and_their_fallbacks),
         cmocka_unit_test(test_paths),
     };

@@ -211,6 +211,16 @@ static void test_words(void **state)
         assert_false(parse_words(refused[i], NULL, &size));
 }
 
+static void test_lists(void **state)
+{
+    (void)state;
+    assert_true(list_has("gpu,debug", "gpu"));
+    assert_true(list_has("gpu,,debug", "debug"));
+    assert_false(list_has("gpu-long,bigpu", "gpu"));
+    assert_false(list_has("gpu,debug", "gpu,debug"));
+    assert_false(list_has("", "gpu"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -223,6 +233,7 @@ int main(void)
         cmocka_unit_test(test_ranges),
         cmocka_unit_test(test_jobs),
         cmocka_unit_test(test_words),
+        cmocka_unit_test(test_lists),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
