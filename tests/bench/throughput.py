@@ -50,13 +50,13 @@ def give_each_node_a_core(lab):
         lab.on(node, f"taskset -apc {core} $(cat /run/slurmd.pid)", check=True)
 
 
-def measure(lab, repeats, systems):
+def measure(lab, repeats):
     """Returns the samples of each measure and system."""
     shutil.copytree(Path(__file__).with_name("tasks"), lab.home / "tasks")
     (lab.home / "tasks").chmod(0o777)
     lab.run(BUILD)
     give_each_node_a_core(lab)
-    turn = "\n".join(SYSTEMS[system] for system in systems)
+    turn = "\n".join(SYSTEMS.values())
     job = lab.sbatch(
         f"-N2 --ntasks-per-node=1 --mem=4G {UNBOUND} --ray-cluster --ray-dashboard=off",
         f"""
@@ -69,13 +69,13 @@ def measure(lab, repeats, systems):
     )
     samples = defaultdict(lambda: defaultdict(list))
     for words in map(str.split, job.succeed(timeout=600 * repeats).splitlines()):
-        if len(words) == 3 and words[0] in systems:
+        if len(words) == 3 and words[0] in SYSTEMS:
             samples[words[1]][words[0]].append(float(words[2]))
     return samples
 
 
-def compare(lab, repeats, systems=tuple(SYSTEMS)):
-    samples = measure(lab, repeats, systems)
+def compare(lab, repeats):
+    samples = measure(lab, repeats)
     for name, (title, unit) in MEASURES.items():
         print(title)
         ours = show("libcluster", samples[name].pop("libcluster"), unit)

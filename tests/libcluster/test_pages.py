@@ -6,8 +6,9 @@ import subprocess
 
 import pytest
 from lab import ROOT
+from test_manual import section
 
-PAGES = sorted((ROOT / "man").glob("cluster_*.3"))
+PAGES = sorted(page.name for page in (ROOT / "man").glob("cluster_*.3"))
 HEADER = re.sub(r"(?s)/\*.*?\*/", "", (ROOT / "include/cluster.h").read_text())
 
 # What the examples take for granted.
@@ -33,10 +34,6 @@ SETTING = """
 """
 
 
-def section(page, title):
-    return re.search(rf"(?ms)^\.Sh {title}\n(.*?)^\.Sh ", page.read_text())[1]
-
-
 def compile_c(source):
     command = ["cc", "-std=c11", "-Wall", "-Werror", "-Wno-unused-function", "-fsyntax-only"]
     subprocess.run([*command, f"-I{ROOT}/include", "-xc", "-"], input=source, text=True, check=True)
@@ -57,18 +54,18 @@ def test_the_synopses_declare_what_the_header_does():
 
 
 def test_the_error_codes():
-    listed = re.findall(r"\.It Dv (\w+)", section(ROOT / "man/cluster_error.3", "ERRORS"))
+    listed = re.findall(r"\.It Dv (\w+)", section("cluster_error.3", "ERRORS"))
     assert listed == re.findall(r"(CLUSTER_E\w+) =", HEADER)
 
 
 def test_the_variables():
     sources = "".join(path.read_text() for path in (ROOT / "lib/cluster").rglob("*.c"))
     read = set(re.findall(r'getenv\("((?!SLURM)\w+)"\)', sources))
-    listed = re.findall(r"\.It Ev (\w+)", section(ROOT / "man/libcluster.7", "ENVIRONMENT"))
+    listed = re.findall(r"\.It Ev (\w+)", section("libcluster.7", "ENVIRONMENT"))
     assert set(listed) == read
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES)
 def test_the_example_compiles(page):
     block = re.search(r"(?s)\.Bd -literal\n(.*?)\.Ed", section(page, "EXAMPLES"))[1]
     code = block.replace("\\e", "\\")

@@ -203,7 +203,6 @@ static void order_settle(struct cluster *cluster)
 
 static void become_ready(struct cluster *cluster)
 {
-
     cluster->state = CLUSTER_READY;
     cluster->start_ms = clock_ms() - cluster->start_began;
     timer_stop(&cluster->progress);
