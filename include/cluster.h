@@ -7,7 +7,8 @@
  * Ownership  What you pass in is copied before the call returns, unless its comment says so.
  *            What you get back belongs to the object it came from.
  * Buffers    Arguments, inputs and results are aligned to CLUSTER_ALIGNMENT bytes, are never
- *            NULL, even when empty, and hold at most CLUSTER_MAX_SIZE bytes.
+ *            NULL, even when empty, and hold at most CLUSTER_MAX_SIZE bytes. In cluster_map(),
+ *            items and results are aligned as in an array.
  * Threads    Every call is thread-safe, except that a cluster_opts_t, cluster_config_t or
  *            cluster_task_t is changed by one thread at a time, and that nothing may use a
  *            handle during or after the call that frees it.
@@ -78,8 +79,9 @@ void cluster_serve(void);
 int cluster_init(const cluster_config_t *config, cluster_t **cluster);
 
 /*
- * Cancels what is unfinished, ends the actors and workers, and frees `cluster`. Futures stay
- * readable, and must still be released. Accepts NULL. Only the driver may call it.
+ * Cancels what is unfinished, ends the actors and workers, and frees `cluster`. Futures must still
+ * be released. They stay readable, except for objects that have not been read yet. Accepts NULL.
+ * Only the driver may call it.
  */
 int cluster_finalize(cluster_t *cluster);
 

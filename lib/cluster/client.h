@@ -57,6 +57,11 @@ struct cluster_future {
     bool marked;  /* while cluster_wait() looks for repeats */
 };
 
+struct cluster_nodes {
+    size_t count;
+    struct node items[];
+};
+
 int client_init(cluster_t *cluster, const struct backend *backend);
 void client_destroy(cluster_t *cluster);
 

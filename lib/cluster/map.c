@@ -37,17 +37,12 @@ static size_t smaller(size_t a, size_t b)
 
 static int count_workers(const struct map *map, size_t *workers)
 {
-    struct request request = request_new(CALL_NODES, NULL);
-    cluster_future_t *future = NULL;
-    const void *nodes;
-    size_t size;
-    int error = request_submit(map->cluster, &request, NULL, 0, &future);
+    cluster_nodes_t *nodes;
+    int error = cluster_nodes(map->cluster, &nodes);
 
     if (!error)
-        error = cluster_get(future, &nodes, &size);
-    if (!error)
-        *workers = nodes_slots(nodes, size / sizeof(struct node), map->request.shape);
-    cluster_release(future);
+        *workers = nodes_slots(nodes->items, nodes->count, map->request.shape);
+    cluster_nodes_free(nodes);
     return error;
 }
 

@@ -4,11 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct cluster_nodes {
-    size_t count;
-    struct node items[];
-};
-
 int cluster_nodes(cluster_t *cluster, cluster_nodes_t **nodes)
 {
     struct request request = request_new(CALL_NODES, NULL);

@@ -3,6 +3,7 @@
 #include "common/hash.h"
 #include "common/io.h"
 
+#include <errno.h>
 #include <link.h>
 #include <stdbool.h>
 #include <stdlib.h>
@@ -16,6 +17,12 @@ struct search {
     uintptr_t code;
     uint64_t hash;
 };
+
+static struct {
+    char *line;
+    size_t size;
+    int error;
+} original;
 
 static size_t round_up(size_t size, size_t step)
 {
@@ -76,10 +83,28 @@ uint64_t program_hash_code(uint64_t hash, uintptr_t code)
     return search.hash;
 }
 
+/* The kernel shows argv as it is now, and main() may cut it up with strtok() or getsubopt(). */
+__attribute__((constructor)) static void remember_command_line(void)
+{
+    int saved_errno = errno;
+
+    original.line = read_file("/proc/self/cmdline", MAX_COMMAND_LINE, &original.size);
+    original.error = errno;
+    errno = saved_errno;
+}
+
+const char *program_command_line(size_t *size)
+{
+    *size = original.size;
+    if (!original.line)
+        errno = original.error;
+    return original.line;
+}
+
 char **program_arguments(void)
 {
     size_t size, count = 0;
-    char *line = read_file("/proc/self/cmdline", MAX_COMMAND_LINE, &size);
+    const char *line = program_command_line(&size);
 
     if (!line)
         return NULL;
@@ -94,6 +119,5 @@ char **program_arguments(void)
             arguments[i] = text;
         arguments[count] = NULL;
     }
-    free(line);
     return arguments;
 }

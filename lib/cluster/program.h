@@ -2,6 +2,7 @@
 #ifndef CLUSTER_PROGRAM_H
 #define CLUSTER_PROGRAM_H
 
+#include <stddef.h>
 #include <stdint.h>
 
 #define PROGRAM_PATH "/proc/self/exe"
@@ -9,7 +10,9 @@
 /* Mixes in the build id of the program or library that holds this code, and its place there. */
 uint64_t program_hash_code(uint64_t hash, uintptr_t code);
 
-/* The program's arguments, in one allocation for the caller to free; or NULL, with errno set. */
+/* The arguments that the program began with, each ended by a NUL; or NULL, with errno set. */
+const char *program_command_line(size_t *size);
+/* The same as an argv, in one allocation for the caller to free. */
 char **program_arguments(void);
 
 #endif

@@ -6,19 +6,24 @@
 
 #include <err.h>
 #include <malloc.h>
+#include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
 #define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
+#define SMALL_WORKER_BYTES ((size_t)128 << 20)
 
 static cluster_t *cluster;
+static char setting[64]; /* the second argument, as this process got it */
+static int early_pipe[2];
 
 static void check(int error)
 {
@@ -226,6 +231,58 @@ static void scene_signals(void)
     }
 }
 
+static int tell_setting(cluster_task_t *task, const void *arg, size_t size)
+{
+    (void)arg, (void)size;
+    return cluster_set_result(task, setting, strlen(setting));
+}
+
+/* Prints a worker's argument, and whether a pipe ends when the driver closes it. */
+static void scene_inheritance(void)
+{
+    cluster_future_t *future = submit("tell_setting", 0, NULL);
+    struct pollfd end = {early_pipe[0], POLLIN, 0};
+    const void *result;
+
+    check(cluster_get(future, &result, NULL));
+    close(early_pipe[1]);
+    printf("%s %s\n", (const char *)result, poll(&end, 1, 0) == 1 ? "closed" : "held");
+    cluster_release(future);
+}
+
+static void print_outcome(cluster_future_t *future)
+{
+    puts(cluster_get(future, NULL, NULL) ? cluster_error(future) : "done");
+    cluster_release(future);
+}
+
+/* With PROBE_WORKERS=small, no worker has room for the first task's argument. */
+static void scene_choke(void)
+{
+    char *large = calloc(1, SMALL_WORKER_BYTES);
+    cluster_future_t *first, *second;
+
+    check(cluster_submit(cluster, "measure", large, SMALL_WORKER_BYTES, NULL, &first));
+    free(large);
+    second = submit("tell_setting", 0, NULL);
+    print_outcome(first);
+    print_outcome(second);
+}
+
+/* Ray lists this resource, and lets no task ask for it. */
+static void scene_refused(void)
+{
+    cluster_opts_t *opts = cluster_opts_new();
+    cluster_future_t *call;
+
+    check(cluster_opts_resource(opts, "object_store_memory", 1));
+    print_outcome(submit("tell_setting", 0, opts));
+    check(cluster_python_json(cluster, "math:sqrt", "4", opts, &call));
+    print_outcome(call);
+    print_outcome(submit("tell_setting", 0, NULL));
+    cluster_opts_free(opts);
+}
+
 /* What PROBE_WORKERS asks of every process but the first, before it serves. */
 static void misbehave(void)
 {
@@ -235,7 +292,10 @@ static void misbehave(void)
         return;
     if (strcmp(how, "exit") == 0)
         exit(2);
-    check(cluster_register("extra", nap, NULL));
+    if (strcmp(how, "differ") == 0)
+        check(cluster_register("extra", nap, NULL));
+    else if (setrlimit(RLIMIT_DATA, &(struct rlimit){SMALL_WORKER_BYTES, SMALL_WORKER_BYTES}) < 0)
+        err(1, "setrlimit");
 }
 
 int main(int argc, char **argv)
@@ -243,9 +303,17 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*play)(void);
-    } scenes[] = {{"speak", scene_speak},     {"hang", scene_hang},  {"busy", scene_busy},
-                  {"cpus", scene_cpus},       {"huge", scene_huge},  {"million", scene_million},
-                  {"signals", scene_signals}, {"gorge", scene_gorge}};
+    } scenes[] = {{"speak", scene_speak},
+                  {"hang", scene_hang},
+                  {"busy", scene_busy},
+                  {"cpus", scene_cpus},
+                  {"huge", scene_huge},
+                  {"million", scene_million},
+                  {"signals", scene_signals},
+                  {"gorge", scene_gorge},
+                  {"choke", scene_choke},
+                  {"refused", scene_refused},
+                  {"inheritance", scene_inheritance}};
     cluster_config_t *config = cluster_config_new();
 
     check(cluster_register("speak", speak, NULL));
@@ -253,6 +321,12 @@ int main(int argc, char **argv)
     check(cluster_register("nap", nap, NULL));
     check(cluster_register("measure", measure, NULL));
     check(cluster_register("gorge", gorge, NULL));
+    check(cluster_register("tell_setting", tell_setting, NULL));
+    if (argc > 2) { /* as a program does that parses a list and opens its output */
+        (void)snprintf(setting, sizeof setting, "%s", argv[2]);
+        if (!strtok(argv[2], ",") || pipe(early_pipe) < 0)
+            err(1, "%s", setting);
+    }
     misbehave();
     check(cluster_config_bind(config, !getenv("PROBE_UNBOUND")));
     const char *cpus = getenv("PROBE_CPUS");
@@ -260,7 +334,7 @@ int main(int argc, char **argv)
         check(cluster_config_resource(config, "CPU", strtod(cpus, NULL)));
     check(cluster_init(config, &cluster));
     cluster_config_free(config);
-    for (size_t i = 0; argc == 2 && i < LENGTH(scenes); i++) {
+    for (size_t i = 0; argc >= 2 && i < LENGTH(scenes); i++) {
         if (strcmp(argv[1], scenes[i].name) == 0) {
             scenes[i].play();
             return cluster_finalize(cluster);

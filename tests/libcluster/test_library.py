@@ -125,6 +125,17 @@ def test_workers_print_to_the_driver_s_streams(probe):
     assert done.stderr == f"stderr of {host}\n"
 
 
+def test_workers_get_the_arguments_as_they_were_typed_and_no_open_file(probe):
+    assert run(probe, "inheritance", "1,2,3").stdout == "1,2,3 closed\n"
+
+
+def test_an_argument_that_no_worker_has_room_for_fails_only_its_task(probe, tmp_path):
+    done = run(probe, "choke", cwd=tmp_path, PROBE_WORKERS="small", PROBE_CPUS="1")
+    first, second = done.stdout.splitlines()
+    assert first.startswith("task 'measure' did not finish") and second == "done"
+    assert "out of memory" in done.stderr
+
+
 def test_the_driver_s_signals_are_left_alone(probe, tmp_path):
     assert run("env", "--default-signal", probe, "signals", cwd=tmp_path).stdout == ""
 

@@ -28,7 +28,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
-ETASK, ECRASHED, ECLUSTER = -9, -10, -15  # from cluster.h
+ETASK, ECRASHED, ERESOURCES, ECLUSTER = -9, -10, -12, -15  # from cluster.h
 POLL_SECONDS = 1
 FAREWELL_SECONDS = 5
 
@@ -79,22 +79,27 @@ class Driver:
 
 
 def describe_program(pid: int) -> remote.Program:
-    with open(f"/proc/{pid}/cmdline", "rb") as file:
-        arguments = file.read().split(b"\0")[:-1]
     original = f"/proc/{pid}/exe"
     folders = os.environ.get("LD_LIBRARY_PATH", "").split(":")
     return remote.Program(
         path=os.readlink(original),
         original=original,
         digest=remote.digest_of(original),
-        arguments=arguments,
         folder=os.getcwd(),
         library_path=[os.path.abspath(folder) for folder in folders if folder],
     )
 
 
-def node_name(node: dict[str, Any]) -> str:
-    return str(node.get("Labels", {}).get("sray/node") or node["NodeManagerHostname"])
+def by_name(nodes: list[dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    """Where jobs share a host, the oldest has the plain name."""
+    named = {
+        holder.names_of(node.get("Labels", {}), node["NodeManagerHostname"], node["NodeID"]): node
+        for node in nodes
+    }
+    unique: dict[str, dict[str, Any]] = {}
+    for plain, full in sorted(named, key=lambda names: (len(names[1]), names[1])):
+        unique[full if plain in unique else plain] = named[plain, full]
+    return unique
 
 
 @functools.cache
@@ -125,7 +130,7 @@ class Bridge:
 
     def report_nodes(self) -> None:
         with self.nodes_lock:
-            living = {node_name(node): node for node in ray.nodes() if node["Alive"]}
+            living = by_name([node for node in ray.nodes() if node["Alive"]])
             if living != self.nodes:
                 self.nodes = living
                 totals = {
@@ -183,6 +188,9 @@ class Bridge:
             options["scheduling_strategy"] = "SPREAD"
         return options
 
+    def on_arguments(self, payload: bytes, id: int) -> None:
+        self.program.arguments = payload.split(b"\0")[:-1]
+
     def on_library(self, payload: bytes, id: int) -> None:
         self.program.libraries.append(os.path.abspath(os.fsdecode(payload)))
 
@@ -201,10 +209,14 @@ class Bridge:
     ) -> None:
         total = {resource: round(amount * width, 4) for resource, amount in needs.items()}
         name = f"libcluster:{os.path.basename(self.program.path)}".encode(errors="replace").decode()
-        task = holder_function(waiting).options(
-            name=name, max_retries=0, **self.options(total, node)
-        )
-        reference = task.remote(self.program, self.office, id, width, needs.get("CPU", 0))
+        try:
+            task = holder_function(waiting).options(
+                name=name, max_retries=0, **self.options(total, node)
+            )
+            reference = task.remote(self.program, self.office, id, width, needs.get("CPU", 0))
+        except ValueError as error:
+            self.driver.send("ended", f"Ray refuses its needs: {error}", id)
+            return
         self.references[id] = reference
         self.holders.add(reference)
 
@@ -263,8 +275,12 @@ class Bridge:
         inputs, self.inputs = self.inputs, []
         folders = [self.program.folder, *os.environ.get("PYTHONPATH", "").split(":")]
         search_path = [os.path.abspath(folder) for folder in folders if folder]
-        task = self.call.options(name=target, max_retries=retries, **self.options(**where))
-        self.references[id] = task.remote(target, as_json, search_path, payload, *inputs)
+        try:
+            task = self.call.options(name=target, max_retries=retries, **self.options(**where))
+            self.references[id] = task.remote(target, as_json, search_path, payload, *inputs)
+        except ValueError as error:
+            self.driver.send("done", f"cannot run: Ray refuses its needs: {error}", id, ERESOURCES)
+            return
 
         def report(future: Future[Any]) -> None:
             self.references.pop(id, None)

@@ -217,7 +217,14 @@ class Holder:
             ray.get(self.office.pause.remote(key))
 
 
+def names_of(labels: dict[str, str], host: str, node_id: str) -> tuple[str, str]:
+    """A Ray node's plain name, and one that tells it from the others on its host."""
+    plain = labels.get("sray/node") or host
+    return plain, f"{plain}+{labels.get('sray/job') or node_id[:8]}"
+
+
 def hold(program: Program, office: Any, lease: int, width: int, cpus: float) -> str:
     context = ray.get_runtime_context()
-    node = context.get_node_labels().get("sray/node") or socket.gethostname()
-    return Holder(program, office, lease, str(node), cpus).hold(width)
+    plain, full = names_of(context.get_node_labels(), socket.gethostname(), context.get_node_id())
+    node = full if full in program.node_cpus else plain
+    return Holder(program, office, lease, node, cpus).hold(width)

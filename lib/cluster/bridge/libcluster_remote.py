@@ -26,9 +26,9 @@ class Program:
     path: str
     original: str  # the same file for as long as the driver lives, but only on its node
     digest: str
-    arguments: list[bytes]
     folder: str
     library_path: list[str]
+    arguments: list[bytes] = field(default_factory=list)
     libraries: list[str] = field(default_factory=list)
     address: tuple[str, int] = ("", 0)
     worker_secret: bytes = b""

@@ -84,7 +84,12 @@ int task_admit(struct driver *driver, const struct request *request, struct peer
     if (error)
         return error;
 
-    struct task *task = task_new(driver, request, pool);
+    /* An actor's inputs are for its constructor. This task only says that the actor exists. */
+    struct request own = *request;
+    if (request->call.kind == CALL_CREATE)
+        own.input_count = 0;
+
+    struct task *task = task_new(driver, &own, pool);
     if (!task)
         return fail_memory();
     if (is_python(&request->call))

@@ -1,12 +1,12 @@
 /* The driver's thread: it waits for descriptors and a timer, and handles them under the lock. */
 #include "cluster/driver/link.h"
 #include "cluster/driver/pool.h"
+#include "cluster/thread.h"
 
 #include "common/clock.h"
 #include "common/io.h"
 
 #include <errno.h>
-#include <signal.h>
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
@@ -122,15 +122,7 @@ int loop_open(struct driver *driver)
 
 int loop_start(struct driver *driver)
 {
-    sigset_t all, previous;
-
-    /* The program's signals are for the program's threads. */
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
-    int error = pthread_create(&driver->thread, NULL, run, driver);
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
-    errno = error;
-    return error ? fail_system("start a thread") : 0;
+    return thread_start(&driver->thread, run, driver);
 }
 
 void loop_close(struct driver *driver)

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
+#include <sysexits.h>
 
 static const char *signal_name(int number)
 {
@@ -48,27 +49,59 @@ static void describe(const struct peer *peer, char *text, size_t size)
                        WEXITSTATUS(status), when);
 }
 
+static void charge(struct task *task, const char *cause)
+{
+    if (task->call.retries)
+        task->call.retries--;
+    else
+        task_finish(task, CLUSTER_ECRASHED,
+                    blob_printf("%s did not finish: %s", task_title(task), cause));
+}
+
+static size_t bytes_sent_for(const struct task *task)
+{
+    size_t bytes = blob_size(task->arg);
+
+    for (size_t i = 0; i < task->input_count; i++)
+        bytes += blob_size(task->inputs[i].input->future.value);
+    return bytes;
+}
+
+/* A worker that had no memory for what it was sent is killed for it, or gives up by itself. */
+static struct task *indigestible_task(const struct peer *peer)
+{
+    int status = peer->death.wait_status;
+    struct task *largest = NULL;
+
+    if (!peer->death.out_of_memory && !(WIFEXITED(status) && WEXITSTATUS(status) == EX_SOFTWARE))
+        return NULL;
+    list_for_each (at, &peer->sent) {
+        if (!largest || bytes_sent_for(task_at(at)) > bytes_sent_for(largest))
+            largest = task_at(at);
+    }
+    return largest;
+}
+
 /*
  * The keeper says which task had started, and only that one pays. Without its word, any task that
  * was sent may have run. Returns whether one paid.
  */
 static bool charge_tasks(struct peer *peer, const char *cause)
 {
-    bool charged = false;
-
-    list_for_each (at, &peer->sent) {
-        struct task *task = task_at(at);
-
-        if (peer->died && task->id.key != peer->death.last_started)
-            break;
-        charged = true;
-        if (task->call.retries)
-            task->call.retries--;
-        else
-            task_finish(task, CLUSTER_ECRASHED,
-                        blob_printf("%s did not finish: %s", task_title(task), cause));
+    if (!peer->sent_count)
+        return false;
+    if (!peer->died) {
+        list_for_each (at, &peer->sent)
+            charge(task_at(at), cause);
+        return true;
     }
-    return charged;
+
+    struct task *first = task_at(peer->sent.next);
+    struct task *culprit =
+        first->id.key == peer->death.last_started ? first : indigestible_task(peer);
+    if (culprit)
+        charge(culprit, cause);
+    return culprit != NULL;
 }
 
 void peer_lost(struct peer *peer)

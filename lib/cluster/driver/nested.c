@@ -27,12 +27,13 @@ static void forget_inputs(struct children *children)
     children->input_is_missing = false;
 }
 
-/* Returns the array with room for one more pointer, or NULL after breaking the link. */
-static void *with_room(struct peer *peer, void *array, size_t count, size_t *capacity)
+/* Returns the array with room for one more item, or NULL after breaking the link. */
+static void *with_room(struct peer *peer, void *array, size_t count, size_t *capacity,
+                       size_t item_size)
 {
     if (count < *capacity)
         return array;
-    array = realloc(array, (count * 2 + 16) * sizeof(void *));
+    array = realloc(array, (count * 2 + 16) * item_size);
     if (array)
         *capacity = count * 2 + 16;
     else
@@ -49,8 +50,8 @@ static bool on_use(struct peer *peer, struct task *input)
         return true;
     }
 
-    cluster_future_t **inputs =
-        with_room(peer, children->inputs, children->input_count, &children->input_capacity);
+    cluster_future_t **inputs = with_room(peer, children->inputs, children->input_count,
+                                          &children->input_capacity, sizeof(cluster_future_t *));
     if (!inputs)
         return false;
     children->inputs = inputs;
@@ -86,14 +87,20 @@ static bool claim_handle(struct peer *peer, uint64_t handle)
     struct children *children = &peer->children;
 
     if (handle != children->count)
-        return handle < children->count && !children->tasks[handle];
+        return handle < children->count && !children->items[handle].task;
 
-    struct task **tasks = with_room(peer, children->tasks, children->count, &children->capacity);
-    if (!tasks)
+    struct child *items =
+        with_room(peer, children->items, children->count, &children->capacity, sizeof *items);
+    if (!items)
         return false;
-    children->tasks = tasks;
-    tasks[children->count++] = NULL;
+    children->items = items;
+    items[children->count++] = (struct child){0};
     return true;
+}
+
+static uint64_t running_id(const struct peer *peer)
+{
+    return peer->sent_count ? task_at(peer->sent.next)->id.key : 0;
 }
 
 static bool on_request(struct peer *peer, const struct frame *frame)
@@ -112,6 +119,9 @@ static bool on_request(struct peer *peer, const struct frame *frame)
         !claim_handle(peer, nested.handle))
         return false;
 
+    struct child *child = &children->items[nested.handle];
+    child->submitter = running_id(peer);
+
     struct request request = {nested.call,    &shape,           nested.target,
                               frame->payload, children->inputs, children->input_count};
     if (driver->cluster.closed)
@@ -119,8 +129,7 @@ static bool on_request(struct peer *peer, const struct frame *frame)
     else if (children->input_is_missing)
         error = fail(CLUSTER_EINPUT, "an input failed: it was refused when it was submitted");
     else
-        error = task_admit(driver, &request, peer, (uint32_t)nested.handle,
-                           &children->tasks[nested.handle]);
+        error = task_admit(driver, &request, peer, (uint32_t)nested.handle, &child->task);
     if (error) {
         struct blob *message = blob_printf("%s", cluster_last_error());
 
@@ -149,7 +158,7 @@ bool nested_handle(struct peer *peer, const struct frame *frame)
     if (!frame_body(frame, &handle, sizeof handle) || handle >= peer->children.count)
         return false;
 
-    struct task **child = &peer->children.tasks[handle];
+    struct task **child = &peer->children.items[handle].task;
     switch (frame->kind) {
     case FRAME_USE:
         return on_use(peer, *child);
@@ -171,11 +180,13 @@ void nested_close(struct peer *peer)
 
     forget_inputs(children);
     for (size_t i = 0; i < children->count; i++) {
+        struct child *child = &children->items[i];
+
         /* A task that was cut short will not read its children, and a retry makes new ones. */
-        if (children->tasks[i] && peer->sent_count)
-            task_cancel(children->tasks[i]);
-        release(&children->tasks[i]);
+        if (child->task && peer->sent_count && child->submitter == running_id(peer))
+            task_cancel(child->task);
+        release(&child->task);
     }
-    free(children->tasks);
+    free(children->items);
     free(children->inputs);
 }

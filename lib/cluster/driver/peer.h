@@ -14,7 +14,10 @@ enum peer_state {
 
 /* The futures that a worker's tasks hold, by handle. */
 struct children {
-    struct task **tasks;
+    struct child {
+        struct task *task;
+        uint64_t submitter; /* the id of the task that was running, or 0 */
+    } * items;
     size_t count, capacity;
     cluster_future_t **inputs; /* of the next request */
     size_t input_count, input_capacity;

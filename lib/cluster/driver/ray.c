@@ -2,6 +2,7 @@
 #include "cluster/driver/bridge.h"
 #include "cluster/driver/door.h"
 #include "cluster/driver/pool.h"
+#include "cluster/program.h"
 
 #include <link.h>
 #include <stdlib.h>
@@ -83,19 +84,33 @@ static void call_python(struct driver *driver, struct task *task)
                 (json_int_t)task->call.retries);
 }
 
+static int tell_bytes(struct driver *driver, const char *verb, const char *bytes, size_t size)
+{
+    struct blob *blob;
+    int error = blob_from_user(bytes, size, &blob);
+
+    if (!error)
+        tell(driver, verb, 0, blob);
+    blob_drop(blob);
+    return error;
+}
+
 static int name_library(struct dl_phdr_info *object, size_t size, void *driver)
 {
-    struct blob *path;
-
     (void)size;
     if (!strchr(object->dlpi_name, '/'))
         return 0; /* the program itself, or the kernel's vDSO */
+    return tell_bytes(driver, "library", object->dlpi_name, strlen(object->dlpi_name));
+}
 
-    int error = blob_from_user(object->dlpi_name, strlen(object->dlpi_name), &path);
-    if (!error)
-        tell(driver, "library", 0, path);
-    blob_drop(path);
-    return error;
+static int describe_program(struct driver *driver)
+{
+    size_t size;
+    const char *line = program_command_line(&size);
+    int error = line ? tell_bytes(driver, "arguments", line, size)
+                     : fail_system("read the program's arguments");
+
+    return error ? error : dl_iterate_phdr(name_library, driver);
 }
 
 /* Ray is up, and has told the bridge by which address the other nodes reach this one. */
@@ -108,7 +123,7 @@ static int on_connected(struct driver *driver, const char *address)
 
     int error = door_open(driver, &ray->door, address);
     if (!error)
-        error = dl_iterate_phdr(name_library, driver);
+        error = describe_program(driver);
     if (!error)
         bridge_send(driver, &ray->bridge, NULL, "{ss si ss ss sb}", "verb", "door", "port",
                     ray->door.port, "worker_secret", ray->door.worker_secret, "driver_secret",

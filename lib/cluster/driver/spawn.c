@@ -4,6 +4,7 @@
 #include "cluster/protocol.h"
 #include "common/io.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -47,7 +48,25 @@ static char **amended_environment(char *const *settings)
     return environment;
 }
 
-/* Returns an errno value, as posix_spawn does. */
+/* A child that held the program's pipes or locks would keep them open after the program closed
+ * them. This returns an errno value, as posix_spawn does. */
+static int add_closing_of_inherited(posix_spawn_file_actions_t *actions)
+{
+    DIR *open_ones = opendir("/proc/self/fd");
+    int error = open_ones ? 0 : errno;
+
+    for (const struct dirent *entry; open_ones && !error && (entry = readdir(open_ones));) {
+        int fd = (int)strtol(entry->d_name, NULL, 10);
+
+        if (fd > DRIVER_FD && fcntl(fd, F_GETFD) == 0)
+            error = posix_spawn_file_actions_addclose(actions, fd);
+    }
+    if (open_ones)
+        (void)closedir(open_ones); /* it was only read */
+    return error;
+}
+
+/* Returns an errno value too. */
 static int start(const struct spawn *what, char **environment, int socket, pid_t *pid)
 {
     posix_spawn_file_actions_t actions;
@@ -61,6 +80,7 @@ static int start(const struct spawn *what, char **environment, int socket, pid_t
     if ((error = posix_spawnattr_init(&attributes)) == 0) {
         if (!(error = posix_spawn_file_actions_adddup2(&actions, socket, DRIVER_FD)) &&
             !(error = posix_spawn_file_actions_addopen(&actions, 0, "/dev/null", O_RDONLY, 0)) &&
+            !(error = add_closing_of_inherited(&actions)) &&
             !(error = posix_spawnattr_setsigmask(&attributes, &none)) &&
             !(error = posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK)))
             error = posix_spawnp(pid, what->program, &actions, &attributes, what->arguments,

@@ -1,10 +1,10 @@
 #include "cluster/worker/worker.h"
 
+#include "cluster/thread.h"
 #include "common/clock.h"
 
 #include <errno.h>
 #include <poll.h>
-#include <signal.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 
@@ -94,15 +94,10 @@ static void *watch(void *data)
 
 void watcher_start(struct worker *worker)
 {
-    sigset_t all, previous;
     pthread_t thread;
 
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
     worker->wake_fd = eventfd(0, EFD_CLOEXEC);
-    if (worker->wake_fd < 0 || (errno = pthread_create(&thread, NULL, watch, worker))) {
-        error_set_errno("start the watcher");
+    if (worker->wake_fd < 0 ? fail_system("start the watcher")
+                            : thread_start(&thread, watch, worker))
         worker_abort(cluster_last_error());
-    }
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
 }

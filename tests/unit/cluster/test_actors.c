@@ -52,6 +52,22 @@ static int crash(cluster_task_t *task, const void *arg, size_t size)
     die_of(SIGSEGV);
 }
 
+/* Leaves a child that marks the gate and waits at it, and another that marks it afterwards. */
+static int beget(cluster_task_t *task, const void *arg, size_t size)
+{
+    cluster_t *own = cluster_task_cluster(task);
+    cluster_opts_t *opts = cluster_opts_new();
+    cluster_future_t *first = NULL, *second = NULL;
+    int failed = cluster_submit(own, "hold", arg, size, NULL, &first) ||
+                 cluster_opts_inputs(opts, &first, 1) ||
+                 cluster_submit(own, "mark", arg, size, opts, &second);
+
+    cluster_release(first);
+    cluster_release(second);
+    cluster_opts_free(opts);
+    return return_long(task, failed);
+}
+
 static int add_from_a_task(cluster_task_t *task, const void *arg, size_t size)
 {
     cluster_future_t *future;
@@ -137,6 +153,42 @@ static void a_call_that_waits_for_an_input_is_not_overtaken(void **state)
     assert_int_equal(take_long(second), 61);
     cluster_release(held);
     cluster_release(start);
+    assert_ok(cluster_actor_destroy(cluster, actor));
+}
+
+static void creating_an_actor_does_not_wait_for_its_inputs(void **state)
+{
+    struct mark gate = mark_new();
+    struct counter counter = counter_at(10);
+    cluster_future_t *slow = submit("hold", &gate, sizeof gate, NULL);
+    cluster_future_t *failing = submit("refuse", NULL, 0, NULL);
+    cluster_actor_t actor = create(&counter, with_input(slow));
+    cluster_actor_t stillborn = create(&counter, with_input(failing));
+
+    (void)state;
+    mark_open(&gate);
+    assert_int_equal(take_long(call(actor, "add", 100, NULL)), 111);
+    assert_fails(call(stillborn, "add", 1, NULL), CLUSTER_EACTOR, "as it was told to");
+    assert_ok(cluster_actor_destroy(cluster, actor));
+    assert_ok(cluster_actor_destroy(cluster, stillborn));
+    cluster_release(slow);
+    cluster_release(failing);
+}
+
+static void a_crash_spares_the_children_of_calls_that_had_ended(void **state)
+{
+    struct mark gate = mark_new();
+    struct counter counter = counter_at(0);
+    cluster_actor_t actor = create(&counter, NULL);
+    cluster_future_t *future;
+
+    (void)state;
+    assert_ok(cluster_actor_call(cluster, actor, "beget", &gate, sizeof gate, NULL, &future));
+    assert_int_equal(take_long(future), 0);
+    mark_await(&gate, 1);
+    assert_fails(call(actor, "crash", 0, NULL), CLUSTER_ECRASHED, "SIGSEGV");
+    mark_open(&gate);
+    mark_await(&gate, 2);
     assert_ok(cluster_actor_destroy(cluster, actor));
 }
 
@@ -236,9 +288,11 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(calls_run_in_order_between_constructor_and_destructor),
         cmocka_unit_test(a_call_that_waits_for_an_input_is_not_overtaken),
+        cmocka_unit_test(creating_an_actor_does_not_wait_for_its_inputs),
         cmocka_unit_test(tasks_can_call_an_actor),
         cmocka_unit_test(a_failed_constructor_fails_each_call),
         cmocka_unit_test(an_actor_restarts_as_often_as_asked),
+        cmocka_unit_test(a_crash_spares_the_children_of_calls_that_had_ended),
         cmocka_unit_test(cancelling_calls_keeps_the_state),
         cmocka_unit_test(kill_ends_a_stuck_actor),
         cmocka_unit_test(finalize_runs_the_destructors),
@@ -248,6 +302,7 @@ int main(void)
         cluster_register_actor("counter", construct, destroy, NULL) ||
         cluster_register_method("counter", "add", add) ||
         cluster_register_method("counter", "block", block) ||
+        cluster_register_method("counter", "beget", beget) ||
         cluster_register_method("counter", "crash", crash) ||
         cluster_register("add_from_a_task", add_from_a_task, NULL))
         return 1;
