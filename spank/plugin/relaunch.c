@@ -16,9 +16,9 @@ enum {
     COMMAND_LINE_MAX = 64 << 20
 };
 
-/* One raylet holds the share of all the node's tasks: it needs their GPUs, and outlives them.
- * These come first, so the user's own flags win. */
-static char *const flags[] = {"--gpu-bind=none", "--wait=0"};
+/* One raylet holds the share of all the node's tasks: it needs their GPUs, and outlives them. What
+ * a lost node means is for sray to say. These come first, so the user's own flags win. */
+static char *const flags[] = {"--gpu-bind=none", "--wait=0", "--kill-on-bad-exit=0"};
 enum {
     FLAG_COUNT = sizeof(flags) / sizeof(flags[0])
 };

@@ -5,6 +5,7 @@
 #include <grp.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -29,9 +30,10 @@ static _Noreturn void become_sweeper(spank_t spank, char *folder)
         spank_get_item(spank, S_JOB_GID, &gid) == ESPANK_SUCCESS &&
         spank_get_item(spank, S_JOB_SUPPLEMENTARY_GIDS, &groups, &group_count) == ESPANK_SUCCESS &&
         setgroups((size_t)group_count, groups) == 0 && setresgid(gid, gid, gid) == 0) {
-        /* None of root's descriptors may reach a process that the user can trace. */
+        /* The user can trace this process, which is outside the job's confinement. So it gets none
+         * of root's descriptors, and can leave no child behind. */
         close_from(0);
-        if (setresuid(uid, uid, uid) == 0)
+        if (setresuid(uid, uid, uid) == 0 && setrlimit(RLIMIT_NPROC, &(struct rlimit){0, 0}) == 0)
             execve(argv[0], argv, environment);
     }
     _exit(EXIT_FAILURE);

@@ -31,6 +31,21 @@ def test_help(prefix, command):
     assert subprocess.check_output(words, text=True).startswith(f"Usage: sray {command}")
 
 
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("run --dry-run -N2 true", "-N2 is not an option; see `sray run --help`"),
+        ("exec -it bash", "-it is not an option"),
+        ("run --log=x true", "--log=x is not an option"),
+        ("status --js", "--js is not an option"),
+        ("status --json --job", "--job needs a value"),
+    ],
+)
+def test_a_mistaken_option_is_named(prefix, line, message):
+    done = subprocess.run([prefix / "bin/sray", *line.split()], capture_output=True, text=True)
+    assert done.returncode == 2 and message in done.stderr
+
+
 def test_a_script_that_only_sleeps_is_a_usable_cluster(lab):
     odd = r"""export ODD=$'a "b"\n\'c\' $(d) \xff'"""
     job = lab.sbatch(
@@ -76,6 +91,32 @@ def test_a_script_that_only_sleeps_is_a_usable_cluster(lab):
     assert "ending the job: `sray stop` asked for it" in job.succeed()
 
 
+def test_ray_client_gives_a_driver_on_a_login_node_and_wants_the_token(lab):
+    job = lab.hold("--ray-cluster -N2")
+    status = lab.status(job.id)
+    lab.write(
+        "far.py",
+        f"""
+        import os, ray
+        ray.init("ray://{status["head_address"]}:{status["ports"]["client"]}")
+        where = ray.remote(label_selector={{"sray/node": "n2"}})(lambda: os.uname().nodename)
+        print(os.uname().nodename, "ran a task on", ray.get(where.remote()))
+        """,
+    )
+    client = f'{ACTIVATE}; eval "$(sray env --job {job.id})"'
+    assert "login ran a task on n2" in lab.run(f"{client}; python far.py").stdout
+    lab.write(
+        "ping.py",
+        f"""
+        import grpc
+        from ray.core.generated import ray_client_pb2 as messages, ray_client_pb2_grpc as services
+        channel = grpc.insecure_channel("{status["head_address"]}:{status["ports"]["client"]}")
+        services.RayletDriverStub(channel).KVList(messages.KVListRequest())
+        """,
+    )
+    assert "UNAUTHENTICATED" in lab.run(f"{ACTIVATE}; python ping.py", "bob", False).stderr
+
+
 def test_a_failed_start_from_outside_leaves_the_job_running(lab):
     job = lab.hold("--ray-cluster --ray-logs=kept/%u", start=False)
     assert "has no Ray" in lab.run(f"sray start --job {job.id}", check=False).stderr
@@ -105,16 +146,37 @@ def test_a_client_that_waited_through_a_failed_start_gets_its_own(lab):
     assert "the command that starts Ray exited" in job.output
 
 
-def test_the_job_waits_for_jobs_submitted_to_ray(lab):
+def test_a_failed_start_costs_no_node_that_min_nodes_could_spare(lab):
+    job = lab.hold("--ray-cluster -N2 --ray-min-nodes=1", start=False)
+    lab.write("broken/python3", '#!/bin/sh\n[ "$(hostname)" = n2 ] || sleep 3; exit 1')
+    assert lab.run(f"PATH=~/broken:$PATH sray start --job {job.id}", check=False).returncode == 125
+    assert len(job.release("python probe.py").result()["nodes"]) == 2
+
+
+def test_a_script_that_stops_its_own_cluster_goes_on_to_its_own_status(lab):
+    job = lab.hold("--ray-cluster -N2")
+    job.release("""trap 'sray stop; sray status || echo "went on"' EXIT; exit 3""")
+    assert job.wait() == 3
+    assert "the cluster has ended\nwent on" in job.output
+
+
+@pytest.mark.parametrize("dashboard", ["lives", "dies"])
+def test_the_job_waits_for_jobs_submitted_to_ray(lab, dashboard):
     submit = "ray job submit --no-wait --submission-id"
-    wait = f"until [ -e {lab.home}/go ]; do sleep 0.2; done"
-    job = lab.sbatch(
+    go = lab.home / f"go-{dashboard}"
+    wait = f"echo >> {go}.waiting; until [ -e {go} ]; do sleep 0.2; done"
+    job = lab.hold(
         "--ray-cluster --ray-dashboard=on",
-        f"{ACTIVATE}; {submit} good -- sh -c '{wait}'; {submit} bad -- sh -c '{wait}; exit 3'",
+        before=f"{submit} good -- sh -c '{wait}'; {submit} bad -- sh -c '{wait}; exit 3'",
     )
+    waiting = go.with_suffix(".waiting")
+    until(lambda: waiting.exists() and waiting.read_text() == "\n\n", "both to run")
+    if dashboard == "dies":
+        lab.kill("n1", r"dashboard/dashboard\.py")
+    job.release()
     job.wait_for("waiting for 2 jobs submitted to Ray")
     assert not job.ended()
-    lab.write("go", "")
+    go.touch()
     assert job.wait() == 1
     assert "the submitted job bad failed" in job.output
 

@@ -1,7 +1,7 @@
 """After a fault the job goes on, or fails with the node and the cause, and keeps its logs."""
 
 import pytest
-from lab import AGENT, GCS, RAYLET, SUPERVISOR, until
+from lab import ACTIVATE, AGENT, GCS, RAYLET, SUPERVISOR, until
 
 ON_N2 = """
     import ray, socket
@@ -72,6 +72,30 @@ def test_a_killed_supervisor_takes_the_script_with_it(lab):
     assert job.wait() == -9
     until((lab.home / f"ray-{job.id}/n2/raylet.out").exists, "the logs", 30)
     until(lambda: not lab.leftovers(), "the script and Ray to end", 30)
+
+
+def test_a_step_with_min_nodes_outlives_an_agent_where_the_site_kills_on_a_bad_exit(make_lab):
+    lab = make_lab(CONF="KillOnBadExit=1")
+    script = "sray start; echo holding; until [ -e go ]; do sleep 0.2; done; echo went on"
+    job = lab.sbatch("-N2", f"{ACTIVATE}; srun --ray-cluster --ray-min-nodes=1 sh -c '{script}'")
+    job.wait_for("holding")
+    lab.kill("n2", r"^\S*/sray -c|^\S*/sray sh -c")
+    job.wait_for("going on with 1 node")
+    lab.write("go", "")
+    assert job.wait() == 128 + 9  # srun's, which is that of its worst task
+    assert "went on" in job.output
+
+
+@pytest.mark.slow
+def test_a_guest_fails_when_its_agent_or_its_host_is_killed(lab):
+    host = lab.hold("--ray-cluster -w n1")
+    guest = lab.hold(f"--ray-join={host.id} -w n2", start=False)
+    lab.kill("n2", AGENT)
+    assert_failed(lab, guest, "sray: n2: sray's agent was killed", logs_of=["n2"])
+
+    guest = lab.hold(f"--ray-join={host.id} -w n2", start=False)
+    lab.kill("n1", SUPERVISOR, oldest=True)
+    assert_failed(lab, guest, f"the cluster of job {host.id} has failed", logs_of=["n2"])
 
 
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 """Another user on the same nodes gets nothing from a cluster, and cannot hold up its start."""
 
 import json
+import re
 import shlex
 
 import pytest
@@ -79,6 +80,19 @@ NUISANCE = r"""
     time.sleep(600)
 """
 
+KNOCKER = r"""
+    import itertools, socket, sys
+    for count in itertools.count():
+        if count == 5000:
+            print("flooding", flush=True)
+        for port in sys.argv[2:]:
+            try:
+                with socket.create_connection((sys.argv[1], int(port))) as line:
+                    line.send(b"x")
+            except OSError:
+                pass
+"""
+
 
 def as_bob_on(lab, node, command):
     return lab.run(f"srun -Q -w {node} bash -c {shlex.quote(command)}", "bob", check=False)
@@ -109,15 +123,59 @@ def test_holding_a_jobs_port_gains_nothing(make_lab):
     assert "Unauthorized credential" in squatter.output and "nonce=" not in squatter.output
 
 
-def test_no_node_calls_a_stranger_who_took_the_gcss_port(lab):
-    job = lab.hold("--ray-cluster -N2", start=False)
+@pytest.mark.parametrize("name", ["gcs", "dashboard", "client"])
+def test_a_stranger_who_takes_one_of_rays_ports_ends_the_cluster_and_hears_nothing(lab, name):
+    job = lab.hold("--ray-cluster -N2 --ray-dashboard=on", start=False)
+    port = lab.status(job.id)["ports"][name]
     lab.write("pouncer.py", POUNCER)
-    pouncer = lab.sbatch("-w n1", f"python3 pouncer.py {lab.status(job.id)['ports']['gcs']}", "bob")
+    pouncer = lab.sbatch("-w n1", f"python3 pouncer.py {port}", "bob")
     pouncer.wait_for("crouching")
 
-    assert job.release("python probe.py").wait() == 125
-    assert "n1: another user took Ray's port" in job.output
+    assert job.release("python probe.py; sleep 600").wait() == 125
+    assert f"n1: another user took Ray's port {port}" in job.output
     assert pouncer.output == "crouching\npounced\n"
+
+
+def test_a_stranger_who_takes_a_slow_agents_port_ends_the_cluster(lab):
+    # Python is slow enough for sray to choose the agents' ports ahead, and an agent says which.
+    lab.write(
+        "cold/sitecustomize.py",
+        r"""
+        import re, time
+        command = open("/proc/self/cmdline").read()
+        if port := re.search(r"main.py.*--runtime-env-agent-port=(\d+)", command):
+            print(port[1], file=open("agents-port", "w"), flush=True)
+            time.sleep(600)
+        time.sleep(4.5 if "launch.py" in command else 0)
+        """,
+    )
+    lab.write("pouncer.py", POUNCER)
+    wait = "until [ -s agents-port ]; do sleep 0.1; done"
+    lab.sbatch("-w n1", f"{wait}; python3 pouncer.py $(cat agents-port)", "bob")
+    job = lab.sbatch("--ray-cluster -w n1", f"{ACTIVATE}; PYTHONPATH=$PWD/cold sray start")
+    assert job.wait() == 125
+    port = int((lab.home / "agents-port").read_text())
+    assert f"n1: another user took Ray's port {port}" in job.output
+
+
+def test_a_stranger_who_knocks_without_pause_stalls_no_start(make_lab):
+    lab = make_lab(nodes=1)
+    job = lab.hold("--ray-cluster --ray-start-timeout=2m", start=False)
+    status = lab.status(job.id)
+    ports = "{gate} {control}".format(**status["ports"])
+    lab.write("knocker.py", KNOCKER)
+    knock = f"python3 knocker.py {status['head_address']} {ports}"
+    lab.sbatch("-N1", knock, "bob").wait_for("flooding")
+    assert len(job.release("python probe.py").result()["nodes"]) == 1
+
+
+def test_a_message_past_the_limit_ends_only_its_connection(lab):
+    job = lab.hold("--ray-cluster", start=False)
+    host, port = lab.status(job.id)["control"].split(":")
+    lab.write("caller.py", CALLER + "    while True: line.sendall(b' ' * 65536)\n")
+    done = lab.run(f"python3 caller.py {host} {port} {job.id} honest", check=False)
+    assert done.stdout == "in\n" and re.search("ConnectionReset|BrokenPipe", done.stderr)
+    assert lab.status(job.id)["state"] == "waiting"
 
 
 def test_strangers_do_not_keep_an_idle_job_alive(lab):
@@ -173,6 +231,31 @@ def test_a_planted_folder_is_not_used(lab, plant):
     assert lab.on("n2", f"ls -A {folder}/", check=True).stdout == ""
     lab.on("n2", f"rm -r {folder}", check=True)
     assert lab.status(host.id)["node_count"] == 1
+
+
+@pytest.mark.parametrize("plant", ["mkdir -m 777 {}", "ln -s $PWD/trap {}"])
+def test_nothing_spills_to_a_planted_folder_and_no_log_goes_to_one(lab, plant):
+    lab.run("mkdir -p -m 777 trap", "bob")
+    assert as_bob_on(lab, "n1", plant.format("/tmp/alice")).returncode == 0
+    job = lab.sbatch("--ray-cluster -w n1 --ray-spill=/tmp/%u/spill", "true")
+    assert job.wait() == 125 and "n1: cannot spill to /tmp/alice/spill" in job.output
+
+    job = lab.hold("--ray-cluster -w n1 --ray-logs=/tmp")
+    logs = f"/tmp/ray-{job.id}"
+    assert as_bob_on(lab, "n1", plant.format(logs)).returncode == 0
+    assert f"cannot keep logs in {logs}/n1" in job.release().succeed()
+    assert lab.on("n1", f"find {logs}/ /tmp/alice/ trap -type f").stdout == ""
+    lab.on("n1", f"rm -r {logs} /tmp/alice trap", check=True)
+
+
+def test_sray_env_quotes_what_it_prints(make_lab):
+    odd = "/tmp/'$(id)\udcff"
+    lab = make_lab(nodes=1, keys=f"tmpdir={odd}")
+    lab.on("n1", f"mkdir -m 1777 {shlex.quote(odd)}", check=True)
+    script = (
+        'eval "$(sray env)"; cat "$RAY_AUTH_TOKEN_PATH" >/dev/null && echo "$RAY_AUTH_TOKEN_PATH"'
+    )
+    assert lab.run(f"srun --ray-cluster sh -c {shlex.quote(script)}").stdout.startswith(odd + "/")
 
 
 def test_odd_names_stay_data(lab):

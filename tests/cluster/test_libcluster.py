@@ -5,7 +5,7 @@ import shlex
 import subprocess
 
 import pytest
-from lab import ACTIVATE, PATIENCE, ROOT, result_in, until
+from lab import ACTIVATE, PATIENCE, ROOT, VENV, result_in, until
 
 SHAPE = "--nodes=2 --ntasks-per-node=1 --cpus-per-task=2 --mem=3G --ray-cluster --ray-dashboard=off"
 SUITE = ROOT / "tests/unit/cluster"
@@ -117,6 +117,26 @@ def test_a_node_gets_the_program_and_library_that_it_lacks_and_its_output_comes_
     for node in "n1", "n2":
         assert f"stdout of {node}, with no newline;" in done.stdout
         assert f"stderr of {node}\n" in done.stderr
+
+
+def test_workers_get_the_arguments_as_they_were_typed_and_the_bridge_no_open_file(cluster):
+    assert cluster.run(f"{cluster.probe} inheritance 1,2,3").stdout == "1,2,3 closed\n"
+
+
+def test_needs_that_ray_refuses_fail_only_their_task(cluster):
+    task, *_, call, after = cluster.run(f"{cluster.probe} refused").stdout.splitlines()
+    assert "Ray refuses its needs" in task and "Ray refuses its needs" in call
+    assert after == "done"
+
+
+def test_two_jobs_on_one_host_are_two_nodes_and_the_named_python_is_the_bridges(make_lab):
+    lab = make_lab(nodes=1)
+    probe = build(lab, PROBE)
+    host = lab.hold(f"--ray-cluster -c2 --mem=1G --ray-python={VENV}")
+    guest = lab.hold(f"--ray-join={host.id} -c3 --mem=1G", start=False)
+    output = host.release(f"deactivate; {probe} cpus; {probe} speak").succeed()
+    assert "\n5\n" in output
+    assert "stderr of n1\n" in output and f"stderr of n1+{guest.id}\n" in output
 
 
 def test_ray_shows_what_c_holds_and_gets_it_back_from_a_killed_driver(cluster):

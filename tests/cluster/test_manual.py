@@ -52,7 +52,11 @@ def test_the_commands_variables_and_the_json_fields(lab):
     assert len(promised) > 10 and promised <= given
 
     fields = re.findall(r"^\.(?:It )?Li (.*)", section("sray.1", "JSON"), re.M)
-    assert set(re.findall(r"\w+", " ".join(fields))) == {*status, *status["nodes"][0]}
+    assert set(re.findall(r"\w+", " ".join(fields))) == {
+        *status,
+        *status["ports"],
+        *status["nodes"][0],
+    }
 
 
 def test_the_readmes_c_program(lab):

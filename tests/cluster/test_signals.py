@@ -71,24 +71,52 @@ def test_a_cancelled_job_leaves_nothing(lab, ending):
     until(lambda: not lab.leftovers(), "the nodes to be clean", timeout=30)
 
 
+def test_a_job_whose_steps_were_ended_still_ends_when_it_has_idled(lab):
+    job = lab.hold("--ray-cluster -N2 --ray-idle-timeout=10s", start=False)
+    lab.run(f"scancel -s TERM {job.id}")
+    assert job.wait() == 125
+    assert "Slurm ended Ray with SIGTERM" in job.output
+
+
+def test_a_steps_command_gets_each_signal_once(lab):
+    lab.write("counter", COUNTER)
+    job = lab.sbatch("-N2", "srun --ray-cluster ./counter")
+    job.wait_for("holding")
+    for count, name in enumerate(["USR1", "USR2", "URG"], 1):
+        lab.run(f"scancel -s {name} {job.id}.0")
+        until(lambda n=count: len(got(job)) >= n, name)
+    assert got(job) == [10, 12, 23]
+    assert lab.status(job.id)["node_count"] == 2
+
+
 @pytest.mark.slow
 def test_the_time_limit_and_its_warning(lab):
     lab.write("counter", COUNTER)
-    job = lab.submit("--ray-cluster -N2 --time=1 --signal=B:USR1@20 counter")
-    job.wait()
-    assert (job.field("JobState"), got(job)) == ("TIMEOUT", [10, 15])
+    script = f"{ACTIVATE}; sray start; exec ./counter"
+    to_script, to_steps = (
+        lab.sbatch(f"--ray-cluster -N2 --time=2 --signal={signal}@60", script)
+        for signal in ("B:USR1", "USR1")
+    )
+    for job, signals in (to_script, [10, 15]), (to_steps, [15]):
+        job.wait()
+        assert (job.field("JobState"), got(job)) == ("TIMEOUT", signals)
+        assert job.output.count("sray:") <= 2 and "signal" not in job.output
 
 
 @pytest.mark.slow
-def test_preemption_leaves_the_script_its_grace_time(make_lab):
+@pytest.mark.parametrize("way_in", ["--ray-cluster", "--ray-join={}"])
+def test_preemption_leaves_the_script_its_grace_time(make_lab, way_in):
     lab = make_lab(
+        nodes=3,
         CONF="PreemptType=preempt/partition_prio\nPreemptMode=CANCEL\n"
         "PartitionName=main Nodes=ALL Default=YES GraceTime=25 PriorityTier=1\n"
-        "PartitionName=urgent Nodes=ALL PriorityTier=2"
+        "PartitionName=urgent Nodes=ALL PriorityTier=2",
     )
     lab.write("counter", COUNTER)
-    job = lab.sbatch("--ray-cluster -N2 --exclusive", f"{ACTIVATE}; sray start; exec ./counter")
+    host = lab.hold("--ray-cluster -p urgent -w n3", start=False)
+    options = f"{way_in.format(host.id)} -w n1,n2 --exclusive"
+    job = lab.sbatch(options, f"{ACTIVATE}; sray start; exec ./counter")
     job.wait_for("holding")
-    lab.sbatch("-p urgent -N2 --exclusive", "true").succeed()
+    lab.sbatch("-p urgent -w n1,n2 --exclusive", "true").succeed()
     assert (job.field("JobState"), got(job)) == ("PREEMPTED", [15])
     assert "Slurm ended Ray with SIGTERM" in job.output

@@ -66,7 +66,8 @@ def test_other_jobs_grow_and_shrink_a_cluster(lab):
     refused = lab.run(f"srun --ray-join={host.id} true", "bob", check=False)
     assert refused.returncode == 125 and "belongs to alice" in refused.stderr
 
-    assert "alive: 2" in guest.release(ALIVE).succeed()
+    assert "alive: 2" in guest.release(f"sray stop; {ALIVE}").succeed()
+    assert "only lends nodes" in guest.output
     assert members(lab.status(host.id)) == [("n1", host.id, 2)]
     lender = lab.sbatch("-w n2", f"srun --ray-join={host.id}")
     lender.wait_for("serving until stopped")

@@ -132,7 +132,7 @@ static void on_order(void *context, struct channel *channel, json_t *order)
         daemons_halt(agent, ENDING_GRACE_MS, on_halted);
         break;
     case MESSAGE_IDENTIFY:
-        channel_send(channel, client_identify(agent, order));
+        clients_identify(agent, order);
         break;
     case MESSAGE_DISMISS:
         client_end(agent, (pid_t)get_number(order, "pid"));
@@ -203,6 +203,7 @@ int agent_run(const struct search *search, uint32_t job)
 
     agent = (struct agent){.job = job, .env = env_current(), .folder_lock = -1, .upload.fd = -1};
     agent.known_clients = record_new();
+    agent.ended_clients = record_new();
     loop_catch_signals(on_signal, &agent);
 
     AUTO_FREE char *problem = job ? munge_problem() : NULL;

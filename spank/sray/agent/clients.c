@@ -1,4 +1,4 @@
-/* Finds the process behind a connection to the gate. */
+/* Finds the processes behind connections to the gate. */
 #include <unistd.h>
 
 #include "agent/state.h"
@@ -15,7 +15,7 @@ static void describe(struct agent *agent, pid_t pid, json_t *answer)
 {
     AUTO_FREE char *key = format("%d", pid), *error = NULL;
 
-    if (!json_object_get(agent->known_clients, key)) {
+    if (!json_object_get(agent->known_clients, key) && !get_flag(agent->ended_clients, key)) {
         json_t *profile = profile_of_process(pid, &error);
 
         if (json_object_size(agent->known_clients) >= KNOWN_CLIENTS_MAX)
@@ -28,34 +28,44 @@ static void describe(struct agent *agent, pid_t pid, json_t *answer)
     put_flag(answer, "driver", get_flag(agent->known_clients, key));
 }
 
-json_t *client_identify(struct agent *agent, const json_t *order)
+struct inquiry {
+    struct agent *agent;
+    const json_t *connections;
+};
+
+static void answer_if_asked(const struct tcp_socket *socket, void *context)
 {
+    const struct inquiry *inquiry = context;
+    AUTO_FREE char *ends = format(CONNECTION_ENDS, socket->local, socket->peer);
+
+    if (!json_object_get(inquiry->connections, ends))
+        return;
+
     json_t *answer = message_new(MESSAGE_CLIENT);
-    struct socket_owner owner;
-
-    put_number(answer, "id", get_number(order, "id"));
-    if (!tcp_find_connection(get_text(order, "from"), get_text(order, "to"), &owner))
-        return answer;
-    put_flag(answer, "foreign", owner.uid != getuid());
-
-    pid_t pid = owner.uid == getuid() ? procfs_socket_holder(owner.inode) : 0;
+    pid_t pid = socket->uid == getuid() ? procfs_socket_holder(socket->inode) : 0;
+    put_number(answer, "id", get_number(inquiry->connections, ends));
+    put_flag(answer, "foreign", socket->uid != getuid());
     if (pid)
-        describe(agent, pid, answer);
-    return answer;
+        describe(inquiry->agent, pid, answer);
+    channel_send(inquiry->agent->channel, answer);
+}
+
+void clients_identify(struct agent *agent, const json_t *order)
+{
+    struct inquiry inquiry = {agent, json_object_get(order, "connections")};
+
+    tcp_visit_sockets(answer_if_asked, &inquiry);
+    channel_send(agent->channel, message_new(MESSAGE_IDENTIFIED));
 }
 
 /* After a failed start. The others redial, and each then gets a start in its own environment. */
 void client_end(struct agent *agent, pid_t pid)
 {
     AUTO_FREE char *key = format("%d", pid);
-    const char *other;
-    json_t *known;
-    void *next;
 
-    json_object_foreach_safe (agent->known_clients, next, other, known) {
-        if (!json_is_null(known))
-            json_object_del(agent->known_clients, other);
-    }
+    json_object_clear(agent->known_clients);
+    if (json_object_size(agent->ended_clients) >= KNOWN_CLIENTS_MAX)
+        json_object_clear(agent->ended_clients);
     if (pid > 1 && kill(pid, SIGTERM) == 0)
-        put(agent->known_clients, key, json_null());
+        put_flag(agent->ended_clients, key, true);
 }

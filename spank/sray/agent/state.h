@@ -40,7 +40,8 @@ struct agent {
     struct timer proof_limit;
     struct daemons daemons;
     struct timer disk_watch;
-    json_t *known_clients; /* from a pid to whether it is a driver; null if it was ended */
+    json_t *known_clients; /* from a pid to whether it is a driver */
+    json_t *ended_clients; /* their pids; they may call again before they are gone */
     struct log_upload upload;
     bool is_leaving, sends_logs, is_done;
 };
@@ -60,7 +61,7 @@ void daemons_order(struct agent *agent, const json_t *order);
 void daemons_halt(struct agent *agent, int64_t grace_ms, loop_fn *on_halted);
 
 /* clients.c: who is at the gate. */
-json_t *client_identify(struct agent *agent, const json_t *order) NEVER_NULL;
+void clients_identify(struct agent *agent, const json_t *order);
 void client_end(struct agent *agent, pid_t pid);
 
 /* upload.c: the next piece of the logs, or NULL after the last. */

@@ -65,6 +65,13 @@ static bool make_spill_folder(struct agent *agent, const char *wanted)
                      strerror(errno));
         return false;
     }
+    if (is_below_planted(parent)) { /* only now, or it could be planted in between */
+        agent_report(agent, MESSAGE_FAILED,
+                     "cannot spill to %s: another user made it or a folder above it, and could "
+                     "swap what is there; change --ray-spill",
+                     parent);
+        return false;
+    }
     if (is_in_memory(parent)) {
         agent_report(agent, MESSAGE_WARNING,
                      "%s is in memory, so what spills there counts against the job's", parent);

@@ -138,6 +138,22 @@ int64_t free_space(const char *path)
     return system.f_blocks == 0 ? INT64_MAX : (int64_t)system.f_bavail * system.f_bsize;
 }
 
+bool is_planted(const char *path)
+{
+    AUTO_FREE char *parent = path_parent(path);
+    struct stat entry, folder;
+
+    return lstat(path, &entry) == 0 && stat(parent, &folder) == 0 && (folder.st_mode & S_ISVTX) &&
+           entry.st_uid != getuid() && entry.st_uid != folder.st_uid && entry.st_uid != 0;
+}
+
+bool is_below_planted(const char *path)
+{
+    AUTO_FREE char *parent = path_parent(path);
+
+    return is_planted(path) || (strcmp(parent, path) != 0 && is_below_planted(parent));
+}
+
 int make_folders(const char *path, mode_t mode)
 {
     if (mkdir(path, mode) == 0)

@@ -18,6 +18,10 @@ bool is_plain_file(const char *path);
 bool is_same_file(const char *first, const char *second);
 bool is_in_memory(const char *path);
 
+/* Whether another user put it, or anything on the way to it, in a folder such as /tmp. */
+bool is_planted(const char *path);
+bool is_below_planted(const char *path);
+
 /* The names in a folder, sorted, without . and ..; none if it cannot be read. */
 struct strv list_folder(const char *path);
 

@@ -1,7 +1,7 @@
 #include "commands/arguments.h"
 
-#include <getopt.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/message.h"
 
@@ -23,10 +23,23 @@ static _Noreturn void show_help(const char *command, const struct usage *usage)
     exit(EXIT_SUCCESS);
 }
 
-void arguments_refuse(char **argv, int result)
+/* An abbreviation would stop working once a later release had a second option that it fits. */
+static bool is_spelled_out(const char *word, const char *name)
 {
-    die_usage("%s %s; see `sray %s --help`", argv[optind - 1],
-              result == ':' ? "needs a value" : "is not an option", argv[0]);
+    return strcspn(word + strlen("--"), "=") == strlen(name);
+}
+
+int arguments_next(int argc, char **argv, const char *letters, const struct option *options)
+{
+    const char *word = argv[optind];
+    int found = -1, result = getopt_long(argc, argv, letters, options, &found);
+
+    if (result == '?' || result == ':' ||
+        (found >= 0 && !is_spelled_out(word, options[found].name))) {
+        die_usage("%s %s; see `sray %s --help`", word,
+                  result == ':' ? "needs a value" : "is not an option", argv[0]);
+    }
+    return result;
 }
 
 struct arguments arguments_parse(int argc, char **argv, const struct usage *usage)
@@ -45,11 +58,9 @@ struct arguments arguments_parse(int argc, char **argv, const struct usage *usag
         if (flag->letter)
             append(&letters, "%c", flag->letter);
     }
-    for (int result; (result = getopt_long(argc, argv, letters, options, NULL)) != -1;) {
+    for (int result; (result = arguments_next(argc, argv, letters, options)) != -1;) {
         if (result == 'h')
             show_help(argv[0], usage);
-        if (result == '?' || result == ':')
-            arguments_refuse(argv, result);
         if (result == 'j')
             arguments.job = optarg;
         for (int i = 0; i < count; i++)

@@ -2,6 +2,7 @@
 #ifndef SRAY_COMMANDS_ARGUMENTS_H
 #define SRAY_COMMANDS_ARGUMENTS_H
 
+#include <getopt.h>
 #include <stdbool.h>
 
 struct flag {
@@ -25,7 +26,7 @@ struct arguments {
 /* Exits after --help, or with a message on a mistake. */
 struct arguments arguments_parse(int argc, char **argv, const struct usage *usage);
 
-/* For getopt_long's '?' and ':'. */
-_Noreturn void arguments_refuse(char **argv, int result);
+/* getopt_long, which exits with a message on a mistake. `letters` starts with "+:". */
+int arguments_next(int argc, char **argv, const char *letters, const struct option *options);
 
 #endif

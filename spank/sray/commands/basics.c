@@ -41,7 +41,7 @@ int status_main(int argc, char **argv)
 
 int stop_main(int argc, char **argv)
 {
-    struct usage usage = {.purpose = "End the cluster and its command, as a success."};
+    struct usage usage = {.purpose = "End the cluster and, unless that runs this, its command."};
     struct target target = target_find(arguments_parse(argc, argv, &usage).job);
 
     if (target.is_guests) {
@@ -49,6 +49,10 @@ int stop_main(int argc, char **argv)
             "end that cluster with --job %u",
             target.job, target.job);
     }
-    json_decref(target_ask(&target, message_new(MESSAGE_SHUT_DOWN)));
+
+    /* A script that stops its cluster as it ends, perhaps in failure, keeps its own status. */
+    json_t *request = message_new(MESSAGE_SHUT_DOWN);
+    put_flag(request, "spare_command", target.is_own);
+    json_decref(target_ask(&target, request));
     return EXIT_SUCCESS;
 }

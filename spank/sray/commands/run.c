@@ -1,5 +1,4 @@
 /* sray run: --ray-cluster with no plugin, or with no Slurm. */
-#include <getopt.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -41,13 +40,11 @@ static void parse_options(int argc, char **argv, struct options *options, struct
             known[count++] =
                 (struct option){option_specs[id].name, required_argument, NULL, FIRST_OPTION + id};
     }
-    for (int result; (result = getopt_long(argc, argv, "+:h", known, NULL)) != -1;) {
+    for (int result; (result = arguments_next(argc, argv, "+:h", known)) != -1;) {
         if (result == 'h')
             show_help();
         else if (result == 'n')
             plan->is_dry_run = true;
-        else if (result < FIRST_OPTION)
-            arguments_refuse(argv, result);
         else if (!options_set(options, result - FIRST_OPTION, optarg, "--"))
             die_usage("%s", options->error);
     }

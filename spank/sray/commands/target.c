@@ -41,9 +41,13 @@ struct target target_find(const char *job)
         die_usage("this is not inside a job; name one with --job JOBID");
 
     struct finding found = job ? find_by_job(job) : find_by_address(address);
-    struct target target = {found.channel, (uint32_t)get_number(found.greeting, "job"), true,
-                            found.is_forwarded};
+    struct target target = {.channel = found.channel,
+                            .job = (uint32_t)get_number(found.greeting, "job"),
+                            .is_guests = found.is_forwarded};
     target.is_outside = !address || getenv_number(VARIABLE_JOB, 0) != target.job;
+    target.is_guests |= !job && getenv_number(VARIABLE_OWN_JOB, target.job) != target.job;
+    target.is_own = !target.is_outside && getenv(VARIABLE_OWN_JOB) &&
+                    getenv_number(VARIABLE_OWN_JOB, 0) == target.job;
     finding_clear(&found);
     return target;
 }

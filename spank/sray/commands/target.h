@@ -8,7 +8,8 @@ struct target {
     struct channel *channel;
     uint32_t job;    /* the cluster's */
     bool is_outside; /* this process is not in the cluster's job */
-    bool is_guests;  /* the job that was named only lends it nodes */
+    bool is_own;     /* this runs as part of its command */
+    bool is_guests;  /* the job that was named, or this one, only lends it nodes */
 };
 
 /* `job` is the value of --job, or NULL for the job that this runs in. */

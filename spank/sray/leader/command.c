@@ -88,6 +88,7 @@ struct strv command_environment(const struct command *command, const json_t *sta
     /* Ours would make a cluster of every later srun, and Ray's would lead to another one. */
     static const char *const misleading[] = {HANDOVER_PREFIX "*", "*" SLURM_OPTION_PREFIX "*",
                                              "RAY_AUTH_TOKEN*", "RAY_API_SERVER_ADDRESS", NULL};
+    const struct plan *plan = command->plan;
     AUTO_STRV struct strv variables = cluster_variables(status, FOR_COMMAND);
     AUTO_STRV struct strv defaults = cluster_defaults(status, FOR_COMMAND);
     AUTO_FREE char *hostfile = write_hostfile(command, status);
@@ -95,6 +96,9 @@ struct strv command_environment(const struct command *command, const json_t *sta
 
     env_unset_matching(&env, misleading);
     env_set(&variables, "SRAY_HOSTFILE", hostfile);
+    strv_addf(&variables, VARIABLE_OWN_JOB "=%u", plan->job);
+    if (setting(plan->settings, OPTION_PYTHON) && !setting(plan->settings, OPTION_LAUNCHER))
+        env_set(&defaults, "SRAY_PYTHON", get_text(plan->profile, "python")); /* for libcluster */
     env_set(&variables, JANITOR_MARK, command->janitor.mark);
     variables_apply(&env, ADDED_FOR_CLUSTER, &variables, &defaults);
     variables_apply(&env, ADDED_FOR_NODE, here, NULL);

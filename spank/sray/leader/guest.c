@@ -23,6 +23,7 @@ struct guest {
     char *failure;
     size_t new_nodes;
     bool has_failed, is_leaving, has_left;
+    bool may_be_preempted; /* so the command may have a grace time to use */
 };
 
 static void leave(void *context)
@@ -42,7 +43,7 @@ static void give_verdict(void *context)
     if (!command_is_being_ended(&guest->command)) {
         say("%s", guest->failure);
         guest->has_failed = true;
-        if (!guest->plan->is_interactive)
+        if (!guest->plan->is_interactive && !guest->may_be_preempted)
             command_cut_short(&guest->command, guest->has_left ? 0 : FAILURE_GRACE_MS);
     }
     leave(guest);
@@ -148,6 +149,7 @@ static void on_message(void *context, struct channel *channel, json_t *message)
         say("%s", get_text(message, "text"));
         break;
     case MESSAGE_FAILED:
+        guest->may_be_preempted |= get_flag(message, "by_slurm");
         fail(guest, copy(get_text(message, "text")));
         break;
     case MESSAGE_ENDED:

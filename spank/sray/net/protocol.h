@@ -20,12 +20,13 @@
     X(START, "start")         /* arguments, gcs_port, session, slow */                             \
     X(GCS_UP, "gcs-up")       /* from the head, before STARTED: session */                         \
     X(STARTED, "started")                                                                          \
-    X(SETTLE, "settle")       /* to the head, for what Ray's own commands need: at_once, slow */   \
+    X(SETTLE, "settle")       /* to the head, to start its other daemons: ports, at_once, slow */  \
     X(SETTLED, "settled")     /* dashboard */                                                      \
     X(HALT, "halt")           /* end Ray but stay */                                               \
     X(HALTED, "halted")                                                                            \
-    X(IDENTIFY, "identify")   /* id, from, to */                                                   \
+    X(IDENTIFY, "identify")   /* connections: from CONNECTION_ENDS to an id */                     \
     X(CLIENT, "client")       /* id, foreign, driver; if it is news pid, and error or profile */   \
+    X(IDENTIFIED, "identified") /* after a CLIENT for each that is still open */                   \
     X(DISMISS, "dismiss")     /* end the client with this pid, and let the others be news */       \
     X(ASK, "ask")             /* to launch.py: dashboard, final */                                 \
     X(ACTIVITY, "activity")   /* final; busy and submitted, or error */                            \
@@ -49,9 +50,11 @@
     /* A command's requests. Each is answered with STATUS or FAILED, and SHUT_DOWN with ENDED. */  \
     X(GET_STATUS, "get-status") /* outside, at_once, measure, client_follows */                    \
     X(BRING_UP, "bring-up")     /* profile, or none for the command's; outside */                  \
-    X(SHUT_DOWN, "shut-down")                                                                      \
+    X(SHUT_DOWN, "shut-down")   /* spare_command */                                                \
     X(STATUS, "status")         /* status, token */
 /* clang-format on */
+
+#define CONNECTION_ENDS "%s %s" /* the client's and the gate's */
 
 #define MESSAGE_ENUMERATOR(name, text) MESSAGE_##name,
 enum message_type {

@@ -6,6 +6,8 @@ Each adjustment is skipped where a release lacks what it adjusts, and Ray then s
 import contextlib
 import importlib
 import importlib.util
+import json
+import math
 import os
 import socket
 import time
@@ -63,8 +65,13 @@ def load_command() -> Any:
     return importlib.import_module("ray.scripts.scripts").cli
 
 
+def is_minimal() -> bool:
+    """Such a Ray has neither the dashboard nor Ray Client's server."""
+    return not importlib.util.find_spec("grpc")
+
+
 def run_command(arguments: "list[str]") -> None:
-    if not importlib.util.find_spec("grpc"):  # a minimal Ray refuses a port for what it lacks
+    if is_minimal():  # it refuses a port for what it lacks
         arguments = [word for word in arguments if not word.startswith("--ray-client-server-port=")]
     load_command().main([*arguments, "--log-color=false"], prog_name="ray", standalone_mode=False)
 
@@ -74,22 +81,27 @@ def has_dashboard() -> bool:
     return all(importlib.util.find_spec(name) for name in ("aiohttp", "aiohttp_cors", "grpc"))
 
 
-def listeners(port: int) -> "list[int]":
-    """The uid of each socket that listens on the port."""
+def listeners() -> "list[tuple[int, int]]":
+    """The port and uid of each socket that listens."""
     found = []
     for table in ("/proc/net/tcp", "/proc/net/tcp6"):
         with contextlib.suppress(OSError), open(table) as file:
             rows = (line.split() for line in file)
-            found += [int(r[7]) for r in rows if r[3] == "0A" and r[1].endswith(f":{port:04X}")]
+            found += [(int(row[1][-4:], 16), int(row[7])) for row in rows if row[3] == "0A"]
     return found
 
 
-def await_listener(port: int) -> None:
-    """Returns once the port is served, unless by someone who must not see the token."""
-    while not listeners(port):
-        time.sleep(0.01)
-    if set(listeners(port)) - {os.getuid()}:
-        raise PortTakenError(f"another user took Ray's port {port}; submit the job again")
+def await_listeners(ports: "list[int]", every: float = 0.01, patience: float = math.inf) -> None:
+    """Returns once the ports are served, unless by someone who must not see the token."""
+    deadline = time.monotonic() + patience
+    while time.monotonic() < deadline:
+        served = [(port, uid) for port, uid in listeners() if port in ports]
+        for port, uid in served:
+            if uid != os.getuid():
+                raise PortTakenError(f"another user took Ray's port {port}; submit the job again")
+        if {port for port, _ in served} == set(ports):
+            return
+        time.sleep(every)
 
 
 def hold_token_until_gcs_listens(node_class: Any, port: int) -> None:
@@ -98,7 +110,7 @@ def hold_token_until_gcs_listens(node_class: Any, port: int) -> None:
 
     def start_and_check(node: Any) -> None:
         start_gcs_server(node)
-        await_listener(port)
+        await_listeners([port])
 
     node_class.start_gcs_server = start_and_check
 
@@ -141,6 +153,23 @@ def name_sockets_apart(node_class: Any) -> None:
         return prepare(node, path, default_prefix=f"{default_prefix[:3]}-{os.urandom(4).hex()}")
 
     node_class._prepare_socket_file = prepare_at_random
+
+
+def let_client_server_fork(node_class: Any) -> None:
+    """It forks and execs for each client, and on a busy node gRPC's fork handlers kill the child:
+    https://github.com/ray-project/ray/issues/63202"""
+    start_server, name = node_class.start_ray_client_server, "GRPC_ENABLE_FORK_SUPPORT"
+
+    def start_without_handlers(node: Any) -> None:
+        is_users = name in os.environ
+        os.environ.setdefault(name, "0")
+        try:
+            start_server(node)
+        finally:
+            if not is_users:
+                del os.environ[name]
+
+    node_class.start_ray_client_server = start_without_handlers
 
 
 def postpone_daemons(node_class: Any) -> None:
@@ -192,9 +221,8 @@ def announce_agents_ports(node_class: Any) -> None:
 
 def await_agents() -> None:
     """Those that the raylet calls with the token. A minimal Ray has no metrics agent."""
-    for flag, holder in held_ports.items():
-        if flag == "runtime_env_agent_port" or (flag == "metrics_agent_port" and has_dashboard()):
-            await_listener(holder.getsockname()[1])
+    flags = ["runtime_env_agent_port"] + ["metrics_agent_port"] * has_dashboard()
+    await_listeners([held_ports[flag].getsockname()[1] for flag in flags if flag in held_ports])
 
 
 def adjust_start(order: Any, on_gcs_up: "Callable[[str], None]") -> None:
@@ -204,6 +232,7 @@ def adjust_start(order: Any, on_gcs_up: "Callable[[str], None]") -> None:
         adjustments += [
             lambda node: hold_token_until_gcs_listens(node.Node, order["gcs_port"]),
             lambda node: tell_when_gcs_is_up(node.Node, on_gcs_up),
+            lambda node: let_client_server_fork(node.Node),
             lambda node: postpone_daemons(node.Node),
         ]
     if "session" in order:
@@ -225,6 +254,18 @@ def await_fresh_report(address: str, patience: float) -> None:
             if time.monotonic() > deadline:
                 return
             time.sleep(0.05)
+
+
+def jobs_in_gcs(address: str) -> "list[dict[str, Any]]":
+    """What the job API would list."""
+    gcs = importlib.import_module("ray._raylet").GcsClient(address=address)
+    storage = importlib.import_module("ray.dashboard.modules.job.common").JobInfoStorageClient
+    prefix = storage.JOB_DATA_KEY_PREFIX.encode()
+    keys = gcs.internal_kv_keys(prefix, b"job", timeout=10)
+    return [
+        {**json.loads(record), "submission_id": key[len(prefix) :].decode()}
+        for key, record in gcs.internal_kv_multi_get(keys, b"job", timeout=10).items()
+    ]
 
 
 def has_work(address: str) -> bool:

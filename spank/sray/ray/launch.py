@@ -21,6 +21,7 @@ from typing import Any, NoReturn
 ESSENTIAL_DAEMONS = ("raylet", "gcs_server")
 PLENTY_OF_CPUS = 4
 HEAD_START_SECONDS = 2
+GUARD_SECONDS = 300
 HERE = os.path.dirname(os.path.abspath(__file__))
 
 dashboard_is_up = threading.Event()
@@ -84,10 +85,22 @@ def watch_daemons(started: threading.Event) -> None:
         time.sleep(0.1)
 
 
+def guard_ports(ports: "dict[str, int]") -> None:
+    """A browser or a ray:// client gives the token to whoever listens there."""
+    import internals
+
+    try:
+        internals.await_listeners(list(ports.values()), every=0.1, patience=GUARD_SECONDS)
+    except internals.PortTakenError as error:
+        fail(str(error), exposed=True)
+
+
 def settle(order: Any) -> None:
     """Starts the head's daemons that no task needs. On few CPUs, the first tasks go first."""
     import internals
 
+    if not internals.is_minimal():
+        threading.Thread(target=guard_ports, args=(order["ports"],), daemon=True).start()
     if not order["at_once"] and len(os.sched_getaffinity(0)) < PLENTY_OF_CPUS:
         time.sleep(HEAD_START_SECONDS)
     os.environ["TMPDIR"] = os.path.dirname(HERE)  # the dashboard leaves files there
@@ -127,14 +140,19 @@ def start(order: Any) -> None:
 
 
 def submitted_jobs(dashboard: str) -> "list[dict[str, str]]":
-    """The id and state of each job of `ray job submit`."""
+    """The id and state of each job of `ray job submit`. They outlive a dashboard that dies."""
+    import internals
+
     request = urllib.request.Request(dashboard + "/api/jobs/")
     if "RAY_AUTH_TOKEN_PATH" in os.environ:
         with open(os.environ["RAY_AUTH_TOKEN_PATH"]) as file:
             request.add_header("Authorization", "Bearer " + file.read())
     without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with without_proxy.open(request, timeout=20) as response:
-        jobs = json.load(response)
+    try:
+        with without_proxy.open(request, timeout=20) as response:
+            jobs = json.load(response)
+    except OSError:
+        jobs = internals.jobs_in_gcs(os.environ["RAY_ADDRESS"])
     return [{"id": j["submission_id"], "state": j["status"]} for j in jobs if j["submission_id"]]
 
 

@@ -8,6 +8,7 @@
 /* Tell sray's commands, inside a job, where its cluster is. */
 #define VARIABLE_CONTROL "SRAY_CONTROL"
 #define VARIABLE_JOB "SRAY_JOB"
+#define VARIABLE_OWN_JOB "SRAY_OWN_JOB" /* another, in a job that only lends its nodes */
 
 enum audience {
     FOR_OUTSIDER, /* a shell outside the job, which does not have its files */

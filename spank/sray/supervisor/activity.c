@@ -9,11 +9,12 @@
 
 enum {
     AWAIT_EVERY_MS = 1000,
+    SILENCE_MAX_MS = 30000, /* about submitted jobs; the question in hand may take 20 s more */
     LOOKS_PER_IDLE_TIMEOUT = 10,
     LONGEST_LOOK_MS = 30000
 };
 
-static int64_t idle_limit_ms(const struct cluster *cluster)
+int64_t idle_limit_ms(const struct cluster *cluster)
 {
     return setting_seconds(cluster->plan->settings, OPTION_IDLE_TIMEOUT) * 1000;
 }
@@ -87,16 +88,22 @@ static void judge_idleness(struct cluster *cluster, const json_t *report)
     cluster_shut_down(cluster, why);
 }
 
+static void bear_silence(struct cluster *cluster, const char *error)
+{
+    if (clock_ms() - cluster->last_job_report < SILENCE_MAX_MS) {
+        timer_start(&cluster->inquiry, AWAIT_EVERY_MS, inquire, cluster);
+        return;
+    }
+    cluster_fail(cluster, "%s: cannot tell whether jobs submitted to Ray have finished (%s)",
+                 node_name(cluster->head), error);
+}
+
 static void judge_submitted_jobs(struct cluster *cluster, const json_t *report)
 {
     size_t i, unfinished = count_unfinished(report);
     const json_t *job;
 
-    if (json_object_get(report, "error")) {
-        say("warning: cannot tell whether jobs submitted to Ray still run (%s)",
-            get_text(report, "error"));
-        cluster->has_failed |= cluster->awaited_jobs.count > 0;
-    }
+    cluster->last_job_report = clock_ms();
     if (unfinished > 0 && cluster->awaited_jobs.count == 0)
         say("the command has ended; waiting for %s submitted to Ray",
             count_text((int64_t)unfinished, "job").text);
@@ -122,7 +129,9 @@ void activity_reported(struct cluster *cluster, const json_t *report)
 {
     if (cluster->state > CLUSTER_READY || get_flag(report, "final") != cluster->is_draining)
         return;
-    if (cluster->is_draining)
+    if (cluster->is_draining && json_object_get(report, "error"))
+        bear_silence(cluster, get_text(report, "error"));
+    else if (cluster->is_draining)
         judge_submitted_jobs(cluster, report);
     else
         judge_idleness(cluster, report);
@@ -138,6 +147,7 @@ void activity_on_command_over(void *context)
         return;
     }
     cluster->is_draining = true;
+    cluster->last_job_report = clock_ms();
     timer_stop(&cluster->inquiry);
     inquire(cluster);
 }

@@ -66,7 +66,9 @@ static void on_log(struct node *node, const json_t *piece)
 
     if (log_file_store(folder, get_text(piece, "file"), get_flag(piece, "first"),
                        json_string_value(data), json_string_length(data)) < 0) {
-        party_say(node->party, "warning: cannot keep logs in %s: %s", folder, strerror(errno));
+        party_say(node->party,
+                  "warning: cannot keep logs in %s: %s; choose a folder with --ray-logs", folder,
+                  errno == EPERM ? "it is another user's" : strerror(errno));
         node_drop(node);
         return;
     }
@@ -133,6 +135,9 @@ static void on_message(void *context, struct channel *channel, json_t *message)
         break;
     case MESSAGE_CLIENT:
         client_identified(node, message);
+        break;
+    case MESSAGE_IDENTIFIED:
+        clients_all_identified(node);
         break;
     case MESSAGE_ACTIVITY:
         activity_reported(node->cluster, message);

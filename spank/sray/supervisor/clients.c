@@ -9,7 +9,8 @@
 #include "supervisor/cluster.h"
 
 enum {
-    NAMES_SHOWN = 8
+    NAMES_SHOWN = 8,
+    ARRIVALS_MAX = 16384, /* a client that is passed over redials */
 };
 
 json_t *cluster_reached_profile(const struct cluster *cluster)
@@ -20,6 +21,26 @@ json_t *cluster_reached_profile(const struct cluster *cluster)
     return profile ? profile : profile_own("the job");
 }
 
+/* Anyone can knock without pause, and each order costs the agent a look at all its node's sockets.
+ * So it has one order at a time, which names all who came during the last. */
+static void ask_about_arrivals(struct node *node)
+{
+    if (node->is_identifying || !node->arrivals)
+        return;
+
+    json_t *order = message_new(MESSAGE_IDENTIFY);
+    put(order, "connections", node->arrivals);
+    node->arrivals = NULL;
+    node->is_identifying = true;
+    channel_send(node->channel, order);
+}
+
+void clients_all_identified(struct node *node)
+{
+    node->is_identifying = false;
+    ask_about_arrivals(node);
+}
+
 void client_arrived(void *context, int64_t id, const char *from, const char *to)
 {
     struct cluster *cluster = context;
@@ -27,12 +48,13 @@ void client_arrived(void *context, int64_t id, const char *from, const char *to)
     struct node *node = node_at_address(cluster, host);
 
     if (node) {
-        json_t *order = message_new(MESSAGE_IDENTIFY);
+        AUTO_FREE char *ends = format(CONNECTION_ENDS, from, to);
 
-        put_number(order, "id", id);
-        put_text(order, "from", from);
-        put_text(order, "to", to);
-        channel_send(node->channel, order);
+        if (!node->arrivals)
+            node->arrivals = record_new();
+        if (json_object_size(node->arrivals) < ARRIVALS_MAX)
+            put_number(node->arrivals, ends, id);
+        ask_about_arrivals(node);
     } else if (cluster->expects_outsider) {
         /* No agent can say whose this is, so it counts only once the owner has run `sray env`. */
         cluster->idle_since = clock_ms();
@@ -119,9 +141,8 @@ void client_identified(struct node *node, json_t *report)
 
     if (cluster->state < CLUSTER_WAITING || cluster->state > CLUSTER_READY)
         return;
-    if (json_object_get(report, "foreign"))
-        gate_judge(&cluster->gate, get_number(report, "id"), !get_flag(report, "foreign"),
-                   get_flag(report, "driver"));
+    gate_judge(&cluster->gate, get_number(report, "id"), !get_flag(report, "foreign"),
+               get_flag(report, "driver"));
 
     if (get_number(report, "pid"))
         cluster->idle_since = clock_ms();

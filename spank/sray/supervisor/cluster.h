@@ -65,10 +65,12 @@ struct node {
     json_t *share;      /* slurm/job.h */
     json_t *proof;      /* its last PROVED */
     json_t *software;   /* its PREPARED, and the session from its GCS_UP */
+    json_t *arrivals;   /* at the gate, for its next IDENTIFY; or NULL */
     struct timer timer; /* for what its state waits for */
     struct failure failure;
     size_t report_index; /* its place in each choice of network */
     int restarts;
+    bool is_identifying;
     bool is_slow; /* its Python is, so Ray's agents need more time */
     TAILQ_ENTRY(node) link;
 };
@@ -112,6 +114,7 @@ struct cluster {
     size_t measures_owed;
     int64_t idle_since;       /* the last sign of work, or of a client of the owner's */
     struct strv awaited_jobs; /* submitted to Ray, and still running when the command ended */
+    int64_t last_job_report;  /* of those, without an error */
     bool is_draining, is_shutting_down, has_failed;
 };
 
@@ -169,6 +172,7 @@ void cluster_conclude_stop(struct cluster *cluster);
 void cluster_shut_down(struct cluster *cluster, const char *why);
 
 /* activity.c: idle-timeout=, and jobs submitted to Ray. */
+int64_t idle_limit_ms(const struct cluster *cluster); /* or 0 */
 void activity_watch(struct cluster *cluster);
 void activity_reported(struct cluster *cluster, const json_t *report);
 void activity_on_command_over(void *cluster);
@@ -176,6 +180,7 @@ void activity_on_command_over(void *cluster);
 /* clients.c: who comes to the gate. */
 void client_arrived(void *cluster, int64_t id, const char *from, const char *to);
 void client_identified(struct node *node, json_t *report);
+void clients_all_identified(struct node *node);
 void client_dismiss(struct node *node, int64_t pid); /* or 0, only to hear of the others anew */
 void clients_compare_early_ones(struct cluster *cluster);
 json_t *cluster_reached_profile(const struct cluster *cluster) NEVER_NULL;
@@ -183,7 +188,7 @@ json_t *cluster_reached_profile(const struct cluster *cluster) NEVER_NULL;
 /* guests.c */
 void guest_called(struct cluster *cluster, struct channel *channel, json_t *request);
 void guests_advance(struct cluster *cluster);
-void guest_fail(struct party *party, const char *text);
+void guest_fail(struct party *party, const char *text, bool is_by_slurm);
 
 /* requests.c: sray's commands. */
 void request_received(struct cluster *cluster, struct channel *channel, json_t *message);

@@ -67,6 +67,20 @@ static void go_on_without(struct node *node, const char *text)
     party_say(party, "going on with %s", count_text((int64_t)party->alive, "node").text);
 }
 
+/* If the head fails too, the environment is at fault, and the next try should have every node. */
+static bool is_undecided(const struct node *head)
+{
+    return head->state == NODE_PREPARING || head->state == NODE_FAILING;
+}
+
+/* The command may have a grace time to use, but is not to hold its nodes idle for ever. */
+static void yield_to_slurm(struct cluster *cluster, const char *text)
+{
+    if (idle_limit_ms(cluster) > 0)
+        command_cut_short(&cluster->command, idle_limit_ms(cluster));
+    cluster_fail_leaving_command(cluster, text);
+}
+
 static void judge(void *context)
 {
     struct node *node = context;
@@ -75,6 +89,8 @@ static void judge(void *context)
     struct failure failure = node->failure;
     AUTO_FREE char *text = format("%s: %s", node_name(node), failure.text);
     bool is_head = node == cluster->head;
+    bool may_be_tried_again =
+        cluster->state == CLUSTER_STARTING && cluster->can_retry_start && !failure.is_for_good;
 
     if (command_is_being_ended(&cluster->command)) {
         cluster_stop(cluster);
@@ -89,15 +105,16 @@ static void judge(void *context)
         party_say(party, "warning: starting Ray again (%d of %d) on %s", node->restarts,
                   RESTARTS_MAX, text);
         halt(node);
+    } else if (!is_head && may_be_tried_again && is_undecided(cluster->head)) {
+        timer_start(&node->timer, EXPLANATION_MS, judge, node);
     } else if (!is_head && party->alive > party->minimum) {
         go_on_without(node, text);
     } else if (party != &cluster->own) {
-        guest_fail(party, text);
-    } else if (cluster->state == CLUSTER_STARTING && cluster->can_retry_start &&
-               !failure.is_for_good) {
+        guest_fail(party, text, failure.is_by_slurm);
+    } else if (may_be_tried_again) {
         give_up_this_start(cluster, text);
     } else if (failure.is_by_slurm) {
-        cluster_fail_leaving_command(cluster, text); /* it may have a grace time to use */
+        yield_to_slurm(cluster, text);
     } else {
         cluster_fail(cluster, "%s", text);
     }

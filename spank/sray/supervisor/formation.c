@@ -192,8 +192,12 @@ void cluster_settle(struct cluster *cluster, bool is_dashboard_up)
 
 static void order_settle(struct cluster *cluster)
 {
-    json_t *order = message_new(MESSAGE_SETTLE);
+    json_t *order = message_new(MESSAGE_SETTLE), *ports = record_new();
 
+    put_number(ports, "client", cluster->ports->first + PORT_CLIENT_SERVER);
+    if (cluster->has_dashboard)
+        put_number(ports, "dashboard", cluster->ports->first + PORT_DASHBOARD);
+    put(order, "ports", ports);
     port_block_yield_to_ray(cluster->ports, PORT_FIRST_FREE);
     put_flag(order, "slow", cluster->head->is_slow);
     put_flag(order, "at_once",

@@ -35,9 +35,12 @@ static void send_away(struct party *party, bool keep_logs)
     }
 }
 
-void guest_fail(struct party *party, const char *text)
+void guest_fail(struct party *party, const char *text, bool is_by_slurm)
 {
-    channel_send(party->channel, message_with_text(MESSAGE_FAILED, "%s", text));
+    json_t *report = message_with_text(MESSAGE_FAILED, "%s", text);
+
+    put_flag(report, "by_slurm", is_by_slurm);
+    channel_send(party->channel, report);
     send_away(party, true);
 }
 

@@ -70,6 +70,7 @@ static void node_free(struct node *node)
     json_decref(node->share);
     json_decref(node->proof);
     json_decref(node->software);
+    json_decref(node->arrivals);
     free(node->failure.text);
     free(node);
 }

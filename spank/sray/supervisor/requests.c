@@ -143,7 +143,9 @@ void request_received(struct cluster *cluster, struct channel *channel, json_t *
     cluster->expects_outsider |= get_flag(message, "client_follows");
     if (get_flag(message, "measure"))
         start_measuring(cluster);
-    if (request->type == MESSAGE_SHUT_DOWN)
+    if (request->type == MESSAGE_SHUT_DOWN && get_flag(message, "spare_command"))
+        cluster_stop(cluster);
+    else if (request->type == MESSAGE_SHUT_DOWN)
         cluster_shut_down(cluster, "`sray stop` asked for it");
     requests_advance(cluster);
 }

@@ -63,10 +63,16 @@ int log_file_store(const char *destination, const char *name, bool first, const 
                    size_t size)
 {
     AUTO_FREE char *path = format("%s/%s", destination, name);
-    AUTO_FREE char *parent = path_parent(path);
+    AUTO_FREE char *parent = path_parent(path), *of_all_nodes = path_parent(destination);
 
     errno = EINVAL;
-    if (strstr(name, "../") || make_folders(parent, S_IRWXU) < 0)
+    if (strstr(name, "../") || make_folders(of_all_nodes, S_IRWXU) < 0)
+        return -1;
+    if (is_planted(of_all_nodes)) { /* its name is easy to guess */
+        errno = EPERM;
+        return -1;
+    }
+    if (make_folders(parent, S_IRWXU) < 0)
         return -1;
 
     int fd = open(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC | (first ? O_TRUNC : O_APPEND),

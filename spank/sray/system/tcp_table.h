@@ -5,13 +5,16 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-struct socket_owner {
+struct tcp_socket {
+    const char *local, *peer; /* each "IP:PORT" */
+    bool is_listening;
     uid_t uid;
     unsigned long inode;
 };
 
-/* Finds a connection by its ends, each "IP:PORT". */
-bool tcp_find_connection(const char *local, const char *peer, struct socket_owner *owner);
+/* Shows each socket that a process holds. On a busy host that takes a good part of a second. */
+typedef void tcp_visit_fn(const struct tcp_socket *socket, void *context);
+void tcp_visit_sockets(tcp_visit_fn *visit, void *context);
 
 /* Whether something listens on the port, and all that do are this user's. */
 bool tcp_port_is_ours(int port);
