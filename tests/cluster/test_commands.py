@@ -123,7 +123,9 @@ def test_a_failed_start_from_outside_leaves_the_job_running(lab):
     assert "Ray 2." in lab.run(f"{ACTIVATE}; sray start --job {job.id}").stderr
     assert "has no dashboard" in lab.run(f"sray dashboard --job {job.id}", check=False).stderr
     job.release().succeed()
-    assert (lab.home / f"kept/alice/ray-{job.id}/n1/raylet.out").exists()
+    logs = lab.home / f"kept/alice/ray-{job.id}/n1"
+    assert (logs / "raylet.out").exists()
+    assert "address not found" not in (logs / "dashboard_agent.log").read_text()
 
 
 def test_a_client_that_waited_through_a_failed_start_gets_its_own(lab):

@@ -26,7 +26,7 @@ static _Noreturn void show_help(const char *command, const struct usage *usage)
 /* An abbreviation would stop working once a later release had a second option that it fits. */
 static bool is_spelled_out(const char *word, const char *name)
 {
-    return strcspn(word + strlen("--"), "=") == strlen(name);
+    return name && strcspn(word + strlen("--"), "=") == strlen(name);
 }
 
 int arguments_next(int argc, char **argv, const char *letters, const struct option *options)

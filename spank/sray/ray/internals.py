@@ -10,6 +10,7 @@ import json
 import math
 import os
 import socket
+import sys
 import time
 from typing import Any, Callable
 
@@ -17,6 +18,7 @@ DEFAULTS = {
     # `ray status` reads the autoscaler's last report. Version 2 would need none, but on a cluster
     # of fixed size it calls every queued task infeasible.
     "AUTOSCALER_UPDATE_INTERVAL_S": "1",
+    "RAY_ENABLE_CLUSTER_STATUS_LOG": "0",  # or each report is also logged, for the job's whole life
     # Python can take minutes to start from a cold shared disk.
     "RAY_agent_register_timeout_ms": "300000",
     "RAY_worker_register_timeout_seconds": "300",
@@ -28,7 +30,13 @@ DEFAULTS = {
     "RAY_raylet_client_connect_timeout_milliseconds": "20",
     "RAY_raylet_client_num_connect_attempts": "1500",
 }
+OTHER_SUBCOMMANDS = (
+    "ray.util.state.state_cli",
+    "ray.dashboard.modules.job.cli",
+    "ray.serve.scripts",
+)
 DASHBOARD = "the dashboard"
+NOWHERE = "127.0.0.1", 9  # the discard service's port, which no user can take
 POSTPONED_METHODS = {
     "the autoscaler's monitor": "start_monitor",
     "Ray Client's server": "start_ray_client_server",
@@ -62,6 +70,13 @@ def set_defaults() -> None:
 
 
 def load_command() -> Any:
+    """Ray's command does without the subcommands that it cannot import, which are half its cost."""
+    hidden = [name for name in OTHER_SUBCOMMANDS if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    with contextlib.suppress(ImportError):
+        importlib.import_module("ray.scripts.scripts")
+    for name in hidden:
+        del sys.modules[name]
     return importlib.import_module("ray.scripts.scripts").cli
 
 
@@ -91,17 +106,26 @@ def listeners() -> "list[tuple[int, int]]":
     return found
 
 
+def is_served(port: int) -> bool:
+    """A thousandth of the cost of listeners(), which walks the kernel's whole table."""
+    with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind(("", port))
+        except OSError:
+            return True
+    return False
+
+
 def await_listeners(ports: "list[int]", every: float = 0.01, patience: float = math.inf) -> None:
     """Returns once the ports are served, unless by someone who must not see the token."""
-    deadline = time.monotonic() + patience
-    while time.monotonic() < deadline:
-        served = [(port, uid) for port, uid in listeners() if port in ports]
-        for port, uid in served:
-            if uid != os.getuid():
+    awaited, deadline = set(ports), time.monotonic() + patience
+    while awaited and time.monotonic() < deadline:
+        for port, uid in listeners() if any(map(is_served, awaited)) else []:
+            if port in ports and uid != os.getuid():
                 raise PortTakenError(f"another user took Ray's port {port}; submit the job again")
-        if {port for port, _ in served} == set(ports):
-            return
-        time.sleep(every)
+            awaited.discard(port)
+        time.sleep(every if awaited else 0)
 
 
 def hold_token_until_gcs_listens(node_class: Any, port: int) -> None:
@@ -155,6 +179,21 @@ def name_sockets_apart(node_class: Any) -> None:
     node_class._prepare_socket_file = prepare_at_random
 
 
+def notice_raylet_at_once(node_class: Any) -> None:
+    """`ray start` asks the GCS for its own node only once a second."""
+    start_ray_processes = node_class.start_ray_processes
+
+    def start_and_await(node: Any) -> None:
+        start_ray_processes(node)
+        with contextlib.suppress(Exception):
+            own = [importlib.import_module("ray._raylet").NodeID.from_hex(node.node_id)]
+            deadline = time.monotonic() + 15
+            while not all(node.get_gcs_client().check_alive(own)) and time.monotonic() < deadline:
+                time.sleep(0.05)
+
+    node_class.start_ray_processes = start_and_await
+
+
 def let_client_server_fork(node_class: Any) -> None:
     """It forks and execs for each client, and on a busy node gRPC's fork handlers kill the child:
     https://github.com/ray-project/ray/issues/63202"""
@@ -172,6 +211,16 @@ def let_client_server_fork(node_class: Any) -> None:
     node_class.start_ray_client_server = start_without_handlers
 
 
+def publish_dashboard(gcs: Any, flags: Any) -> None:
+    """ray.init() prints the address of one that will start. If none will, each node logs an error
+    a second until it has some address, and then sends the token there."""
+    if not flags.include_dashboard:
+        flags.dashboard_host, flags.dashboard_port = NOWHERE
+    key = b"webui:url" if flags.include_dashboard else b"dashboard"
+    address = f"{flags.dashboard_host}:{flags.dashboard_port}".encode()
+    gcs.internal_kv_put(key, address, True, b"dashboard")
+
+
 def postpone_daemons(node_class: Any) -> None:
     """`ray start` waits seconds for the dashboard's process, even if it is there only to say that
     usage is not reported. The others take CPU from the raylet's agents."""
@@ -180,9 +229,8 @@ def postpone_daemons(node_class: Any) -> None:
     def postponer(name: str) -> Any:
         def note(node: Any, *arguments: Any, **keywords: Any) -> None:
             flags = node._ray_params
-            if name == DASHBOARD and flags.include_dashboard:  # ray.init() prints this address
-                url = f"{flags.dashboard_host}:{flags.dashboard_port}".encode()
-                node.get_gcs_client().internal_kv_put(b"webui:url", url, True, b"dashboard")
+            if name == DASHBOARD:
+                publish_dashboard(node.get_gcs_client(), flags)
             if name != DASHBOARD or flags.include_dashboard or reports_usage():
                 postponed[name] = lambda: start[name](node, *arguments, **keywords)
 
@@ -227,7 +275,10 @@ def await_agents() -> None:
 
 def adjust_start(order: Any, on_gcs_up: "Callable[[str], None]") -> None:
     """`order` is a START of net/protocol.h, whose port for the GCS is 0 except on the head."""
-    adjustments: list[Callable[[Any], None]] = [lambda node: name_sockets_apart(node.Node)]
+    adjustments: list[Callable[[Any], None]] = [
+        lambda node: name_sockets_apart(node.Node),
+        lambda node: notice_raylet_at_once(node.Node),
+    ]
     if order["gcs_port"]:
         adjustments += [
             lambda node: hold_token_until_gcs_listens(node.Node, order["gcs_port"]),
