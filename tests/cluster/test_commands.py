@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 from lab import ACTIVATE, VENV, until
+from test_guards import POUNCER
 
 
 def test_a_job_that_cannot_be_used_gets_its_own_message(lab):
@@ -160,6 +161,7 @@ def test_a_script_that_stops_its_own_cluster_goes_on_to_its_own_status(lab):
     job.release("""trap 'sray stop; sray status || echo "went on"' EXIT; exit 3""")
     assert job.wait() == 3
     assert "the cluster has ended\nwent on" in job.output
+    assert (lab.home / f"ray-{job.id}/n2/raylet.out").exists()
 
 
 @pytest.mark.parametrize("dashboard", ["lives", "dies"])
@@ -175,12 +177,17 @@ def test_the_job_waits_for_jobs_submitted_to_ray(lab, dashboard):
     until(lambda: waiting.exists() and waiting.read_text() == "\n\n", "both to run")
     if dashboard == "dies":
         lab.kill("n1", r"dashboard/dashboard\.py")
+        lab.write("pouncer.py", POUNCER)
+        port = lab.status(job.id)["ports"]["dashboard"]
+        pouncer = lab.sbatch("-w n1", f"python3 pouncer.py {port}", "bob")
+        pouncer.wait_for("pounced")
     job.release()
     job.wait_for("waiting for 2 jobs submitted to Ray")
     assert not job.ended()
     go.touch()
     assert job.wait() == 1
     assert "the submitted job bad failed" in job.output
+    assert dashboard == "lives" or "/api/jobs" not in pouncer.output
 
 
 def test_idle_timeout_waits_for_drivers_and_work(lab):

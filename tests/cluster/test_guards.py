@@ -240,6 +240,9 @@ def test_nothing_spills_to_a_planted_folder_and_no_log_goes_to_one(lab, plant):
     job = lab.sbatch("--ray-cluster -w n1 --ray-spill=/tmp/%u/spill", "true")
     assert job.wait() == 125 and "n1: cannot spill to /tmp/alice/spill" in job.output
 
+    job = lab.sbatch("--ray-cluster -w n1 --ray-logs=/tmp/%u", "true")
+    assert job.wait() == 125 and "cannot keep logs in /tmp/alice: another user" in job.output
+
     job = lab.hold("--ray-cluster -w n1 --ray-logs=/tmp")
     logs = f"/tmp/ray-{job.id}"
     assert as_bob_on(lab, "n1", plant.format(logs)).returncode == 0

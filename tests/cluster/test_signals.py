@@ -71,11 +71,19 @@ def test_a_cancelled_job_leaves_nothing(lab, ending):
     until(lambda: not lab.leftovers(), "the nodes to be clean", timeout=30)
 
 
-def test_a_job_whose_steps_were_ended_still_ends_when_it_has_idled(lab):
-    job = lab.hold("--ray-cluster -N2 --ray-idle-timeout=10s", start=False)
-    lab.run(f"scancel -s TERM {job.id}")
-    assert job.wait() == 125
-    assert "Slurm ended Ray with SIGTERM" in job.output
+def test_a_job_whose_steps_were_ended_still_ends_when_it_has_idled_or_is_stopped(lab):
+    host, stopped = (lab.hold("--ray-cluster --ray-idle-timeout=1h", start=False) for _ in "ab")
+    ways_in = "--ray-cluster", f"--ray-join={host.id}"
+    idlers = []
+    for way_in in ways_in:
+        idlers.append(lab.hold(f"{way_in} --ray-idle-timeout=25s", start=False))
+        lab.run(f"scancel -s TERM {idlers[-1].id}")
+    lab.run(f"scancel -s TERM {stopped.id}")
+    stopped.wait_for("Slurm ended Ray with SIGTERM")
+    lab.run(f"sray stop --job {stopped.id}")
+    for job in stopped, *idlers:
+        assert job.wait() == 125
+        assert "Slurm ended Ray with SIGTERM" in job.output
 
 
 def test_a_steps_command_gets_each_signal_once(lab):
@@ -94,7 +102,7 @@ def test_the_time_limit_and_its_warning(lab):
     lab.write("counter", COUNTER)
     script = f"{ACTIVATE}; sray start; exec ./counter"
     to_script, to_steps = (
-        lab.sbatch(f"--ray-cluster -N2 --time=2 --signal={signal}@60", script)
+        lab.sbatch(f"--ray-cluster -N2 --time=3 --signal={signal}@60", script)
         for signal in ("B:USR1", "USR1")
     )
     for job, signals in (to_script, [10, 15]), (to_steps, [15]):

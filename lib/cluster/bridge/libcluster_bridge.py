@@ -90,16 +90,21 @@ def describe_program(pid: int) -> remote.Program:
     )
 
 
-def by_name(nodes: list[dict[str, Any]]) -> dict[str, dict[str, Any]]:
-    """Where jobs share a host, the oldest has the plain name."""
-    named = {
-        holder.names_of(node.get("Labels", {}), node["NodeManagerHostname"], node["NodeID"]): node
-        for node in nodes
-    }
-    unique: dict[str, dict[str, Any]] = {}
-    for plain, full in sorted(named, key=lambda names: (len(names[1]), names[1])):
-        unique[full if plain in unique else plain] = named[plain, full]
-    return unique
+def names_of(node: dict[str, Any]) -> tuple[str, str]:
+    names: tuple[str, str] = holder.names_of(
+        node.get("Labels", {}), node["NodeManagerHostname"], node["NodeID"]
+    )
+    return names
+
+
+def by_name(nodes: list[dict[str, Any]], before: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """A node keeps its name. Of new ones on one host, the oldest job's gets the plain one."""
+    living = {names_of(node): node for node in nodes}
+    known = {names_of(node): name for name, node in before.items()}
+    named = {known[names]: node for names, node in living.items() if names in known}
+    for plain, full in sorted(living.keys() - known, key=lambda names: (len(names[1]), names[1])):
+        named[full if plain in named else plain] = living[plain, full]
+    return named
 
 
 @functools.cache
@@ -130,7 +135,7 @@ class Bridge:
 
     def report_nodes(self) -> None:
         with self.nodes_lock:
-            living = by_name([node for node in ray.nodes() if node["Alive"]])
+            living = by_name([node for node in ray.nodes() if node["Alive"]], self.nodes)
             if living != self.nodes:
                 self.nodes = living
                 totals = {

@@ -47,7 +47,8 @@ struct target target_find(const char *job)
     target.is_outside = !address || getenv_number(VARIABLE_JOB, 0) != target.job;
     target.is_guests |= !job && getenv_number(VARIABLE_OWN_JOB, target.job) != target.job;
     target.is_own = !target.is_outside && getenv(VARIABLE_OWN_JOB) &&
-                    getenv_number(VARIABLE_OWN_JOB, 0) == target.job;
+                    getenv_number(VARIABLE_OWN_JOB, 0) == target.job &&
+ getenv_number(VARIABLE_OWN_STEP, STEP_WHOLE_JOB) == get_number(found.greeting, "step");
     finding_clear(&found);
     return target;
 }

@@ -97,6 +97,7 @@ struct strv command_environment(const struct command *command, const json_t *sta
     env_unset_matching(&env, misleading);
     env_set(&variables, "SRAY_HOSTFILE", hostfile);
     strv_addf(&variables, VARIABLE_OWN_JOB "=%u", plan->job);
+    strv_addf(&variables, VARIABLE_OWN_STEP "=%lld", (long long)plan->step);
     if (setting(plan->settings, OPTION_PYTHON) && !setting(plan->settings, OPTION_LAUNCHER))
         env_set(&defaults, "SRAY_PYTHON", get_text(plan->profile, "python")); /* for libcluster */
     env_set(&variables, JANITOR_MARK, command->janitor.mark);
@@ -153,12 +154,22 @@ static void terminate_command(void *context)
 
 void command_cut_short(struct command *command, int64_t grace_ms)
 {
-    if (!command_runs(command) || command->deadline.deadline)
+    int64_t due = command->deadline.deadline;
+
+    if (!command_runs(command) || command->is_cut_short || (due && due <= clock_ms() + grace_ms))
         return;
     if (grace_ms == 0)
         terminate_command(command);
     else
         timer_start(&command->deadline, grace_ms, terminate_command, command);
+}
+
+void command_leave_to_slurm(struct command *command)
+{
+    int64_t seconds = setting_seconds(command->plan->settings, OPTION_IDLE_TIMEOUT);
+
+    if (seconds > 0)
+        command_cut_short(command, seconds * 1000);
 }
 
 bool command_is_being_ended(const struct command *command)

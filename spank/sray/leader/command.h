@@ -46,6 +46,9 @@ void command_start(struct command *command, const struct strv *env);
 /* After `grace_ms`, in which it may end by itself, ends it and all that it started. */
 void command_cut_short(struct command *command, int64_t grace_ms);
 
+/* For when Slurm has ended Ray: the command may have a grace time to use, up to idle-timeout. */
+void command_leave_to_slurm(struct command *command);
+
 static inline bool command_runs(const struct command *command)
 {
     return command->child.pid != 0;

@@ -22,8 +22,7 @@ struct guest {
     struct timer verdict;
     char *failure;
     size_t new_nodes;
-    bool has_failed, is_leaving, has_left;
-    bool may_be_preempted; /* so the command may have a grace time to use */
+    bool has_failed, is_ended_by_slurm, is_leaving, has_left;
 };
 
 static void leave(void *context)
@@ -43,7 +42,9 @@ static void give_verdict(void *context)
     if (!command_is_being_ended(&guest->command)) {
         say("%s", guest->failure);
         guest->has_failed = true;
-        if (!guest->plan->is_interactive && !guest->may_be_preempted)
+        if (guest->is_ended_by_slurm)
+            command_leave_to_slurm(&guest->command);
+        else if (!guest->plan->is_interactive)
             command_cut_short(&guest->command, guest->has_left ? 0 : FAILURE_GRACE_MS);
     }
     leave(guest);
@@ -149,7 +150,7 @@ static void on_message(void *context, struct channel *channel, json_t *message)
         say("%s", get_text(message, "text"));
         break;
     case MESSAGE_FAILED:
-        guest->may_be_preempted |= get_flag(message, "by_slurm");
+        guest->is_ended_by_slurm |= get_flag(message, "by_slurm");
         fail(guest, copy(get_text(message, "text")));
         break;
     case MESSAGE_ENDED:

@@ -101,6 +101,9 @@ static char *choose_log_folder(const struct plan *plan)
 
     if (given && (make_folders(given, S_IRWXU) < 0 || access(given, W_OK) < 0))
         die("cannot keep logs in %s: %s; change --ray-logs", given, strerror(errno));
+    if (given && is_below_planted(given))
+        die("cannot keep logs in %s: another user made it or a folder above it; change --ray-logs",
+            given);
     real = realpath(parent, NULL);
     append(&stem, "%s/ray-%u", real ? real : parent, plan->job ? plan->job : (uint32_t)getpid());
     if (plan->step != STEP_WHOLE_JOB)

@@ -7,12 +7,13 @@ import contextlib
 import importlib
 import importlib.util
 import json
-import math
 import os
 import socket
 import sys
 import time
 from typing import Any, Callable
+
+from port_guard import await_listeners
 
 DEFAULTS = {
     # `ray status` reads the autoscaler's last report. Version 2 would need none, but on a cluster
@@ -36,7 +37,7 @@ OTHER_SUBCOMMANDS = (
     "ray.serve.scripts",
 )
 DASHBOARD = "the dashboard"
-NOWHERE = "127.0.0.1", 9  # the discard service's port, which no user can take
+NOWHERE = b"127.0.0.1:9"  # the discard service's port, which no user can take
 POSTPONED_METHODS = {
     "the autoscaler's monitor": "start_monitor",
     "Ray Client's server": "start_ray_client_server",
@@ -51,10 +52,6 @@ AGENTS_PORTS = (
 
 held_ports: "dict[str, socket.socket]" = {}
 postponed: "dict[str, Callable[[], None]]" = {}  # how to start each daemon that no task needs
-
-
-class PortTakenError(Exception):
-    pass
 
 
 def reports_usage() -> bool:
@@ -94,38 +91,6 @@ def run_command(arguments: "list[str]") -> None:
 def has_dashboard() -> bool:
     """Whether this is ray[default], as far as can be told without importing its packages."""
     return all(importlib.util.find_spec(name) for name in ("aiohttp", "aiohttp_cors", "grpc"))
-
-
-def listeners() -> "list[tuple[int, int]]":
-    """The port and uid of each socket that listens."""
-    found = []
-    for table in ("/proc/net/tcp", "/proc/net/tcp6"):
-        with contextlib.suppress(OSError), open(table) as file:
-            rows = (line.split() for line in file)
-            found += [(int(row[1][-4:], 16), int(row[7])) for row in rows if row[3] == "0A"]
-    return found
-
-
-def is_served(port: int) -> bool:
-    """A thousandth of the cost of listeners(), which walks the kernel's whole table."""
-    with socket.socket() as probe:
-        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        try:
-            probe.bind(("", port))
-        except OSError:
-            return True
-    return False
-
-
-def await_listeners(ports: "list[int]", every: float = 0.01, patience: float = math.inf) -> None:
-    """Returns once the ports are served, unless by someone who must not see the token."""
-    awaited, deadline = set(ports), time.monotonic() + patience
-    while awaited and time.monotonic() < deadline:
-        for port, uid in listeners() if any(map(is_served, awaited)) else []:
-            if port in ports and uid != os.getuid():
-                raise PortTakenError(f"another user took Ray's port {port}; submit the job again")
-            awaited.discard(port)
-        time.sleep(every if awaited else 0)
 
 
 def hold_token_until_gcs_listens(node_class: Any, port: int) -> None:
@@ -214,11 +179,12 @@ def let_client_server_fork(node_class: Any) -> None:
 def publish_dashboard(gcs: Any, flags: Any) -> None:
     """ray.init() prints the address of one that will start. If none will, each node logs an error
     a second until it has some address, and then sends the token there."""
-    if not flags.include_dashboard:
-        flags.dashboard_host, flags.dashboard_port = NOWHERE
-    key = b"webui:url" if flags.include_dashboard else b"dashboard"
-    address = f"{flags.dashboard_host}:{flags.dashboard_port}".encode()
-    gcs.internal_kv_put(key, address, True, b"dashboard")
+    if flags.include_dashboard:
+        address = f"{flags.dashboard_host}:{flags.dashboard_port}".encode()
+        gcs.internal_kv_put(b"webui:url", address, True, b"dashboard")
+    else:
+        gcs.internal_kv_put(b"dashboard", NOWHERE, True, b"dashboard")
+        flags.dashboard_host, flags.dashboard_port = "127.0.0.1", 0  # for a reporter of usage
 
 
 def postpone_daemons(node_class: Any) -> None:

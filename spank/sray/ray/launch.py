@@ -18,6 +18,8 @@ import time
 import urllib.request
 from typing import Any, NoReturn
 
+from port_guard import PortTakenError, await_listeners
+
 ESSENTIAL_DAEMONS = ("raylet", "gcs_server")
 PLENTY_OF_CPUS = 4
 HEAD_START_SECONDS = 2
@@ -87,11 +89,9 @@ def watch_daemons(started: threading.Event) -> None:
 
 def guard_ports(ports: "dict[str, int]") -> None:
     """A browser or a ray:// client gives the token to whoever listens there."""
-    import internals
-
     try:
-        internals.await_listeners(list(ports.values()), every=0.1, patience=GUARD_SECONDS)
-    except internals.PortTakenError as error:
+        await_listeners(list(ports.values()), every=0.1, patience=GUARD_SECONDS)
+    except PortTakenError as error:
         fail(str(error), exposed=True)
 
 
@@ -126,7 +126,7 @@ def start(order: Any) -> None:
     try:
         internals.run_command(order["arguments"])
         internals.await_agents()
-    except internals.PortTakenError as error:
+    except PortTakenError as error:
         fail(str(error), exposed=True)
     except SystemExit:
         fail("`ray start` failed")
@@ -139,20 +139,25 @@ def start(order: Any) -> None:
     send("started")
 
 
-def submitted_jobs(dashboard: str) -> "list[dict[str, str]]":
-    """The id and state of each job of `ray job submit`. They outlive a dashboard that dies."""
-    import internals
-
+def jobs_in_dashboard(dashboard: str) -> Any:
     request = urllib.request.Request(dashboard + "/api/jobs/")
     if "RAY_AUTH_TOKEN_PATH" in os.environ:
         with open(os.environ["RAY_AUTH_TOKEN_PATH"]) as file:
             request.add_header("Authorization", "Bearer " + file.read())
     without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with without_proxy.open(request, timeout=20) as response:
+        return json.load(response)
+
+
+def submitted_jobs(dashboard: str) -> "list[dict[str, str]]":
+    """The id and state of each job of `ray job submit`. They outlive a dashboard that dies, whose
+    port anyone can then take, so it is asked only in a Ray that hides them from us."""
+    import internals
+
     try:
-        with without_proxy.open(request, timeout=20) as response:
-            jobs = json.load(response)
-    except OSError:
         jobs = internals.jobs_in_gcs(os.environ["RAY_ADDRESS"])
+    except (ImportError, AttributeError):
+        jobs = jobs_in_dashboard(dashboard)
     return [{"id": j["submission_id"], "state": j["status"]} for j in jobs if j["submission_id"]]
 
 

@@ -9,13 +9,14 @@
 EMBED(ray, enter);
 EMBED(ray, launch);
 EMBED(ray, internals);
+EMBED(ray, port_guard);
 
 int scripts_write(const char *folder)
 {
     const struct {
         const char *name, *text;
     } scripts[] = {
-        {ENTER_SCRIPT, enter_py}, {LAUNCH_SCRIPT, launch_py}, {"internals.py", internals_py}};
+        {ENTER_SCRIPT, enter_py}, {LAUNCH_SCRIPT, launch_py}, {"internals.py", internals_py}, {"port_guard.py", port_guard_py}};
 
     for (size_t i = 0; i < LENGTH(scripts); i++) {
         AUTO_FREE char *path = format("%s/%s", folder, scripts[i].name);

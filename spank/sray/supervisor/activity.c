@@ -14,7 +14,7 @@ enum {
     LONGEST_LOOK_MS = 30000
 };
 
-int64_t idle_limit_ms(const struct cluster *cluster)
+static int64_t idle_limit_ms(const struct cluster *cluster)
 {
     return setting_seconds(cluster->plan->settings, OPTION_IDLE_TIMEOUT) * 1000;
 }

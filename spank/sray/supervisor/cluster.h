@@ -172,7 +172,6 @@ void cluster_conclude_stop(struct cluster *cluster);
 void cluster_shut_down(struct cluster *cluster, const char *why);
 
 /* activity.c: idle-timeout=, and jobs submitted to Ray. */
-int64_t idle_limit_ms(const struct cluster *cluster); /* or 0 */
 void activity_watch(struct cluster *cluster);
 void activity_reported(struct cluster *cluster, const json_t *report);
 void activity_on_command_over(void *cluster);

@@ -67,13 +67,13 @@ void cluster_stop(struct cluster *cluster)
     if (cluster->check.pid)
         (void)kill(cluster->check.pid, SIGTERM); /* a child, so it is there */
 
-    bool went_badly = cluster->has_failed || is_being_ended || command_failed(&cluster->command);
+    bool may_end_badly = cluster->has_failed || is_being_ended || command_runs(&cluster->command) || command_failed(&cluster->command);
     cluster->state = CLUSTER_STOPPING;
     timer_stop(&cluster->progress);
     timer_stop(&cluster->inquiry);
     gate_close(&cluster->gate);
     for_each_node (node, cluster)
-        node_stop(node, went_badly && node->party == &cluster->own, false);
+        node_stop(node, may_end_badly && node->party == &cluster->own, false);
     cluster_advance(cluster);
 }
 

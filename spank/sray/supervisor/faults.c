@@ -73,14 +73,6 @@ static bool is_undecided(const struct node *head)
     return head->state == NODE_PREPARING || head->state == NODE_FAILING;
 }
 
-/* The command may have a grace time to use, but is not to hold its nodes idle for ever. */
-static void yield_to_slurm(struct cluster *cluster, const char *text)
-{
-    if (idle_limit_ms(cluster) > 0)
-        command_cut_short(&cluster->command, idle_limit_ms(cluster));
-    cluster_fail_leaving_command(cluster, text);
-}
-
 static void judge(void *context)
 {
     struct node *node = context;
@@ -114,7 +106,8 @@ static void judge(void *context)
     } else if (may_be_tried_again) {
         give_up_this_start(cluster, text);
     } else if (failure.is_by_slurm) {
-        yield_to_slurm(cluster, text);
+        command_leave_to_slurm(&cluster->command);
+        cluster_fail_leaving_command(cluster, text);
     } else {
         cluster_fail(cluster, "%s", text);
     }
