@@ -10,14 +10,28 @@ all: $(BUILD)/spank_ray.so $(BUILD)/sray
 
 SLURM_BINDIR ?= $(patsubst %/srun,%,$(shell command -v srun || echo /usr/bin/srun))
 
-# Where sray and Slurm are installed. The file changes only when they do, so that
-# `make && make install PREFIX=DIR` rebuilds just what it must.
+# A Slurm outside /usr has its headers beside its commands.
+SLURM_INCLUDE = $(filter-out /usr/include /include,$(abspath $(SLURM_BINDIR)/../include))
+ALL_CPPFLAGS += $(if $(wildcard $(SLURM_INCLUDE:=/slurm/spank.h)),-isystem $(SLURM_INCLUDE))
+
+# These two files change only when their text does, so that `make && make install PREFIX=DIR`
+# rebuilds just what it must.
+replace_if_changed = if cmp -s $@.new $@; then rm $@.new; else mv -f $@.new $@; fi
+
+# An upgrade of Slurm must rebuild the plugin, though its headers may keep their old dates.
+$(BUILD)/generated/slurm-release: FORCE
+	@mkdir -p $(@D)
+	@echo SLURM_VERSION_NUMBER | $(CC) $(ALL_CPPFLAGS) -include slurm/slurm_version.h -E -P - >$@.new
+	@$(replace_if_changed)
+$(call objects,$(wildcard spank/plugin/*.c)): $(BUILD)/generated/slurm-release
+
+# Where sray and Slurm are installed.
 ALL_CPPFLAGS += -I$(BUILD)/generated
 $(BUILD)/generated/paths.h: FORCE
 	@mkdir -p $(@D)
 	@printf '#define %s "%s"\n' SRAY_PATH '$(abspath $(BINDIR))/sray' \
 		SLURM_BINDIR '$(SLURM_BINDIR)' >$@.new
-	@if cmp -s $@.new $@; then rm $@.new; else mv -f $@.new $@; fi
+	@$(replace_if_changed)
 PATH_USERS := spank/plugin/task.c spank/plugin/sweep.c spank/sray/slurm/commands.c
 $(call objects,$(PATH_USERS)) $(addprefix tidy/,$(PATH_USERS)): $(BUILD)/generated/paths.h
 

@@ -88,7 +88,8 @@ def test_ray_starts_where_slurm_sets_only_amds_mask(make_lab):
 
     assert result["labels"]["sray/gpu-vendor"] == "amd"
     assert result["masks"]["ROCR_VISIBLE_DEVICES"] == "2,3"
-    assert result["masks"]["HIP_VISIBLE_DEVICES"] in ("0", "1", "0,1")
+    assert not result["masks"].get("HIP_VISIBLE_DEVICES"), "Ray finds no ROCm here to narrow it"
+    assert result["masks"]["CUDA_VISIBLE_DEVICES"] in ("0", "1")
 
 
 @pytest.mark.slow

@@ -1,10 +1,28 @@
 """The plugin's options: where they reach, where they do not, and what is refused."""
 
 import json
+import os
 import re
+import shutil
 import subprocess
 
 import pytest
+from lab import ROOT
+
+
+def test_it_is_built_against_the_slurm_on_path_and_again_when_that_is_upgraded(tmp_path):
+    headers = shutil.copytree("/usr/include/slurm", tmp_path / "slurm/include/slurm")
+    target = tmp_path / "build/spank/plugin/plugin.o"
+    settings = [f"BUILD={tmp_path}/build", f"SLURM_BINDIR={tmp_path}/slurm/bin"]
+
+    def build():
+        subprocess.run(["make", "-s", "-C", ROOT, target, *settings], check=True)
+        return target.read_bytes()
+
+    before, version = build(), headers / "slurm_version.h"
+    version.write_text(version.read_text().replace("NUMBER 0x", "NUMBER 0x1"))
+    os.utime(version, (0, 0))
+    assert build() != before
 
 
 def test_it_links_libc_alone(prefix):

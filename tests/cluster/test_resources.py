@@ -20,6 +20,8 @@ def shares(status):
         ("-N1 --ntasks-per-node=4 -c 4", [(16, 0, 6400)]),
         ("--ntasks=20", [(16, 0, 6400), (4, 0, 1600)]),
         ("-N1 --exclusive -c 5 --mem=0", [(16, 2, 8000)]),
+        ("-N2 --exclusive --gres=gpu:1 --mem=0", [(16, 2, 8000)] * 2),
+        ("-N1 --exclusive --gpus=1 --mem=0", [(16, 2, 8000)]),
         ("-N2 -c 3 --mem=4G", [(3, 0, 4096)] * 2),
         ("-N2 -n12 --mem-per-cpu=500", [(11, 0, 5500), (1, 0, 500)]),
         ("-N2 --gres=gpu:1", [(1, 1, 400)] * 2),
@@ -98,3 +100,15 @@ def test_a_small_dev_shm_caps_the_store_and_spill_goes_to_disk(make_lab):
     assert node["object_store"] <= 200 * MIB
     assert node["spill"].startswith("/var/tmp/"), "/tmp is in memory on these hosts"
     assert node["spilled"] >= 200 * MIB
+
+
+def test_a_task_knows_its_job_and_ray_has_the_jobs_other_devices(make_lab):
+    lab = make_lab(CONF="GresTypes=gpu,nic\nNodeName=n[1-2] CPUs=4 RealMemory=999 Gres=gpu:2,nic:2")
+    job = lab.sbatch(
+        "--ray-cluster -N2 --gres=gpu:1,nic:1 --array=7 -J sweep -o slurm-%A.out",
+        f"{ACTIVATE}; python probe.py; squeue --steps --Format=tres-per-node:40",
+    )
+    known = {"ARRAY_TASK_ID": "7", "JOB_NAME": "sweep", "SUBMIT_DIR": str(lab.home)}
+    for node in job.result()["nodes"]:
+        assert {name: node["env"].get(f"SLURM_{name}") for name in known} == known
+    assert re.search(r"^gres.*nic:1", job.output, re.M)

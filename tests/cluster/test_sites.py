@@ -54,6 +54,35 @@ def test_slurms_names_are_not_host_names_and_ipv6_comes_first(make_lab):
     assert lab.status(lab.hold("--ray-cluster -N2", start=False).id)["head"] == "n1"
 
 
+def wrap_scontrol(lab, first):
+    """Returns the assignment that puts some shell text before each run of scontrol."""
+    lab.write("wrapped/scontrol", f'#!/bin/bash\n{first}\nexec /usr/bin/scontrol "$@"')
+    return "PATH=~/wrapped:$PATH"
+
+
+def test_a_controller_that_is_too_busy_to_answer_is_asked_again(lab):
+    refusal = "slurm_load_jobs error: Socket timed out on send/recv operation"
+    twice = f'if mkdir one || mkdir two; then echo "{refusal}"; exit 1; fi 2>/dev/null'
+    done = lab.run(f"{wrap_scontrol(lab, twice)} srun --ray-cluster printenv SRAY_NODES")
+    assert done.stdout == "1\n"
+    assert done.stderr == f"sray: waiting for Slurm's controller: {refusal}\n"
+
+
+@pytest.mark.slow
+def test_a_large_steps_nodes_ask_slurm_for_the_head_only_if_its_name_misleads(make_lab):
+    lab = make_lab(nodes=9)
+    noting = wrap_scontrol(lab, '[ "$2" != node ] || hostname >> ~/asked')
+    line = f"{noting} srun -N9 --ray-cluster printenv SRAY_NODES"
+    assert lab.run(line).stdout == "9\n"
+    assert not (lab.home / "asked").exists()
+
+    lab.on("login", "scontrol update node=n1 NodeAddr=198.18.0.2", check=True)
+    wrong = lab.write("hosts", (lab.folder / "etc/hosts").read_text().replace(".2 n1", ".3 n1"))
+    lab.on("n9", f"mount --bind {wrong} /etc/hosts", check=True)
+    assert lab.run(line).stdout == "9\n"
+    assert (lab.home / "asked").read_text() == "n9\n"
+
+
 def test_the_sites_temp_folder_is_shared_by_the_nodes(make_lab):
     lab = make_lab()
     shared = lab.folder / "shared"

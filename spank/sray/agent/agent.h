@@ -8,7 +8,7 @@
 #define SIGNAL_NO_CLUSTER SIGURG
 
 /* Finds the supervisor and serves it. `job` is this node's own, which may not be the cluster's. */
-int agent_run(const struct search *search, uint32_t job);
+int agent_run(struct search *search, uint32_t job);
 
 /* `sray _agent CLUSTER_JOB STEP JOB ADDRESS...` */
 int agent_main(int argc, char **argv);

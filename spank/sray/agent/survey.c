@@ -79,18 +79,16 @@ static bool make_spill_folder(struct agent *agent, const char *wanted)
     return true;
 }
 
-/* Where Slurm does not allocate memory, the job's part of it goes by its part of the CPUs. */
-static int64_t memory_of(const json_t *share, int64_t cpus)
+static int64_t memory_of(const json_t *share, const json_t *hardware)
 {
-    int64_t memory = getenv_number(HANDOVER_MEMORY, 0) << 20,
-            all_cpus = sysconf(_SC_NPROCESSORS_ONLN);
+    int64_t memory = getenv_number(HANDOVER_MEMORY, 0) << 20;
 
     if (memory == 0)
         memory = get_number(share, "memory");
     if (memory > 0)
         return memory;
-    memory = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-    return cpus < all_cpus ? memory / all_cpus * cpus : memory;
+    return memory_by_cpus(hardware, (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE),
+                          sysconf(_SC_NPROCESSORS_ONLN));
 }
 
 void survey_node(struct agent *agent, const json_t *order)
@@ -114,7 +112,7 @@ void survey_node(struct agent *agent, const json_t *order)
     });
 
     json_t *hardware = hardware_report(agent->hardware);
-    int64_t memory = memory_of(share, get_number(hardware, "cpus"));
+    int64_t memory = memory_of(share, hardware);
     struct memory_plan plan =
         memory_plan(get_text(order, "object_store"), memory, free_space("/dev/shm"));
     if (plan.warning)

@@ -10,8 +10,9 @@
 
 static struct finding find_by_address(const char *address)
 {
-    struct search search = {
-        (uint32_t)getenv_number(VARIABLE_JOB, 0), STEP_ANY, {0}, CALL_PATIENCE_MS, 0};
+    struct search search = {.job = (uint32_t)getenv_number(VARIABLE_JOB, 0),
+                            .step = STEP_ANY,
+                            .patience_ms = CALL_PATIENCE_MS};
 
     strv_add(&search.addresses, address);
 
@@ -46,9 +47,10 @@ struct target target_find(const char *job)
                             .is_guests = found.is_forwarded};
     target.is_outside = !address || getenv_number(VARIABLE_JOB, 0) != target.job;
     target.is_guests |= !job && getenv_number(VARIABLE_OWN_JOB, target.job) != target.job;
-    target.is_own = !target.is_outside && getenv(VARIABLE_OWN_JOB) &&
-                    getenv_number(VARIABLE_OWN_JOB, 0) == target.job &&
- getenv_number(VARIABLE_OWN_STEP, STEP_WHOLE_JOB) == get_number(found.greeting, "step");
+    target.is_own =
+        !target.is_outside && getenv(VARIABLE_OWN_JOB) &&
+        getenv_number(VARIABLE_OWN_JOB, 0) == target.job &&
+        getenv_number(VARIABLE_OWN_STEP, STEP_WHOLE_JOB) == get_number(found.greeting, "step");
     finding_clear(&found);
     return target;
 }

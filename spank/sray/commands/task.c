@@ -20,29 +20,59 @@
 #include "slurm/hostlist.h"
 #include "slurm/steps.h"
 
+enum {
+    SMALL_STEP_NODES = 8
+};
+
+struct leader_search {
+    struct search search; /* first, so that it stands for the whole */
+    const char *node, *site_range;
+};
+
+static void add_hosts(struct leader_search *leader, struct strv addresses)
+{
+    for (size_t i = 0; i < addresses.count; i++)
+        search_add_host(&leader->search, addresses.items[i], leader->site_range);
+    strv_clear(&addresses);
+}
+
+static void ask_slurm_for_leader(struct search *search)
+{
+    struct leader_search *leader = (struct leader_search *)search;
+
+    strv_clear(&search->addresses);
+    add_hosts(leader, slurm_node_addresses(leader->node));
+    if (search->addresses.count == 0)
+        die("%s: cannot find an IPv4 address for %s", own_node_name(), leader->node);
+}
+
 /* The first task on each other node is its agent, and finds the leader from the step alone. */
 static int follow(const struct plan *plan)
 {
     int64_t job = getenv_number("SLURM_JOB_ID", 0);
-    struct search search = {
-        .job = (uint32_t)job,
-        .step = getenv_number("SLURM_STEP_ID", 0),
-        .patience_ms = CALL_PATIENCE_MS,
-        .persist_ms = setting_seconds(plan->settings, OPTION_START_TIMEOUT) * 1000,
-    };
     AUTO_STRV struct strv nodes = {0};
 
     if (!hostlist_expand(getenv_or("SLURM_STEP_NODELIST", ""), &nodes) || nodes.count == 0)
         die("%s: cannot read the step's nodes from SLURM_STEP_NODELIST", own_node_name());
 
-    AUTO_STRV struct strv addresses = slurm_node_addresses(nodes.items[0]);
-    if (addresses.count == 0)
-        die("%s: cannot find an IPv4 address for %s", own_node_name(), nodes.items[0]);
-    for (size_t i = 0; i < addresses.count; i++)
-        search_add_host(&search, addresses.items[i], setting(plan->settings, OPTION_PORTS));
+    struct leader_search leader = {
+        .search.job = (uint32_t)job,
+        .search.step = getenv_number("SLURM_STEP_ID", 0),
+        .search.patience_ms = CALL_PATIENCE_MS,
+        .search.persist_ms = setting_seconds(plan->settings, OPTION_START_TIMEOUT) * 1000,
+        .node = nodes.items[0],
+        .site_range = setting(plan->settings, OPTION_PORTS),
+    };
+    /* A node's name is nearly always its host's, and many nodes asking would swamp Slurm. */
+    if (nodes.count > SMALL_STEP_NODES)
+        add_hosts(&leader, resolve_host(leader.node));
+    if (leader.search.addresses.count > 0)
+        leader.search.widen = ask_slurm_for_leader;
+    else
+        ask_slurm_for_leader(&leader.search);
 
-    int status = agent_run(&search, (uint32_t)getenv_number(HANDOVER_COMPONENT, job));
-    strv_clear(&search.addresses);
+    int status = agent_run(&leader.search, (uint32_t)getenv_number(HANDOVER_COMPONENT, job));
+    strv_clear(&leader.search.addresses);
     return status;
 }
 

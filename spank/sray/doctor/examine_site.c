@@ -29,16 +29,21 @@ static bool examine_plugin_file(json_t *verdicts, const char *path, const char *
     return false;
 }
 
-static void examine_plugin(json_t *verdicts, const char *path, const char *slurm)
+static bool slurm_has_our_options(void)
 {
     bool answered;
+    AUTO_FREE char *help = slurm_ask(&answered, "sbatch", "--help", NULL);
 
+    return answered && strstr(help, "--ray-cluster");
+}
+
+static void examine_plugin(json_t *verdicts, const char *path, const char *slurm)
+{
     /* Slurm looks for a bare name in its PluginDir, so only loading it tells. */
     if (path[0] == '/' && !examine_plugin_file(verdicts, path, slurm))
         return;
 
-    AUTO_FREE char *help = slurm_ask(&answered, "sbatch", "--help", NULL);
-    if (answered && strstr(help, "--ray-cluster")) {
+    if (slurm_has_our_options()) {
         verdict_add(verdicts, LEVEL_OK, "plugin", "Slurm loads %s", path);
         return;
     }
@@ -60,6 +65,13 @@ static void examine_plugstack(json_t *verdicts, const char *plugstack, struct op
     AUTO_STRV struct strv line = site_plugin_line(plugstack);
 
     verdict_add(verdicts, LEVEL_OK, "Slurm", "Slurm %s answers", slurm);
+    if (line.count == 0 && slurm_has_our_options()) {
+        verdict_set_fix(verdict_add(verdicts, LEVEL_WARNING, "plugin",
+                                    "Slurm loads it, but sray cannot read its keys in %s here",
+                                    plugstack),
+                        "if the site sets ports=, an admin puts that file on this host");
+        return;
+    }
     if (line.count == 0) {
         verdict_set_fix(verdict_add(verdicts, LEVEL_WARNING, "plugin",
                                     "%s does not name spank_ray.so, so there is no --ray-cluster",

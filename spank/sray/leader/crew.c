@@ -107,6 +107,7 @@ static void start_steps(struct crew *crew, const json_t *nodes, bool are_hidden,
     size_t i;
 
     env_set(&env, HANDOVER_SWEEP, "1");
+    env_set(&env, HANDOVER_JOB_NAME, getenv_or("SLURM_JOB_NAME", ""));
     if (are_hidden) /* not by the flag, which an older srun refuses */
         env_set(&env, "SLURM_EXTERNAL_LAUNCHER", "1");
     json_array_foreach (steps, i, step) {

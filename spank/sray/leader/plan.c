@@ -12,10 +12,15 @@
 #include "base/message.h"
 #include "base/process.h"
 #include "base/units.h"
+#include "common/clock.h"
 #include "handover.h"
 #include "ray/profile.h"
 #include "slurm/hostlist.h"
 #include "slurm/job.h"
+
+enum {
+    LONGEST_PAUSE_S = 16
+};
 
 static json_t *this_machine(void)
 {
@@ -67,15 +72,36 @@ static void take_nodes(struct plan *plan)
         die("job %u has no nodes: it is %s", plan->job, get_text(plan->slurm_job, "state"));
 }
 
+/* A controller can be too busy to answer, as when a large array starts. */
+static json_t *query_patiently(const struct job_name *name, int64_t seconds)
+{
+    int64_t deadline = clock_ms() + seconds * 1000;
+
+    for (unsigned pause = 1;; pause += pause < LONGEST_PAUSE_S ? pause : 0) {
+        AUTO_FREE char *error = NULL;
+        json_t *job = job_query(name, &error);
+
+        if (job)
+            return job;
+        if (!strstr(error, "slurm_load_jobs") || strstr(error, "Invalid job id") ||
+            clock_ms() >= deadline)
+            die("cannot ask Slurm about job %u: %s", name->id, error);
+        if (pause == 1)
+            say("waiting for Slurm's controller: %s", error);
+        (void)sleep(pause); /* a signal that cuts it short does no harm */
+    }
+}
+
 static void ask_slurm(struct plan *plan)
 {
+    AUTO_FREE char *problem = munge_problem();
     struct job_name name;
-    char *error;
 
+    if (problem)
+        die("%s: %s; ask your admin to start munged", own_node_name(), problem);
     if (!parse_job(getenv_or("SLURM_JOB_ID", ""), &name))
         die("SLURM_JOB_ID is not a job's id");
-    if (!(plan->slurm_job = job_query(&name, &error)))
-        die("cannot ask Slurm about job %u: %s", name.id, error);
+    plan->slurm_job = query_patiently(&name, setting_seconds(plan->settings, OPTION_START_TIMEOUT));
     plan->job = (uint32_t)get_number(plan->slurm_job, "id");
     take_nodes(plan);
 
@@ -83,10 +109,6 @@ static void ask_slurm(struct plan *plan)
     const char *partition = get_text(plan->slurm_job, "partition");
     if (allowed && !list_has(allowed, partition))
         die("this site allows no Ray clusters in the partition %s; use %s", partition, allowed);
-
-    AUTO_FREE char *problem = munge_problem();
-    if (problem)
-        die("%s: %s; ask your admin to start munged", own_node_name(), problem);
 }
 
 /* A requeued job has its old id, and must not overwrite its old logs. */

@@ -11,7 +11,8 @@
 enum {
     STRAGGLER_MS = 200,
     FIRST_RETRY_MS = 10,
-    LONGEST_RETRY_MS = 500
+    LONGEST_RETRY_MS = 500,
+    WIDEN_AFTER_MS = 10000,
 };
 
 struct round {
@@ -148,7 +149,8 @@ static void wait_for(int64_t milliseconds)
 static struct finding follow(struct finding guest, int64_t patience_ms)
 {
     const json_t *host = json_object_get(guest.greeting, "forward");
-    struct search search = {(uint32_t)get_number(host, "job"), STEP_ANY, {0}, patience_ms, 0};
+    struct search search = {
+        .job = (uint32_t)get_number(host, "job"), .step = STEP_ANY, .patience_ms = patience_ms};
 
     strv_add(&search.addresses, get_text(host, "address"));
     channel_close(guest.channel);
@@ -160,9 +162,9 @@ static struct finding follow(struct finding guest, int64_t patience_ms)
     return found;
 }
 
-struct finding locate(const struct search *search)
+struct finding locate(struct search *search)
 {
-    int64_t deadline = clock_ms() + search->persist_ms;
+    int64_t began = clock_ms(), deadline = began + search->persist_ms;
 
     for (int64_t pause = FIRST_RETRY_MS;; pause += pause < LONGEST_RETRY_MS ? pause : 0) {
         struct finding found = call_all(search);
@@ -172,6 +174,10 @@ struct finding locate(const struct search *search)
         if (found.channel || clock_ms() >= deadline)
             return found;
         finding_clear(&found);
+        if (search->widen && clock_ms() - began > WIDEN_AFTER_MS) {
+            search->widen(search);
+            search->widen = NULL;
+        }
         wait_for(pause);
     }
 }

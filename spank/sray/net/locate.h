@@ -21,6 +21,8 @@ struct search {
     struct strv addresses;
     int64_t patience_ms; /* for a port that takes the call and says nothing */
     int64_t persist_ms;  /* how long to keep calling while nothing is there */
+    /* Puts in addresses that are costly to learn, if the first have not answered for a while. */
+    void (*widen)(struct search *search);
 };
 
 struct finding {
@@ -37,7 +39,7 @@ void search_add_host(struct search *search, const char *ip, const char *site_ran
 
 /* Runs the loop until it knows. Of several it takes the whole job's, or the earliest step's. A
  * guest's greeting is followed to the cluster that it has joined. */
-struct finding locate(const struct search *search);
+struct finding locate(struct search *search);
 
 /* Frees all but the channel. */
 void finding_clear(struct finding *finding);

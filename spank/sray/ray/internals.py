@@ -77,6 +77,15 @@ def load_command() -> Any:
     return importlib.import_module("ray.scripts.scripts").cli
 
 
+def gpu_mask_of_tasks() -> str:
+    """The variable that Ray narrows: NVIDIA's, if it cannot load the cards' own library."""
+    with contextlib.suppress(ImportError, AttributeError):
+        managers = importlib.import_module("ray._private.accelerators")
+        manager = managers.get_accelerator_manager_for_resource("GPU")
+        return str(manager.get_visible_accelerator_ids_env_var())
+    return ""
+
+
 def is_minimal() -> bool:
     """Such a Ray has neither the dashboard nor Ray Client's server."""
     return not importlib.util.find_spec("grpc")

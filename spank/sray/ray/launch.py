@@ -174,6 +174,17 @@ def report_activity(order: Any) -> None:
         send("activity", final=order["final"], busy=busy, submitted=jobs)
 
 
+def suit_gpu_mask_to_ray() -> None:
+    """Or each task would see all the node's cards, and take the first."""
+    import internals
+
+    cuda, hip, intel = "CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ZE_AFFINITY_MASK"
+    if hip in os.environ and internals.gpu_mask_of_tasks() == cuda:
+        os.environ[cuda] = os.environ.pop(hip)  # HIP obeys that one, in the absence of its own
+    elif intel in os.environ and internals.gpu_mask_of_tasks() == cuda:
+        send("warning", text="Ray does not know these GPUs, so each task sees all; install dpctl")
+
+
 def prepare() -> None:
     import internals
 
@@ -189,6 +200,7 @@ def prepare() -> None:
             "an environment that has it with --ray-python=PATH"
         )
     internals.load_command()
+    suit_gpu_mask_to_ray()
     send(
         "prepared",
         ray=ray.__version__,

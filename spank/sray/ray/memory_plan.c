@@ -34,3 +34,13 @@ struct memory_plan memory_plan(const char *wanted, int64_t memory, int64_t free_
     }
     return plan;
 }
+
+int64_t memory_by_cpus(const json_t *hardware, int64_t all_memory, int64_t all_threads)
+{
+    const json_t *topology = json_object_get(hardware, "topology");
+    int64_t cpus = get_number(hardware, "cpus");
+    bool counts_cores = cpus == get_number(topology, "cores");
+    int64_t threads = counts_cores ? get_number(topology, "threads") : cpus;
+
+    return threads < all_threads ? all_memory / all_threads * threads : all_memory;
+}

@@ -15,8 +15,10 @@ int scripts_write(const char *folder)
 {
     const struct {
         const char *name, *text;
-    } scripts[] = {
-        {ENTER_SCRIPT, enter_py}, {LAUNCH_SCRIPT, launch_py}, {"internals.py", internals_py}, {"port_guard.py", port_guard_py}};
+    } scripts[] = {{ENTER_SCRIPT, enter_py},
+                   {LAUNCH_SCRIPT, launch_py},
+                   {"internals.py", internals_py},
+                   {"port_guard.py", port_guard_py}};
 
     for (size_t i = 0; i < LENGTH(scripts); i++) {
         AUTO_FREE char *path = format("%s/%s", folder, scripts[i].name);

@@ -16,10 +16,12 @@ struct strv slurm_environment(void)
         "SLURM_*",    "SLURMD_*",  "SRUN_*",         "SQUEUE_*",
         "SCONTROL_*", "SCANCEL_*", "_SLURM_SPANK_*", (HANDOVER_PREFIX "*"),
         NULL};
-    /* Where Slurm is, and what the site's other plugins pass along. */
-    static const char *const kept[] = {"SLURM_CONF",    "SLURM_CONF_SERVER",
-                                       "SLURM_JWT",     "SLURM_WORKING_CLUSTER",
-                                       "SLURM_SPANK_*", NULL};
+    static const char *const kept[] = {
+        /* Where Slurm is, and what the site's other plugins pass along */
+        "SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT", "SLURM_WORKING_CLUSTER", "SLURM_SPANK_*",
+        /* What tasks are told of their job, and a step has only by inheritance */
+        "SLURM_ARRAY_*", "SLURM_SUBMIT_DIR", "SLURM_RESTART_COUNT", "SLURM_CLUSTER_NAME",
+        "SLURM_TMPDIR", NULL};
     static const char *const wrappers[] = {SLURM_INHERITED_PREFIX "*", "*_pyxis_*", NULL};
     struct strv env = env_current();
 

@@ -89,6 +89,29 @@ static bool add_nodes(json_t *nodes, const char *line, const char *header)
     return true;
 }
 
+/* From "TresPerNode=gres/gpu:4,gres/nic:2", where older releases write "gres:". */
+static void put_other_gres(json_t *nodes, const char *line, const char *header)
+{
+    AUTO_FREE char *list = slurm_field(line, "TresPerNode");
+    AUTO_STRV struct strv asked = strv_split(list, ","), others = {0};
+    json_t *node;
+    size_t i;
+
+    for (i = 0; i < asked.count; i++) {
+        if (!starts_with(asked.items[i], "gres/") && !starts_with(asked.items[i], "gres:"))
+            continue;
+        const char *gres = asked.items[i] + strlen("gres/");
+
+        if (strcspn(gres, ":=") != strlen("gpu") || !starts_with(gres, "gpu"))
+            strv_add(&others, gres);
+    }
+    AUTO_FREE char *joined = others.count ? strv_join(&others, ",") : NULL;
+    json_array_foreach (nodes, i, node) {
+        if (get_number(node, "job") == number_field(header, "JobId"))
+            put_text(node, "other_gres", joined);
+    }
+}
+
 static void put_owner(json_t *job, const char *line)
 {
     AUTO_FREE char *owner = slurm_field(line, "UserId"); /* alice(1000) */
@@ -152,6 +175,8 @@ json_t *job_parse(const char *text, uint32_t id)
             }
         } else if (is_wanted && starts_with(line, "Nodes=") && strstr(line, " CPU_IDs=")) {
             is_valid = add_nodes(nodes, line, header);
+        } else if (is_wanted && starts_with(line, "TresPerNode=")) {
+            put_other_gres(nodes, line, header);
         } else if (is_wanted) {
             read_fact(job, line);
         }

@@ -9,7 +9,8 @@
  * "state", "reason", "seconds_run", "partition", "batch_host" and "nodes".
  *
  * Each node is a record of "name", "job" and "component" (if it is heterogeneous), "cpu_ids",
- * "memory" (bytes; 0 if Slurm does not allocate it), "gpus" and "gpu_type". */
+ * "memory" (bytes; 0 if Slurm does not allocate it), "gpus", "gpu_type" and "other_gres" (what else
+ * the job asked for with --gres). */
 
 /* The job with that id, or with 0 the first. NULL if the text does not describe it. */
 json_t *job_parse(const char *text, uint32_t id);

@@ -21,6 +21,20 @@ static json_t *fewest_gpus_by_job(const json_t *nodes)
     return fewest;
 }
 
+/* A step that names its GPUs inherits none of the job's other devices. */
+static void add_gres_flags(struct strv *flags, const json_t *step, int64_t gpus)
+{
+    const char *others = get_text(step, "other_gres");
+
+    if (!get_flag(step, "alone")) {
+        strv_addf(flags, "--gres=gpu:%" PRId64 "%s%s", gpus, *others ? "," : "", others);
+        return;
+    }
+    strv_addf(flags, "--gpus=%" PRId64, gpus);
+    if (*others)
+        strv_addf(flags, "--gres=%s", others);
+}
+
 static void put_flags(json_t *step)
 {
     static char *const always[] = {"--overlap",  "--ntasks-per-node=1",
@@ -41,7 +55,7 @@ static void put_flags(json_t *step)
     strv_addf(&flags, "--ntasks=%zu", names.count);
     strv_add_all(&flags, always);
     if (gpus > 0)
-        strv_addf(&flags, "--%s%" PRId64, get_flag(step, "alone") ? "gpus=" : "gres=gpu:", gpus);
+        add_gres_flags(&flags, step, gpus);
     put_strv(step, "flags", &flags);
 }
 
@@ -64,6 +78,7 @@ json_t *steps_plan(const json_t *nodes)
             put_number(step, "job", get_number(node, "job"));
             put_number(step, "gpus", get_number(node, "gpus"));
             put(step, "component", json_incref(json_object_get(node, "component")));
+            put_text(step, "other_gres", get_text(node, "other_gres"));
             put_flag(step, "alone", alone);
             put(step, "nodes", list_new());
             list_add(steps, step);

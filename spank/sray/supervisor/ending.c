@@ -67,7 +67,8 @@ void cluster_stop(struct cluster *cluster)
     if (cluster->check.pid)
         (void)kill(cluster->check.pid, SIGTERM); /* a child, so it is there */
 
-    bool may_end_badly = cluster->has_failed || is_being_ended || command_runs(&cluster->command) || command_failed(&cluster->command);
+    bool may_end_badly = cluster->has_failed || is_being_ended || command_runs(&cluster->command) ||
+                         command_failed(&cluster->command);
     cluster->state = CLUSTER_STOPPING;
     timer_stop(&cluster->progress);
     timer_stop(&cluster->inquiry);

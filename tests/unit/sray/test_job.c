@@ -60,6 +60,25 @@ static void test_gpus(void **state)
     }
 }
 
+static void test_other_gres(void **state)
+{
+    static const char *const cases[][2] = {
+        {"gres:gpu:4,gres:nic:2", "nic:2"},
+        {"gres/tmp:9G,gres/gpu:a40:1,gres/gpumem:16", "tmp:9G,gpumem:16"},
+        {"gres/gpu", ""},
+        {"license/a:1,gres", ""},
+    };
+
+    (void)state;
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        AUTO_FREE char *text = format("JobId=7\n" ON("n1") "   TresPerNode=%s\n", cases[i][0]);
+        json_auto_t *job = job_parse(text, 7);
+
+        assert_string_equal(
+            get_text(json_array_get(json_object_get(job, "nodes"), 0), "other_gres"), cases[i][1]);
+    }
+}
+
 #define ARRAY                                                                                      \
     "JobId=8 ArrayJobId=7 ArrayTaskId=0 JobName=a\n" FACTS ON(                                     \
         "n1") "\n"                                                                                 \
@@ -111,6 +130,8 @@ static void test_steps(void **state)
     static const char *const cases[][2] = {
         {"[" NODE(n1, 7, 0) "," NODE(n2, 7, 0) "]", "--jobid=7 --nodelist=n[1-2] --nodes=2"},
         {"[" NODE(n1, 7, 2) "]", "--jobid=7 --nodelist=n1 --nodes=1 --gpus=2"},
+        {"[{'name': 'n1', 'job': 7, 'gpus': 2, 'other_gres': 'nic:1'}]",
+         "--jobid=7 --nodelist=n1 --nodes=1 --gpus=2 --gres=nic:1"},
         {"[" NODE(n1, 7, 1) "," NODE(n2, 7, 4) "," NODE(n3, 7, 1) "]",
          "--jobid=7 --nodelist=n1,n3 --nodes=2 --gres=gpu:1 "
          "--jobid=7 --nodelist=n2 --nodes=1 --gpus=4"},
@@ -146,9 +167,8 @@ static void test_steps(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_a_whole_job),
-        cmocka_unit_test(test_gpus),
-        cmocka_unit_test(test_which_nodes_are_the_jobs),
+        cmocka_unit_test(test_a_whole_job), cmocka_unit_test(test_gpus),
+        cmocka_unit_test(test_other_gres),  cmocka_unit_test(test_which_nodes_are_the_jobs),
         cmocka_unit_test(test_steps),
     };
 

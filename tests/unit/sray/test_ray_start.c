@@ -38,6 +38,27 @@ static void test_the_object_store(void **state)
     }
 }
 
+static void test_memory_that_slurm_does_not_allocate(void **state)
+{
+    static const struct {
+        const char *hardware;
+        int64_t memory; /* of 1280, on 64 cores of 2 threads */
+    } cases[] = {
+        {"{'cpus': 64, 'topology': {'cores': 64, 'threads': 128}}", 1280},
+        {"{'cpus': 4, 'topology': {'cores': 4, 'threads': 8}}", 80},
+        {"{'cpus': 8, 'topology': {'cores': 4, 'threads': 8}}", 80},
+        {"{'cpus': 8, 'topology': {'cores': 64, 'threads': 128}}", 80},
+        {"{'cpus': 999}", 1280},
+    };
+
+    (void)state;
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        json_auto_t *hardware = parse(cases[i].hardware);
+
+        assert_int_equal(memory_by_cpus(hardware, 1280, 128), cases[i].memory);
+    }
+}
+
 static char *line_of(bool is_head, const char *options)
 {
     json_auto_t *status = parse("{'head_address': '10.0.0.1', 'folder': '/tmp/f',"
@@ -92,6 +113,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_the_object_store),
+        cmocka_unit_test(test_memory_that_slurm_does_not_allocate),
         cmocka_unit_test(test_a_worker_and_a_head),
         cmocka_unit_test(test_the_users_flags_come_last),
     };
