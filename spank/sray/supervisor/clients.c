@@ -9,8 +9,7 @@
 #include "supervisor/cluster.h"
 
 enum {
-    NAMES_SHOWN = 8,
-    ARRIVALS_MAX = 16384, /* a client that is passed over redials */
+    NAMES_SHOWN = 8
 };
 
 json_t *cluster_reached_profile(const struct cluster *cluster)
@@ -22,10 +21,10 @@ json_t *cluster_reached_profile(const struct cluster *cluster)
 }
 
 /* Anyone can knock without pause, and each order costs the agent a look at all its node's sockets.
- * So it has one order at a time, which names all who came during the last. */
+ * So it has one order at a time, which names all who came during the last and are still there. */
 static void ask_about_arrivals(struct node *node)
 {
-    if (node->is_identifying || !node->arrivals)
+    if (node->is_identifying || json_object_size(node->arrivals) == 0)
         return;
 
     json_t *order = message_new(MESSAGE_IDENTIFY);
@@ -41,7 +40,7 @@ void clients_all_identified(struct node *node)
     ask_about_arrivals(node);
 }
 
-void client_arrived(void *context, int64_t id, const char *from, const char *to)
+static void on_arrival(void *context, int64_t id, const char *from, const char *to)
 {
     struct cluster *cluster = context;
     AUTO_FREE char *host = address_host(from);
@@ -52,8 +51,7 @@ void client_arrived(void *context, int64_t id, const char *from, const char *to)
 
         if (!node->arrivals)
             node->arrivals = record_new();
-        if (json_object_size(node->arrivals) < ARRIVALS_MAX)
-            put_number(node->arrivals, ends, id);
+        put_number(node->arrivals, ends, id);
         ask_about_arrivals(node);
     } else if (cluster->expects_outsider) {
         /* No agent can say whose this is, so it counts only once the owner has run `sray env`. */
@@ -62,6 +60,17 @@ void client_arrived(void *context, int64_t id, const char *from, const char *to)
             cluster_start_ray(cluster, cluster_reached_profile(cluster), true);
     }
 }
+
+static void on_departure(void *context, const char *from, const char *to)
+{
+    AUTO_FREE char *host = address_host(from), *ends = format(CONNECTION_ENDS, from, to);
+    struct node *node = node_at_address(context, host);
+
+    if (node)
+        (void)json_object_del(node->arrivals, ends); /* absent if its agent has been asked */
+}
+
+const struct gate_handler clients_at_gate = {on_arrival, on_departure};
 
 /* python and python3 in one folder are the same environment. */
 static bool is_same_environment(const char *first, const char *second)

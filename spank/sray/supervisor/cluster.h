@@ -177,7 +177,7 @@ void activity_reported(struct cluster *cluster, const json_t *report);
 void activity_on_command_over(void *cluster);
 
 /* clients.c: who comes to the gate. */
-void client_arrived(void *cluster, int64_t id, const char *from, const char *to);
+extern const struct gate_handler clients_at_gate;
 void client_identified(struct node *node, json_t *report);
 void clients_all_identified(struct node *node);
 void client_dismiss(struct node *node, int64_t pid); /* or 0, only to hear of the others anew */

@@ -20,6 +20,7 @@ struct end {
 struct passage {
     struct gate *gate;
     int64_t id;
+    char *from, *to;
     struct end client, gcs;
     bool has_spoken, is_owners, is_driver;
     TAILQ_ENTRY(passage) link;
@@ -27,12 +28,18 @@ struct passage {
 
 static void end_passage(struct passage *passage)
 {
-    TAILQ_REMOVE(&passage->gate->passages, passage, link);
-    passage->gate->count--;
+    struct gate *gate = passage->gate;
+
+    if (passage->has_spoken)
+        gate->handler->on_departure(gate->context, passage->from, passage->to);
+    TAILQ_REMOVE(&gate->passages, passage, link);
+    gate->count--;
     watch_close(&passage->client.watch);
     watch_close(&passage->gcs.watch);
     buffer_clear(&passage->client.unsent);
     buffer_clear(&passage->gcs.unsent);
+    free(passage->from);
+    free(passage->to);
     free(passage);
 }
 
@@ -98,11 +105,12 @@ static void on_waiting_client(void *context)
         end_passage(passage);
         return;
     }
-    AUTO_FREE char *from = socket_peer(fd), *to = socket_local(fd);
+    passage->from = socket_peer(fd);
+    passage->to = socket_local(fd);
     passage->has_spoken = true;
     passage->id = gate->next_id++;
     watch_change(&passage->client.watch, EPOLLRDHUP);
-    gate->on_arrival(gate->context, passage->id, from, to);
+    gate->handler->on_arrival(gate->context, passage->id, passage->from, passage->to);
     try_passage(passage);
 }
 
@@ -138,9 +146,9 @@ static void on_connection(void *context, int fd)
     watch_start(&passage->client.watch, fd, EPOLLIN, on_waiting_client, passage);
 }
 
-void gate_listen(struct gate *gate, int fd, gate_arrival_fn *on_arrival, void *context)
+void gate_listen(struct gate *gate, int fd, const struct gate_handler *handler, void *context)
 {
-    *gate = (struct gate){.on_arrival = on_arrival, .context = context};
+    *gate = (struct gate){.handler = handler, .context = context};
     TAILQ_INIT(&gate->passages);
     listener_start(&gate->listener, fd, on_connection, gate);
 }

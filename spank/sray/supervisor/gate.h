@@ -5,8 +5,11 @@
 
 #include "net/socket.h"
 
-/* A connection has said something; `from` and `to` are its ends. */
-typedef void gate_arrival_fn(void *context, int64_t id, const char *from, const char *to);
+/* Of a connection that has said something; `from` and `to` are its ends. */
+struct gate_handler {
+    void (*on_arrival)(void *context, int64_t id, const char *from, const char *to);
+    void (*on_departure)(void *context, const char *from, const char *to);
+};
 
 struct gate {
     struct listener listener;
@@ -15,11 +18,11 @@ struct gate {
     int64_t next_id;
     char *gcs; /* NULL until it is opened */
     bool is_open_to_all;
-    gate_arrival_fn *on_arrival;
+    const struct gate_handler *handler;
     void *context;
 };
 
-void gate_listen(struct gate *gate, int fd, gate_arrival_fn *on_arrival, void *context);
+void gate_listen(struct gate *gate, int fd, const struct gate_handler *handler, void *context);
 
 /* Drivers need only Ray's core. Others, such as `ray job submit`, may need what starts later. */
 void gate_open_to_drivers(struct gate *gate, const char *gcs);

@@ -45,7 +45,7 @@ static void run_command(struct cluster *cluster)
     cluster->state = CLUSTER_WAITING;
     timer_stop(&cluster->progress);
     port_block_release(cluster->ports, PORT_FIRST_FREE);
-    gate_listen(&cluster->gate, port_block_take(cluster->ports, PORT_GATE), client_arrived,
+    gate_listen(&cluster->gate, port_block_take(cluster->ports, PORT_GATE), &clients_at_gate,
                 cluster);
     activity_watch(cluster);
 
