@@ -105,7 +105,7 @@ def test_a_small_dev_shm_caps_the_store_and_spill_goes_to_disk(make_lab):
 def test_a_task_knows_its_job_and_ray_has_the_jobs_other_devices(make_lab):
     lab = make_lab(CONF="GresTypes=gpu,nic\nNodeName=n[1-2] CPUs=4 RealMemory=999 Gres=gpu:2,nic:2")
     job = lab.sbatch(
-        "--ray-cluster -N2 --gres=gpu:1,nic:1 --array=7 -J sweep -o slurm-%A.out",
+        "--ray-cluster -N2 -n2 --gres=gpu:1,nic:1 --array=7 -J sweep -o slurm-%A.out",
         f"{ACTIVATE}; python probe.py; squeue --steps --Format=tres-per-node:40",
     )
     known = {"ARRAY_TASK_ID": "7", "JOB_NAME": "sweep", "SUBMIT_DIR": str(lab.home)}
