@@ -159,6 +159,8 @@ const struct option_spec option_specs[OPTION_COUNT] = {
         "A script to source on every node before Ray starts."},
     [OPTION_LAUNCHER] = {"launcher", SCOPE_USER, &command, NULL,
         "A prefix for Ray's processes, such as 'apptainer exec image.sif'."},
+    [OPTION_ATTACH] = {"attach", SCOPE_USER, &toggle, "on",
+        "Adapt ray.init() to the job's cluster, and give tasks the program's settings (default: on)."},
     [OPTION_HEAD_CPUS] = {"head-cpus", SCOPE_USER, &count, NULL,
         "CPUs that the head offers to tasks (default: all)."},
     [OPTION_IFACE] = {"iface", SCOPE_USER, &network, NULL,
