@@ -282,6 +282,13 @@ def await_fresh_report(address: str, patience: float) -> None:
             time.sleep(0.05)
 
 
+def settings_of_driver(address: str, job: str) -> "bytes | None":
+    """What the client hook stored for a Ray job, if anything."""
+    gcs = importlib.import_module("ray._raylet").GcsClient(address=address)
+    stored: bytes | None = gcs.internal_kv_get(job.encode(), b"sray", timeout=30)
+    return stored
+
+
 def jobs_in_gcs(address: str) -> "list[dict[str, Any]]":
     """What the job API would list."""
     gcs = importlib.import_module("ray._raylet").GcsClient(address=address)

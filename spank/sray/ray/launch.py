@@ -18,6 +18,7 @@ import time
 import urllib.request
 from typing import Any, NoReturn
 
+from enter import restore_hook
 from port_guard import PortTakenError, await_listeners
 
 ESSENTIAL_DAEMONS = ("raylet", "gcs_server")
@@ -185,11 +186,15 @@ def suit_gpu_mask_to_ray() -> None:
         send("warning", text="Ray does not know these GPUs, so each task sees all; install dpctl")
 
 
-def prepare() -> None:
+def prepare() -> Any:
+    """Returns the server that tells workers their driver's settings."""
     import internals
+    import worker_settings
 
+    restore_hook()
     environment = [f"{name}={value}" for name, value in os.environ.items()]
     internals.set_defaults()
+    settings_server = worker_settings.Server(send, decode)
     try:
         import ray
     except ImportError as error:
@@ -210,13 +215,15 @@ def prepare() -> None:
         postpones=internals.can_postpone(),
         env=environment,
     )
+    settings_server.start()
+    return settings_server
 
 
 def main() -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)  # ray.cancel needs it, in workers
     orders = os.fdopen(os.dup(0), "rb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    prepare()
+    settings_server = prepare()
     for line in orders:
         order = decode(line)
         if order["type"] == "start":
@@ -224,7 +231,9 @@ def main() -> None:
         elif order["type"] == "settle":
             threading.Thread(target=settle, args=(order,), daemon=True).start()
         elif order["type"] == "ask":
-            report_activity(order)
+            threading.Thread(target=report_activity, args=(order,), daemon=True).start()
+        elif order["type"] == "driver-settings":
+            settings_server.answers.put(order)
     fail("its standard input was closed; a launcher must keep that open")
 
 

@@ -10,6 +10,7 @@ EMBED(ray, enter);
 EMBED(ray, launch);
 EMBED(ray, internals);
 EMBED(ray, port_guard);
+EMBED(ray, worker_settings);
 
 int scripts_write(const char *folder)
 {
@@ -18,7 +19,8 @@ int scripts_write(const char *folder)
     } scripts[] = {{ENTER_SCRIPT, enter_py},
                    {LAUNCH_SCRIPT, launch_py},
                    {"internals.py", internals_py},
-                   {"port_guard.py", port_guard_py}};
+                   {"port_guard.py", port_guard_py},
+                   {"worker_settings.py", worker_settings_py}};
 
     for (size_t i = 0; i < LENGTH(scripts); i++) {
         AUTO_FREE char *path = format("%s/%s", folder, scripts[i].name);

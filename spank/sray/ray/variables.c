@@ -31,6 +31,7 @@ struct strv cluster_variables(const json_t *status, enum audience audience)
     strv_addf(&list, "SRAY_GPUS=%" PRId64, get_number(status, "gpus"));
     strv_addf(&list, "SRAY_GPUS_PER_NODE=%" PRId64, get_number(status, "gpus_per_node"));
     strv_addf(&list, "SRAY_FREE_PORT=%" PRId64, get_number(ports, "first_free"));
+    strv_addf(&list, "SRAY_FOLDER=%s", folder);
     if (audience == FOR_OUTSIDER)
         return list;
 
