@@ -4,7 +4,9 @@ PLUGIN_SOURCES := $(wildcard spank/plugin/*.c spank/*.c) lib/common/io.c
 SRAY_SOURCES := $(wildcard spank/sray/*/*.c spank/*.c) $(COMMON_SOURCES)
 SRAY_LIBS = $(foreach name,hwloc jansson munge libibverbs,$(call package_libs,$(name)))
 SRAY_PYTHON := $(wildcard spank/sray/*/*.py)
-SHIPPED_PYTHON += $(SRAY_PYTHON)
+HOOK_PYTHON := $(wildcard spank/hook/*.py)
+HOOK_FOLDER = $(DATADIR)/sray/hook
+SHIPPED_PYTHON += $(SRAY_PYTHON) $(HOOK_PYTHON)
 
 all: $(BUILD)/spank_ray.so $(BUILD)/sray
 
@@ -30,9 +32,10 @@ ALL_CPPFLAGS += -I$(BUILD)/generated
 $(BUILD)/generated/paths.h: FORCE
 	@mkdir -p $(@D)
 	@printf '#define %s "%s"\n' SRAY_PATH '$(abspath $(BINDIR))/sray' \
-		SLURM_BINDIR '$(SLURM_BINDIR)' >$@.new
+		HOOK_FOLDER '$(abspath $(HOOK_FOLDER))' SLURM_BINDIR '$(SLURM_BINDIR)' >$@.new
 	@$(replace_if_changed)
-PATH_USERS := spank/plugin/task.c spank/plugin/sweep.c spank/sray/slurm/commands.c
+PATH_USERS := spank/plugin/task.c spank/plugin/sweep.c spank/sray/slurm/commands.c \
+	spank/sray/ray/hook.c
 $(call objects,$(PATH_USERS)) $(addprefix tidy/,$(PATH_USERS)): $(BUILD)/generated/paths.h
 
 $(BUILD)/spank_ray.so: $(call objects,$(PLUGIN_SOURCES)) spank/plugin/exports.map
@@ -61,8 +64,11 @@ install-sray: $(BUILD)/spank_ray.so $(BUILD)/sray
 	$(call install_file,755,$(BUILD)/sray,$(BINDIR)/sray)
 	$(call install_file,644,$(BUILD)/spank_ray.so,$(LIBDIR)/slurm/spank_ray.so)
 	$(call install_file,644,scripts/completion.bash,$(COMPLETION))
+	install -D -m 644 -t "$(DESTDIR)$(HOOK_FOLDER)" $(HOOK_PYTHON)
+	$(call install_file,644,spank/hook/sitecustomize.py,$(HOOK_FOLDER)/usercustomize.py)
 
 uninstall: uninstall-sray
 uninstall-sray:
 	rm -f "$(DESTDIR)$(BINDIR)/sray" "$(DESTDIR)$(LIBDIR)/slurm/spank_ray.so" \
 		"$(DESTDIR)$(COMPLETION)"
+	rm -rf "$(DESTDIR)$(HOOK_FOLDER)"

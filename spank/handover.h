@@ -22,8 +22,8 @@ enum {
 
 /* Set by sray on the steps of its agents, after which the plugin sweeps. */
 #define HANDOVER_SWEEP HANDOVER_PREFIX "SWEEP"
-/* Also by sray, since in those steps SLURM_JOB_NAME is the step's. */
-#define HANDOVER_JOB_NAME HANDOVER_PREFIX "JOB_NAME"
+/* Also by sray, before the name of each variable that describes the job and not the step. */
+#define HANDOVER_JOB_VARIABLE HANDOVER_PREFIX "JOB_"
 
 /* srun insists on a command, so the plugin adds this word, and sray takes it off. */
 #define HANDOVER_LAST_WORD "(ray-workers)"

@@ -10,7 +10,7 @@
 #include "base/files.h"
 #include "base/message.h"
 #include "common/io.h"
-#include "handover.h"
+#include "slurm/job_variables.h"
 #include "system/folder.h"
 #include "system/oom.h"
 #include "values.h"
@@ -203,8 +203,7 @@ int agent_run(struct search *search, uint32_t job)
     static struct agent agent;
 
     agent = (struct agent){.job = job, .env = env_current(), .folder_lock = -1, .upload.fd = -1};
-    if (getenv_or(HANDOVER_JOB_NAME, NULL))
-        env_set(&agent.env, "SLURM_JOB_NAME", getenv(HANDOVER_JOB_NAME));
+    job_variables_restore(&agent.env);
     agent.known_clients = record_new();
     agent.ended_clients = record_new();
     loop_catch_signals(on_signal, &agent);

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "agent/state.h"
+#include "base/env.h"
 #include "ray/profile.h"
 #include "system/procfs.h"
 #include "system/tcp_table.h"
@@ -18,6 +19,9 @@ static void describe(struct agent *agent, pid_t pid, json_t *answer)
     if (!json_object_get(agent->known_clients, key) && !get_flag(agent->ended_clients, key)) {
         json_t *profile = profile_of_process(pid, &error);
 
+        /* A site's prolog may give each step of a node its TMPDIR. */
+        if (text_is(profile, "tmpdir", getenv_or("TMPDIR", "")))
+            (void)json_object_del(profile, "tmpdir"); /* absent if both are empty */
         if (json_object_size(agent->known_clients) >= KNOWN_CLIENTS_MAX)
             json_object_clear(agent->known_clients);
         put_flag(agent->known_clients, key, profile && !profile_is_of_command(profile));

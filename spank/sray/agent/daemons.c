@@ -59,13 +59,21 @@ static void on_message(struct agent *agent, json_t *message)
                !tcp_port_is_ours(daemons->gcs_port)) {
         agent_report(agent, MESSAGE_FAILED, "the GCS does not hold port %d; submit the job again",
                      daemons->gcs_port);
+    } else if (type == MESSAGE_DRIVER) {
+        json_auto_t *answer = driver_settings(agent, message);
+
+        daemons_order(agent, answer);
     } else if (daemons->is_wanted) {
         if (type == MESSAGE_PREPARED) {
+            strv_clear(&daemons->env);
+            daemons->env = get_strv(message, "env");
             put_number(message, "load_ms", clock_ms() - daemons->launched_at);
             surroundings_publish(agent, daemons->surroundings);
         }
-        if (type == MESSAGE_STARTED)
+        if (type == MESSAGE_STARTED) {
             strv_clear(&daemons->output.tail); /* Ray's greeting explains no later failure */
+            packages_move_to_disk(agent);
+        }
         channel_send(agent->channel, json_incref(message));
     }
 }
@@ -136,7 +144,24 @@ static bool open_files(struct agent *agent, int orders[2])
     return false;
 }
 
-void daemons_prepare(struct agent *agent, const json_t *order)
+static void report_missing_program(struct agent *agent, const char *program, int error)
+{
+    const json_t *profile = json_object_get(agent->daemons.order, "profile");
+
+    if (json_object_get(profile, "python_option") && text_is(profile, "python", program)) {
+        agent_report(agent, MESSAGE_FAILED,
+                     "cannot run %s: %s; --ray-python=%s must be the path of an interpreter, a venv "
+                     "or a conda environment on every node",
+                     program, strerror(error), get_text(profile, "python_option"));
+        return;
+    }
+    agent_report(agent, MESSAGE_FAILED,
+                 "cannot run %s: %s; every node needs Ray at the same path, or a --ray-setup=FILE "
+                 "that provides it",
+                 program, strerror(error));
+}
+
+void daemons_prepare(struct agent *agent, json_t *order)
 {
     struct daemons *daemons = &agent->daemons;
     AUTO_STRV struct strv argv = {0};
@@ -145,8 +170,11 @@ void daemons_prepare(struct agent *agent, const json_t *order)
     if (!agent->interface || daemons->launcher.pid)
         return;
     json_decref(daemons->failure);
+    json_decref(daemons->order);
     json_decref(daemons->surroundings);
+    strv_clear(&daemons->env);
     *daemons = (struct daemons){.oom_kills = oom_kill_count(), .launched_at = clock_ms()};
+    daemons->order = json_incref(order);
     daemons->surroundings = surroundings_build(agent, order, &argv);
     if (!daemons->surroundings || !open_files(agent, orders))
         return;
@@ -157,6 +185,7 @@ void daemons_prepare(struct agent *agent, const json_t *order)
         .argv = argv.items,
         .env = &env,
         .directory = get_text(daemons->surroundings, "directory"),
+        .limits = json_object_get(daemons->surroundings, "limits"),
         .input = orders[0],
         .output = output,
         .errors = output,
@@ -172,10 +201,7 @@ void daemons_prepare(struct agent *agent, const json_t *order)
         timer_start(&agent->disk_watch, DISK_EVERY_MS, look_at_disk, agent);
         return;
     }
-    agent_report(agent, MESSAGE_FAILED,
-                 "cannot run %s: %s; every node needs Ray at the same path, or a --ray-setup=FILE "
-                 "that provides it",
-                 argv.items[0], strerror(errno));
+    report_missing_program(agent, argv.items[0], errno);
     on_launcher_ended(agent, 0);
 }
 

@@ -12,7 +12,9 @@ struct daemons {
     struct lines output;
     int orders, log;
     int gcs_port;         /* 0 except on the head */
+    json_t *order;        /* their PREPARE */
     json_t *surroundings; /* what they started in: surroundings.h */
+    struct strv env;      /* as launch.py found it */
     json_t *failure;      /* launch.py's own account */
     int64_t oom_kills;    /* before they started */
     bool is_wanted;       /* so their end is a failure */
@@ -33,6 +35,7 @@ struct agent {
     struct channel *channel;
     struct hardware *hardware;
     char *folder, *job_folder, *spill, *logs;
+    char *packages; /* or NULL, if the folder is on a disk */
     int folder_lock;
     struct janitor janitor;
     char *interface, *address;
@@ -56,9 +59,16 @@ void survey_prove_network(struct agent *agent, const json_t *order);
 struct strv survey_node_variables(const struct agent *agent, const struct strv *users_env);
 
 /* daemons.c: Ray's processes. */
-void daemons_prepare(struct agent *agent, const json_t *order);
+void daemons_prepare(struct agent *agent, json_t *order);
 void daemons_order(struct agent *agent, const json_t *order);
 void daemons_halt(struct agent *agent, int64_t grace_ms, loop_fn *on_halted);
+
+/* drivers.c: the DRIVER_SETTINGS that answer a DRIVER. */
+json_t *driver_settings(struct agent *agent, const json_t *question) NEVER_NULL;
+
+/* packages.c: the first before Ray starts, and the second after. */
+void packages_make_folder(struct agent *agent);
+void packages_move_to_disk(struct agent *agent);
 
 /* clients.c: who is at the gate. */
 void clients_identify(struct agent *agent, const json_t *order);

@@ -12,6 +12,7 @@
 #include "common/io.h"
 #include "hardware/hardware.h"
 #include "ray/environment.h"
+#include "ray/hook.h"
 #include "ray/scripts.h"
 #include "ray/variables.h"
 #include "system/folder.h"
@@ -43,19 +44,65 @@ static bool store(struct agent *agent, const char *name, const void *data, size_
     return false;
 }
 
-static struct strv rays_environment(const struct agent *agent, const json_t *order)
+void surroundings_complete_env(const struct agent *agent, const json_t *order, struct strv *env)
 {
-    const json_t *profile = json_object_get(order, "profile");
-    struct strv env = get_strv(profile, "env");
     AUTO_STRV struct strv variables = get_strv(order, "variables");
     AUTO_STRV struct strv defaults = get_strv(order, "defaults");
-    AUTO_STRV struct strv here = survey_node_variables(agent, &env);
+    AUTO_STRV struct strv here = survey_node_variables(agent, env);
 
-    environment_add_node(&env, &agent->env);
-    hardware_set_gpu_masks(agent->hardware, &env);
-    variables_apply(&env, ADDED_FOR_CLUSTER, &variables, &defaults);
-    variables_apply(&env, ADDED_FOR_NODE, &here, NULL);
-    env_set(&env, JANITOR_MARK, agent->janitor.mark);
+    environment_add_node(env, &agent->env);
+    hardware_set_gpu_masks(agent->hardware, env);
+    env_set(&here, VARIABLE_NODE_TMPDIR, getenv_or("TMPDIR", ""));
+    variables_apply(env, ADDED_FOR_CLUSTER, &variables, &defaults);
+    variables_apply(env, ADDED_FOR_NODE, &here, NULL);
+    env_set(env, JANITOR_MARK, agent->janitor.mark);
+}
+
+static bool is_contained(const struct agent *agent)
+{
+    const json_t *profile = json_object_get(agent->daemons.order, "profile");
+
+    return json_object_get(profile, "image") || json_object_get(profile, "launcher");
+}
+
+bool surroundings_can_use_tmpdir(struct agent *agent, const char *tmpdir, const char *directory)
+{
+    AUTO_FREE char *path = tmpdir[0] == '/' ? copy(tmpdir) : format("%s/%s", directory, tmpdir);
+    const char *problem = NULL;
+
+    if (is_below_planted(path))
+        problem = "another user made it or a folder above it";
+    else if (!is_contained(agent) && access(path, W_OK | X_OK) < 0)
+        problem = strerror(errno);
+    if (problem) {
+        agent_report(agent, MESSAGE_WARNING,
+                     "cannot use TMPDIR=%s (%s), so tasks here keep the node's own; choose a "
+                     "folder that every node has",
+                     tmpdir, problem);
+    }
+    return !problem;
+}
+
+bool surroundings_can_use_directory(struct agent *agent, const char *directory)
+{
+    if (access(directory, X_OK) == 0)
+        return true;
+    agent_report(agent, MESSAGE_WARNING,
+                 "%s is not on this node, so tasks here do not see its files or modules; use a "
+                 "shared folder, or Ray's working_dir",
+                 directory);
+    return false;
+}
+
+static struct strv rays_environment(struct agent *agent, const json_t *order)
+{
+    const json_t *profile = json_object_get(order, "profile");
+    const char *tmpdir = get_text_or(profile, "tmpdir", NULL);
+    struct strv env = get_strv(profile, "env");
+
+    surroundings_complete_env(agent, order, &env);
+    if (tmpdir && surroundings_can_use_tmpdir(agent, tmpdir, get_text(profile, "directory")))
+        env_set(&env, "TMPDIR", tmpdir);
     if (get_flag(profile, "activate")) {
         AUTO_FREE char *folder = path_parent(get_text(profile, "python"));
         const char *search_path = env_get(&env, "PATH");
@@ -65,24 +112,35 @@ static struct strv rays_environment(const struct agent *agent, const json_t *ord
     return env;
 }
 
-/* The launcher decides on the user's variables; it must not lose those that make the cluster. A
- * client's environment from inside an image is all restored. */
-static bool store_overlay(struct agent *agent, const struct strv *env, const json_t *profile)
+static bool store_overlay(struct agent *agent, const struct strv *overlay)
 {
+    struct buffer block = {0};
+
+    for (size_t i = 0; i < overlay->count; i++)
+        buffer_add(&block, overlay->items[i], strlen(overlay->items[i]) + 1);
+
+    bool stored = store(agent, OVERLAY, block.memory, buffer_size(&block));
+    buffer_clear(&block);
+    return stored;
+}
+
+/* The launcher decides on the user's variables and the search paths; it must not lose those that
+ * make the cluster. A client's environment from inside an image is all restored. */
+static struct strv choose_overlay(const struct strv *env, const json_t *profile)
+{
+    static const char *const search_paths[] = {"PATH", "PYTHONPATH", NULL};
     AUTO_STRV struct strv users = get_strv(profile, "env");
     bool is_from_image = json_object_get(profile, "image") != NULL;
-    struct buffer block = {0};
+    struct strv overlay = {0};
 
     for (size_t i = 0; i < env->count; i++) {
         const char *entry = env->items[i];
 
         if (is_from_image || starts_with(entry, "RAY_") ||
-            !(strv_contains(&users, entry) || starts_with(entry, "PATH=")))
-            buffer_add(&block, entry, strlen(entry) + 1);
+            !(strv_contains(&users, entry) || env_matches(entry, search_paths)))
+            strv_add(&overlay, entry);
     }
-    bool stored = store(agent, OVERLAY, block.memory, buffer_size(&block));
-    buffer_clear(&block);
-    return stored;
+    return overlay;
 }
 
 static bool is_apptainer(const char *program)
@@ -91,7 +149,7 @@ static bool is_apptainer(const char *program)
            strcmp(path_leaf(program), "singularity") == 0;
 }
 
-/* Ray needs the cluster's folder and the spill folder, whatever the site and the user mount. */
+/* Ray needs the cluster's folders, whatever the site and the user mount. */
 static void add_mounts(const struct agent *agent, const char *program, struct strv *env)
 {
     bool is_old = strcmp(path_leaf(program), "singularity") == 0 && !env_get(env, "APPTAINER_BIND");
@@ -103,6 +161,8 @@ static void add_mounts(const struct agent *agent, const char *program, struct st
     strv_add(&mounts, agent->folder);
     if (!strpbrk(agent->spill, ",:")) /* which the list has no way to quote */
         strv_add(&mounts, agent->spill);
+    if (agent->packages && !strpbrk(agent->packages, ",:"))
+        strv_add(&mounts, agent->packages);
 
     AUTO_FREE char *list = strv_join(&mounts, ",");
     env_unset(env, "SINGULARITY_BIND"); /* Apptainer sets both, and warns if they differ */
@@ -154,7 +214,9 @@ static bool use_image(struct agent *agent, const json_t *profile, struct strv *p
 static bool contain(struct agent *agent, const json_t *profile, struct strv *prefix,
                     struct strv *env)
 {
-    if (!store_overlay(agent, env, profile) ||
+    AUTO_STRV struct strv overlay = choose_overlay(env, profile);
+
+    if (!store_overlay(agent, &overlay) ||
         (json_object_get(profile, "image") && !use_image(agent, profile, prefix, env)))
         return false;
     if (is_apptainer(prefix->items[0]))
@@ -173,26 +235,14 @@ static bool add_setup(struct agent *agent, const char *text, struct strv *argv)
     return store(agent, SETUP_SCRIPT, text, strlen(text));
 }
 
-static const char *usable_directory(struct agent *agent, const char *wanted)
-{
-    if (access(wanted, X_OK) == 0)
-        return wanted;
-    agent_report(agent, MESSAGE_WARNING,
-                 "%s is not on this node, so tasks here do not see its files or modules; use a "
-                 "shared folder, or Ray's working_dir",
-                 wanted);
-    return agent->job_folder;
-}
-
 json_t *surroundings_build(struct agent *agent, const json_t *order, struct strv *argv)
 {
     const json_t *profile = json_object_get(order, "profile");
     const char *setup = get_text_or(profile, "setup", NULL);
     AUTO_STRV struct strv env = rays_environment(agent, order);
     AUTO_STRV struct strv prefix = get_strv(profile, "launcher");
-    bool is_contained = json_object_get(profile, "image") || prefix.count > 0;
 
-    if ((is_contained && !contain(agent, profile, &prefix, &env)) ||
+    if ((is_contained(agent) && !contain(agent, profile, &prefix, &env)) ||
         (setup && !add_setup(agent, setup, argv)))
         return NULL;
 
@@ -201,25 +251,57 @@ json_t *surroundings_build(struct agent *agent, const json_t *order, struct strv
     strv_addf(argv, "%s/" LAUNCH_SCRIPT, agent->job_folder);
 
     json_t *surroundings = record_new();
-    const char *directory = usable_directory(agent, get_text(profile, "directory"));
+    const char *directory = get_text(profile, "directory");
+    if (!surroundings_can_use_directory(agent, directory))
+        directory = agent->job_folder;
     env_set(&env, "PWD", directory);
     put_strv(surroundings, "env", &env);
     put_strv(surroundings, "prefix", &prefix);
     put_text(surroundings, "directory", directory);
+    put(surroundings, "limits", json_incref(json_object_get(profile, "limits")));
     return surroundings;
+}
+
+static struct strv load_entries(const struct agent *agent, const char *name)
+{
+    size_t size = 0;
+    AUTO_FREE char *path = format("%s/%s", agent->job_folder, name);
+    AUTO_FREE char *block = read_file(path, ENVIRONMENT_MAX, &size);
+
+    return strv_unpack(block, size);
+}
+
+/* Unlike Ray's own processes, a command waits at the gate for what it needs. */
+static void suit_to_commands(const struct agent *agent, struct strv *env)
+{
+    AUTO_STRV struct strv all = get_strv(agent->daemons.order, "variables"), variables = {0};
+    AUTO_STRV struct strv defaults = get_strv(agent->daemons.order, "command_defaults");
+    const char *gate = env_get(&all, VARIABLE_GATE), *tmpdir = env_get(env, "TMPDIR");
+
+    env_set(&variables, "RAY_ADDRESS", gate ? gate : "");
+    if (tmpdir && json_object_get(json_object_get(agent->daemons.order, "profile"), "setup"))
+        env_set(&variables, VARIABLE_NODE_TMPDIR, tmpdir); /* each node's setup chooses its own */
+    if (!is_contained(agent) && env_get(&all, VARIABLE_HOOK)) /* the setup may have replaced it */
+        env_set(&variables, VARIABLE_HOOK, env_get(&all, VARIABLE_HOOK));
+    variables_apply(env, ADDED_FOR_CLUSTER, &variables, &defaults);
 }
 
 void surroundings_publish(struct agent *agent, json_t *surroundings)
 {
-    size_t size;
-    AUTO_FREE char *path = format("%s/" SETUP_RESULT, agent->job_folder);
-    AUTO_FREE char *block = read_file(path, ENVIRONMENT_MAX, &size);
+    AUTO_STRV struct strv env = load_entries(agent, SETUP_RESULT);
 
-    if (block) {
-        AUTO_STRV struct strv env = strv_unpack(block, size);
-
-        put_strv(surroundings, "env", &env);
+    if (env.count > 0)
         put_text(surroundings, "directory", env_get(&env, "PWD"));
+    else
+        env = get_strv(surroundings, "env");
+    suit_to_commands(agent, &env);
+    put_strv(surroundings, "env", &env);
+
+    if (is_contained(agent)) { /* launch.py is past it, so from now on it serves commands */
+        AUTO_STRV struct strv overlay = load_entries(agent, OVERLAY);
+
+        suit_to_commands(agent, &overlay);
+        store_overlay(agent, &overlay);
     }
     AUTO_FREE char *text = record_encode(surroundings);
     store(agent, FOLDER_SURROUNDINGS, text, strlen(text));

@@ -1,5 +1,5 @@
-/* Surroundings are a profile made good for one node: a record of "env", "directory" and "prefix"
- * (the words that lead into a container, if any). `sray exec` has the same ones as Ray. */
+/* Surroundings are a profile made good for one node: a record of "env", "directory", "limits"
+ * and "prefix" (the words that lead into a container, if any). `sray exec` has the same ones as Ray. */
 #ifndef SRAY_AGENT_SURROUNDINGS_H
 #define SRAY_AGENT_SURROUNDINGS_H
 
@@ -8,6 +8,13 @@
 /* From a PREPARE order. Also writes the files that `argv`, the line that runs launch.py, needs.
  * Reports a failure itself, and returns NULL. */
 json_t *surroundings_build(struct agent *agent, const json_t *order, struct strv *argv);
+
+/* Adds what the node and the cluster give to a portable environment. */
+void surroundings_complete_env(const struct agent *agent, const json_t *order, struct strv *env);
+
+/* Each warns if a client's folder is of no use on this node. */
+bool surroundings_can_use_tmpdir(struct agent *agent, const char *tmpdir, const char *directory);
+bool surroundings_can_use_directory(struct agent *agent, const char *directory);
 
 /* Once the setup script has run, takes in what it exported, and saves them for `sray exec`. */
 void surroundings_publish(struct agent *agent, json_t *surroundings);

@@ -23,6 +23,15 @@ enum {
     PROOF_PATIENCE_MS = 5000
 };
 
+/* The client hook hands a TMPDIR over only if it is not this one. */
+static int note_own_tmpdir(const struct agent *agent)
+{
+    AUTO_FREE char *link = format("%s/" FOLDER_TMPDIR, agent->folder);
+    const char *own = getenv_or("TMPDIR", NULL);
+
+    return !own || symlink(own, link) == 0 || errno == EEXIST ? 0 : -1;
+}
+
 static bool make_folders_for(struct agent *agent, const json_t *order)
 {
     const char *folder = get_text(order, "folder");
@@ -34,7 +43,7 @@ static bool make_folders_for(struct agent *agent, const json_t *order)
     janitor_hire(&agent->janitor, folder);
     agent->folder_lock = folder_open(folder, get_text(order, "token"));
     if (agent->folder_lock < 0 || make_folders(job_folder, S_IRWXU) < 0 ||
-        scripts_write(job_folder) < 0) {
+        scripts_write(job_folder) < 0 || note_own_tmpdir(agent) < 0) {
         agent_report(agent, MESSAGE_FAILED, "cannot use %s: %s", folder,
                      errno == EPERM ? "someone else made it first; submit the job again"
                                     : strerror(errno));
@@ -98,6 +107,7 @@ void survey_node(struct agent *agent, const json_t *order)
     if (agent->folder || !make_folders_for(agent, order) ||
         !make_spill_folder(agent, get_text_or(order, "spill", NULL)))
         return;
+    packages_make_folder(agent);
     /* Ray's daemons detach themselves; this keeps them below us, where Slurm and we find them. */
     if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0) {
         agent_report(agent, MESSAGE_FAILED, "cannot adopt Ray's daemons: %s", strerror(errno));

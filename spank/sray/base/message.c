@@ -1,5 +1,6 @@
 #include "base/message.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,7 +19,10 @@ __attribute__((format(printf, 1, 0))) static void vsay(const char *pattern, va_l
 
     if (vsnprintf(line + length, sizeof(line) - length - 2, pattern, arguments) < 0)
         return;
-    length = strlen(line);
+    for (; line[length]; length++) { /* users' text must not command the terminal */
+        if (iscntrl((unsigned char)line[length]) && !strchr("\n\t", line[length]))
+            line[length] = '?';
+    }
     /* srun --pty and full-screen programs leave the terminal raw. */
     if (tcgetattr(STDERR_FILENO, &terminal) == 0 && !(terminal.c_oflag & OPOST))
         line[length++] = '\r';

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "base/limits.h"
 #include "base/message.h"
 #include "common/io.h"
 #include "values.h"
@@ -56,6 +57,8 @@ void process_become(const struct launch *launch)
         redirect(launch->errors, STDERR_FILENO) < 0)
         return;
     if (launch->directory && chdir(launch->directory) < 0)
+        return;
+    if (launch->limits && limits_adopt(launch->limits) < 0)
         return;
     if (launch->many_descriptors)
         process_raise_descriptor_limit();

@@ -4,7 +4,7 @@
 
 #include <sys/types.h>
 
-#include "base/strv.h"
+#include "base/record.h"
 
 /* For the descriptors of a launch. Any other value is a descriptor to hand over. */
 enum {
@@ -16,6 +16,7 @@ struct launch {
     char *const *argv;      /* argv[0] is looked up on the PATH of `env` */
     const struct strv *env; /* NULL for this process's */
     const char *directory;  /* NULL for this process's */
+    const json_t *limits;   /* likewise; see limits.h */
     int input, output, errors;
     bool detached; /* in a session of its own, deaf to the SIGUSR1 and SIGUSR2 of `--signal` */
     bool many_descriptors; /* as many as the hard limit allows */

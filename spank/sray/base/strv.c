@@ -71,6 +71,16 @@ char *strv_join(const struct strv *list, const char *separator)
     return text;
 }
 
+char *strv_join_some(const struct strv *list, size_t most)
+{
+    struct strv first = {list->items, list->count < most ? list->count : most};
+    char *text = strv_join(&first, ", ");
+
+    if (list->count > most)
+        append(&text, ", and %zu more", list->count - most);
+    return text;
+}
+
 struct strv strv_split(const char *text, const char *separators)
 {
     struct strv words = {0};

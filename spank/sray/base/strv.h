@@ -23,6 +23,9 @@ void strv_clear(struct strv *list);
 bool strv_contains(const struct strv *list, const char *text);
 char *strv_join(const struct strv *list, const char *separator) NEVER_NULL;
 
+/* "a, b, and 3 more", for people. */
+char *strv_join_some(const struct strv *list, size_t most) NEVER_NULL;
+
 /* The words between any of `separators`, without empty ones. */
 struct strv strv_split(const char *text, const char *separators);
 

@@ -1,6 +1,8 @@
 /* sray start, status and stop: one question to the supervisor each. */
 #include <stdlib.h>
+#include <unistd.h>
 
+#include "base/limits.h"
 #include "base/message.h"
 #include "commands/arguments.h"
 #include "commands/commands.h"
@@ -13,9 +15,11 @@ int start_main(int argc, char **argv)
 {
     struct usage usage = {.purpose = "Start Ray now, with this environment, and wait for it."};
     struct target target = target_find(arguments_parse(argc, argv, &usage).job);
-    json_t *request = message_new(MESSAGE_BRING_UP);
+    json_t *request = message_new(MESSAGE_BRING_UP), *profile = profile_own("`sray start`");
 
-    put(request, "profile", profile_own("`sray start`"));
+    if (!target.is_outside) /* a login node's limits are not meant for jobs */
+        put(profile, "limits", limits_of(getpid()));
+    put(request, "profile", profile);
 
     json_auto_t *answer = target_ask(&target, request);
     if (target.is_outside) /* inside, the supervisor has said it */

@@ -9,7 +9,7 @@
 #include "commands/arguments.h"
 #include "commands/commands.h"
 #include "commands/target.h"
-#include "leader/announce.h"
+#include "ray/variables.h"
 
 enum {
     LOCAL_PORT = 8265
@@ -36,7 +36,7 @@ int dashboard_main(int argc, char **argv)
     const char *job = arguments_parse(argc, argv, &usage).job;
     json_auto_t *answer = only_token ? target_status(job) : target_running_status(job);
     const json_t *status = json_object_get(answer, "status");
-    AUTO_FREE char *name = describe_job(status);
+    AUTO_FREE char *name = cluster_job(status);
 
     if (only_token) {
         print("%s\n", get_text(answer, "token"));

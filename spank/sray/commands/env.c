@@ -6,7 +6,7 @@
 #include "commands/arguments.h"
 #include "commands/commands.h"
 #include "commands/target.h"
-#include "leader/announce.h"
+#include "ray/hook.h"
 #include "ray/variables.h"
 
 static void print_exports(struct strv entries, bool only_if_unset)
@@ -25,7 +25,7 @@ static void print_exports(struct strv entries, bool only_if_unset)
  * in no output that could end up in a log, and no file is left behind. */
 static void print_token_export(const json_t *status)
 {
-    AUTO_FREE char *sray = shell_quote(process_self()), *job = describe_job(status);
+    AUTO_FREE char *sray = shell_quote(process_self()), *job = cluster_job(status);
 
     print("export RAY_AUTH_TOKEN=\"$(%s dashboard --token --job %s)\"\n", sray, job);
 }
@@ -41,8 +41,15 @@ int env_main(int argc, char **argv)
 
     json_auto_t *answer = target_ask(&target, request);
     const json_t *status = json_object_get(answer, "status");
-    print("unset RAY_AUTH_TOKEN RAY_AUTH_TOKEN_PATH RAY_API_SERVER_ADDRESS\n");
-    print_exports(cluster_variables(status, audience), false);
+    AUTO_FREE char *hosts = cluster_hosts(status), *problem = hook_problem();
+    AUTO_STRV struct strv env = env_current();
+    struct strv variables = cluster_variables(status, hosts, audience);
+
+    if (problem) /* on this host; the cluster has said so of its own */
+        env_unset(&variables, VARIABLE_HOOK);
+    print("unset RAY_AUTH_TOKEN RAY_AUTH_TOKEN_PATH RAY_API_SERVER_ADDRESS " VARIABLE_HOOK "\n");
+    print_exports(variables_extensions(&env, &variables), false);
+    print_exports(variables, false);
     print_exports(cluster_defaults(status, audience), true);
     if (target.is_outside && *get_text(answer, "token"))
         print_token_export(status);

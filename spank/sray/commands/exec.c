@@ -28,7 +28,11 @@ int exec_main(int argc, char **argv)
     if (on_all_nodes && !arguments.operands)
         die_usage("--all needs a command");
 
-    json_auto_t *answer = target_running_status(arguments.job);
+    struct target target = target_find(arguments.job);
+    json_t *request = message_new(MESSAGE_BRING_UP);
+    put_flag(request, "for_exec", true);
+
+    json_auto_t *answer = target_ask_and_stay(&target, request);
     const json_t *status = json_object_get(answer, "status");
     strv_add(&words, "_enter");
     strv_add(&words, get_text(status, "folder"));
@@ -64,8 +68,10 @@ int enter_main(int argc, char **argv)
     strv_add_all(&words, argv + 3);
     if (getenv("TERM"))
         env_set(&env, "TERM", getenv("TERM"));
-    process_become(&(struct launch){
-        .argv = words.items, .env = &env, .directory = get_text(surroundings, "directory")});
+    process_become(&(struct launch){.argv = words.items,
+                                    .env = &env,
+                                    .directory = get_text(surroundings, "directory"),
+                                    .limits = json_object_get(surroundings, "limits")});
 
     int error = errno;
     say("%s: cannot run %s: %s", own_node_name(), words.items[0], strerror(error));

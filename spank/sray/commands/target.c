@@ -55,8 +55,10 @@ struct target target_find(const char *job)
     return target;
 }
 
-json_t *target_ask(struct target *target, json_t *request)
+json_t *target_ask_and_stay(struct target *target, json_t *request)
 {
+    static const struct channel_handler deaf = {channel_ignore_message, channel_ignore_close};
+
     put_flag(request, "outside", target->is_outside);
     channel_send(target->channel, request);
 
@@ -65,6 +67,14 @@ json_t *target_ask(struct target *target, json_t *request)
         die("the cluster has ended");
     if (message_type(answer) == MESSAGE_FAILED)
         die("%s", get_text(answer, "text"));
+    channel_set_handler(target->channel, &deaf, NULL);
+    return answer;
+}
+
+json_t *target_ask(struct target *target, json_t *request)
+{
+    json_t *answer = target_ask_and_stay(target, request);
+
     channel_close(target->channel);
     target->channel = NULL;
     return answer;

@@ -18,6 +18,9 @@ struct target target_find(const char *job);
 /* Takes over a request, and returns the answer. A target is good for one. */
 json_t *target_ask(struct target *target, json_t *request) NEVER_NULL;
 
+/* The same, but the supervisor sees the connection for as long as this process lives. */
+json_t *target_ask_and_stay(struct target *target, json_t *request) NEVER_NULL;
+
 /* Both return a STATUS message, of "status" and "token". The second first starts Ray, if need be,
  * in the environment that the job's command has reached. */
 json_t *target_status(const char *job) NEVER_NULL;

@@ -1,9 +1,8 @@
 #include "leader/announce.h"
 
-#include <inttypes.h>
-
 #include "base/message.h"
 #include "base/units.h"
+#include "ray/variables.h"
 
 char *describe_resources(const json_t *status)
 {
@@ -11,15 +10,6 @@ char *describe_resources(const json_t *status)
                   count_text(get_number(status, "cpus"), "CPU").text,
                   count_text(get_number(status, "gpus"), "GPU").text,
                   size_text(get_number(status, "memory")).text);
-}
-
-char *describe_job(const json_t *status)
-{
-    char *text = format("%" PRId64, get_number(status, "job"));
-
-    if (json_is_integer(json_object_get(status, "step")))
-        append(&text, ".%" PRId64, get_number(status, "step"));
-    return text;
 }
 
 void announce_ready(const json_t *status)
@@ -33,7 +23,7 @@ void announce_ready(const json_t *status)
 
 void announce_how_to_connect(const json_t *status)
 {
-    AUTO_FREE char *job = describe_job(status);
+    AUTO_FREE char *job = cluster_job(status);
 
     say("serving until stopped. From another shell:\n"
         "    eval \"$(sray env --job %s)\"        then use `ray status` or `ray job submit`\n"

@@ -4,9 +4,8 @@
 
 #include "base/record.h"
 
-/* "2 nodes, 32 CPUs, 4 GPUs, 15.6 GiB", and JOBID[.STEP]; both to be freed. */
+/* "2 nodes, 32 CPUs, 4 GPUs, 15.6 GiB", to be freed. */
 char *describe_resources(const json_t *status) NEVER_NULL;
-char *describe_job(const json_t *status) NEVER_NULL;
 
 void announce_ready(const json_t *status);
 void announce_how_to_connect(const json_t *status);

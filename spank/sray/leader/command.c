@@ -14,6 +14,7 @@
 #include "common/io.h"
 #include "handover.h"
 #include "leader/witness.h"
+#include "ray/hook.h"
 #include "ray/variables.h"
 #include "system/folder.h"
 #include "system/procfs.h"
@@ -87,14 +88,18 @@ struct strv command_environment(const struct command *command, const json_t *sta
 {
     /* Ours would make a cluster of every later srun, and Ray's would lead to another one. */
     static const char *const misleading[] = {HANDOVER_PREFIX "*", "*" SLURM_OPTION_PREFIX "*",
-                                             "RAY_AUTH_TOKEN*", "RAY_API_SERVER_ADDRESS", NULL};
+                                             "RAY_AUTH_TOKEN*", "RAY_API_SERVER_ADDRESS", VARIABLE_HOOK, NULL};
     const struct plan *plan = command->plan;
-    AUTO_STRV struct strv variables = cluster_variables(status, FOR_COMMAND);
+    AUTO_FREE char *hosts = cluster_hosts(status);
+    AUTO_STRV struct strv variables = cluster_variables(status, hosts, FOR_COMMAND);
     AUTO_STRV struct strv defaults = cluster_defaults(status, FOR_COMMAND);
     AUTO_FREE char *hostfile = write_hostfile(command, status);
     struct strv env = env_current();
 
     env_unset_matching(&env, misleading);
+    if (!setting_switch(plan->settings, OPTION_ATTACH, true)) /* a guest's own choice */
+        env_unset(&variables, VARIABLE_HOOK);
+    env_set(&variables, VARIABLE_NODE_TMPDIR, getenv_or("TMPDIR", ""));
     env_set(&variables, "SRAY_HOSTFILE", hostfile);
     strv_addf(&variables, VARIABLE_OWN_JOB "=%u", plan->job);
     strv_addf(&variables, VARIABLE_OWN_STEP "=%lld", (long long)plan->step);

@@ -14,6 +14,7 @@
 #include "handover.h"
 #include "slurm/commands.h"
 #include "slurm/hostlist.h"
+#include "slurm/job_variables.h"
 #include "slurm/steps.h"
 
 enum {
@@ -101,18 +102,18 @@ static void add_member(struct crew *crew, struct strv *argv, const struct strv *
 static void start_steps(struct crew *crew, const json_t *nodes, bool are_hidden,
                         const struct rendezvous *rendezvous)
 {
-    AUTO_STRV struct strv env = slurm_environment();
+    AUTO_STRV struct strv job_env = env_current();
     json_auto_t *steps = steps_plan(nodes);
     json_t *step;
     size_t i;
 
-    env_set(&env, HANDOVER_SWEEP, "1");
-    env_set(&env, HANDOVER_JOB_NAME, getenv_or("SLURM_JOB_NAME", ""));
-    if (are_hidden) /* not by the flag, which an older srun refuses */
-        env_set(&env, "SLURM_EXTERNAL_LAUNCHER", "1");
     json_array_foreach (steps, i, step) {
-        AUTO_STRV struct strv argv = step_command(step);
+        AUTO_STRV struct strv argv = step_command(step), env = slurm_environment();
 
+        env_set(&env, HANDOVER_SWEEP, "1");
+        job_variables_hand_over(&job_env, get_number(step, "component"), &env);
+        if (are_hidden) /* not by the flag, which an older srun refuses */
+            env_set(&env, "SLURM_EXTERNAL_LAUNCHER", "1");
         strv_add(&argv, "--job-name=ray");
         add_member(crew, &argv, &env, (uint32_t)get_number(step, "job"), get_strv(step, "nodes"),
                    rendezvous);

@@ -9,7 +9,9 @@
 #include "leader/crew.h"
 #include "leader/leftovers.h"
 #include "net/socket.h"
+#include "ray/hook.h"
 #include "ray/profile.h"
+#include "ray/variables.h"
 
 struct guest {
     const struct plan *plan;
@@ -103,7 +105,7 @@ static void on_admitted(struct guest *guest, const json_t *message)
 static void on_joined(struct guest *guest, const json_t *message)
 {
     const json_t *status = json_object_get(message, "status");
-    AUTO_FREE char *job = describe_job(status), *resources = describe_resources(status);
+    AUTO_FREE char *job = cluster_job(status), *resources = describe_resources(status);
     AUTO_STRV struct strv here = get_strv(message, "here");
 
     if (guest->is_leaving || guest->failure)
@@ -119,8 +121,17 @@ static void on_joined(struct guest *guest, const json_t *message)
     command_open_folder(&guest->command, get_text(status, "folder"), get_text(message, "token"));
 
     AUTO_STRV struct strv env = command_environment(&guest->command, status, &here);
-    leftovers_warn(guest->plan->command);
+    leftovers_warn(guest->plan->command, env_get(&env, VARIABLE_HOOK) != NULL);
     command_start(&guest->command, &env);
+}
+
+static void shut_down(struct guest *guest, const char *why)
+{
+    say("leaving the cluster: %s", why);
+    if (command_runs(&guest->command))
+        command_cut_short(&guest->command, 0);
+    else
+        leave(guest);
 }
 
 static void on_host_ended(struct guest *guest, bool has_failed)
@@ -152,6 +163,9 @@ static void on_message(void *context, struct channel *channel, json_t *message)
     case MESSAGE_FAILED:
         guest->is_ended_by_slurm |= get_flag(message, "by_slurm");
         fail(guest, copy(get_text(message, "text")));
+        break;
+    case MESSAGE_SHUT_DOWN:
+        shut_down(guest, get_text(message, "text"));
         break;
     case MESSAGE_ENDED:
         channel_close(channel);

@@ -7,12 +7,15 @@
 #include "base/message.h"
 #include "base/process.h"
 #include "common/io.h"
+#include "values.h"
 
 enum {
     SCRIPT_MAX = 1 << 20
 };
 
-static bool command_runs_ray(const char *command, const char *verb)
+typedef bool command_test(const char *command, const char *subject);
+
+static bool runs_ray(const char *command, const char *verb)
 {
     AUTO_STRV struct strv words = strv_split(command, " \t\r;&|()\"'");
 
@@ -25,6 +28,23 @@ static bool command_runs_ray(const char *command, const char *verb)
             return true;
     }
     return false;
+}
+
+/* Whether it unsets a variable, or gives it a value that does not use the old one. */
+static bool replaces(const char *command, const char *name)
+{
+    AUTO_STRV struct strv words = strv_split(command, " \t\r()");
+    AUTO_FREE char *plain = format("$%s", name), *braced = format("${%s", name);
+    AUTO_FREE char *assignment = format("%s=", name);
+
+    if (words.count == 0 || strstr(command, plain) || strstr(command, braced) ||
+        list_has("echo,printf", words.items[0]))
+        return false;
+    for (size_t i = 0; i < words.count; i++) {
+        if (starts_with(words.items[i], assignment))
+            return true;
+    }
+    return strv_contains(&words, "unset") && strv_contains(&words, name);
 }
 
 /* Up to the first separator or comment that is not in quotes. */
@@ -46,33 +66,33 @@ static size_t command_length(const char *line)
     return length;
 }
 
-static bool line_runs(const char *line, const char *verb)
+static bool line_has(const char *line, command_test *test, const char *subject)
 {
     while (*line && *line != '#') {
         size_t length = command_length(line);
         AUTO_FREE char *command = copy_part(line, length);
 
-        if (command_runs_ray(command, verb))
+        if (test(command, subject))
             return true;
         line += length + strspn(line + length, ";&|");
     }
     return false;
 }
 
-static int first_line_that_runs(const char *script, const char *verb)
+static int first_line_that(const char *script, command_test *test, const char *subject)
 {
     for (int number = 1; *script; number++) {
         size_t length = strcspn(script, "\n");
         AUTO_FREE char *line = copy_part(script, length);
 
-        if (line_runs(line, verb))
+        if (line_has(line, test, subject))
             return number;
         script += length + (script[length] == '\n');
     }
     return 0;
 }
 
-struct strv leftovers_find(const char *script)
+struct strv leftovers_find(const char *script, bool has_hook)
 {
     static const struct {
         const char *verb, *advice;
@@ -84,12 +104,19 @@ struct strv leftovers_find(const char *script)
     struct strv warnings = {0};
 
     for (size_t i = 0; i < LENGTH(leftovers); i++) {
-        int line = first_line_that_runs(script, leftovers[i].verb);
+        int line = first_line_that(script, runs_ray, leftovers[i].verb);
 
         if (line) {
             strv_addf(&warnings, "line %d of the script runs `ray %s`, %s", line, leftovers[i].verb,
                       leftovers[i].advice);
         }
+    }
+    int line = has_hook ? first_line_that(script, replaces, "PYTHONPATH") : 0;
+    if (line) {
+        strv_addf(&warnings,
+                  "line %d of the script replaces PYTHONPATH, so sray cannot adapt ray.init() or "
+                  "pass os.environ to tasks; write PYTHONPATH=FOLDER:$PYTHONPATH",
+                  line);
     }
     return warnings;
 }
@@ -107,7 +134,7 @@ static bool is_shell_script(const char *text)
     return false;
 }
 
-void leftovers_warn(char *const *command)
+void leftovers_warn(char *const *command, bool has_hook)
 {
     bool is_run_by_shell = command[1] && is_shell(command[0]);
     const char *path = command[is_run_by_shell];
@@ -116,7 +143,7 @@ void leftovers_warn(char *const *command)
     if (!text || !(is_run_by_shell || is_shell_script(text)))
         return;
 
-    AUTO_STRV struct strv warnings = leftovers_find(text);
+    AUTO_STRV struct strv warnings = leftovers_find(text, has_hook);
     for (size_t i = 0; i < warnings.count; i++)
         say("warning: %s", warnings.items[i]);
 }

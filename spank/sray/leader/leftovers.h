@@ -4,10 +4,11 @@
 
 #include "base/strv.h"
 
-/* A warning for the first `ray start`, `ray symmetric-run` and `ray stop` in a shell script. */
-struct strv leftovers_find(const char *script);
+/* A warning for the first `ray start`, `ray symmetric-run` and `ray stop` in a shell script, and
+ * for the first line that would lose the client hook. */
+struct strv leftovers_find(const char *script, bool has_hook);
 
 /* Says them, if `command` is a shell script or runs one. */
-void leftovers_warn(char *const *command);
+void leftovers_warn(char *const *command, bool has_hook);
 
 #endif

@@ -8,10 +8,11 @@
 #include "base/units.h"
 #include "hardware/summary.h"
 #include "leader/announce.h"
+#include "ray/variables.h"
 
 static void report_overview(const json_t *status)
 {
-    AUTO_FREE char *job = describe_job(status), *resources = describe_resources(status);
+    AUTO_FREE char *job = cluster_job(status), *resources = describe_resources(status);
     const char *state = get_text(status, "state");
 
     if (get_number(status, "job"))

@@ -15,7 +15,7 @@
     X(SURVEYED, "surveyed")   /* hardware, memory, object_store, spill */                          \
     X(PROVE, "prove")         /* interface, address, head */                                       \
     X(PROVED, "proved")       /* error, or the node's variables */                                 \
-    X(PREPARE, "prepare")     /* profile, variables, defaults */                                   \
+    X(PREPARE, "prepare")     /* profile, variables, defaults, command_defaults */                  \
     X(PREPARED, "prepared")   /* ray, python, executable, dashboard, postpones, env, load_ms */    \
     X(START, "start")         /* arguments, gcs_port, session, slow */                             \
     X(GCS_UP, "gcs-up")       /* from the head, before STARTED: session */                         \
@@ -30,6 +30,8 @@
     X(DISMISS, "dismiss")     /* end the client with this pid, and let the others be news */       \
     X(ASK, "ask")             /* to launch.py: dashboard, final */                                 \
     X(ACTIVITY, "activity")   /* final; busy and submitted, or error */                            \
+    X(DRIVER, "driver")       /* from launch.py to its agent: id, report, same_python */           \
+    X(DRIVER_SETTINGS, "driver-settings") /* id, set, unset, drivers_own, directory, node */       \
     X(MEASURE, "measure")                                                                          \
     X(MEASURED, "measured")   /* spilled */                                                        \
     X(STOP, "stop")           /* logs, graceful; answered with LOGs, then by closing */            \
@@ -49,8 +51,8 @@
                                                                                                    \
     /* A command's requests. Each is answered with STATUS or FAILED, and SHUT_DOWN with ENDED. */  \
     X(GET_STATUS, "get-status") /* outside, at_once, measure, client_follows */                    \
-    X(BRING_UP, "bring-up")     /* profile, or none for the command's; outside */                  \
-    X(SHUT_DOWN, "shut-down")   /* spare_command */                                                \
+    X(BRING_UP, "bring-up")     /* profile, or none for the command's; outside, for_exec */                \
+    X(SHUT_DOWN, "shut-down")   /* spare_command; or to a guest, text */                           \
     X(STATUS, "status")         /* status, token */
 /* clang-format on */
 

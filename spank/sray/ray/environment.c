@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "added.h"
+#include "ray/variables.h"
+#include "slurm/job_variables.h"
 
 /* sray(1) has this list under "Variables that are not copied". */
 static const char *const never_copied[] = {
@@ -17,13 +19,18 @@ static const char *const never_copied[] = {
     /* A shell's */
     "_", "PWD", "OLDPWD", "SHLVL", "LINES", "COLUMNS",
     /* A cluster's */
-    "SRAY_*", "_SRAY_*", "RAY_ADDRESS", "RAY_API_SERVER_ADDRESS", "RAY_AUTH_*", "RAY_TMPDIR", NULL};
+    "SRAY_*", "_SRAY_*", "RAY_ADDRESS", "RAY_API_SERVER_ADDRESS", "RAY_AUTH_*", "RAY_TMPDIR",
+    /* What Ray sets in its own processes */
+    "RAY_CLIENT_MODE", "RAY_JOB_ID", "RAY_RAYLET_*", NULL};
 
+/* With those of slurm/job_variables.c. */
 static const char *const from_node[] = {
-    "SLURM_JOB_ID",     "SLURM_JOB_NAME",      "SLURM_ARRAY_*",
-    "SLURM_SUBMIT_DIR", "SLURM_RESTART_COUNT", "SLURM_CLUSTER_NAME",
-    "SLURM_CONF",       "SLURM_TMPDIR",        "SLURMD_NODENAME",
-    "TMPDIR",           "KRB5CCNAME",          NULL};
+    /* The job's */
+    "SLURM_JOB_ID", "SLURM_JOBID", "SLURM_JOB_USER", "SLURM_JOB_UID", "SLURM_JOB_GID",
+    "SLURM_ARRAY_*", "SLURM_SUBMIT_DIR", "SLURM_RESTART_COUNT", "SLURM_CLUSTER_NAME", "SLURM_CONF",
+    /* The node's */
+    "SLURM_CPUS_ON_NODE", "SLURM_GPUS_ON_NODE", "SLURM_TMPDIR", "SLURMD_NODENAME", "TMPDIR",
+    "KRB5CCNAME", NULL};
 
 /* What activating an environment notes for itself. Interpreters are compared apart from these. */
 static const char *const bookkeeping[] = {
@@ -44,12 +51,21 @@ static void unset(void *env, const char *name)
     env_unset(env, name);
 }
 
+static const struct environment_access access_to_list = {get, unset};
+
+void environment_forget_nodes_defaults(struct strv *env)
+{
+    const char *port = env_get(env, "VLLM_PORT"), *default_port = env_get(env, VARIABLE_VLLM_PORT);
+
+    if (port && default_port && strcmp(port, default_port) == 0)
+        env_unset(env, "VLLM_PORT");
+    added_forget(ADDED_FOR_NODE, &access_to_list, env);
+}
+
 void environment_forget_added(struct strv *env)
 {
-    static const struct environment_access access = {get, unset};
-
-    added_forget(ADDED_FOR_NODE, &access, env);
-    added_forget(ADDED_FOR_CLUSTER, &access, env);
+    environment_forget_nodes_defaults(env);
+    added_forget(ADDED_FOR_CLUSTER, &access_to_list, env);
 }
 
 void environment_make_portable(struct strv *env)
@@ -58,10 +74,22 @@ void environment_make_portable(struct strv *env)
     env_unset_matching(env, never_copied);
 }
 
+const char *environment_chosen_tmpdir(const struct strv *env)
+{
+    const char *tmpdir = env_get(env, "TMPDIR"), *nodes = env_get(env, VARIABLE_NODE_TMPDIR);
+
+    return tmpdir && *tmpdir && nodes && strcmp(tmpdir, nodes) != 0 ? tmpdir : NULL;
+}
+
+bool environment_is_bookkeeping(const char *entry)
+{
+    return env_matches(entry, bookkeeping);
+}
+
 void environment_add_node(struct strv *env, const struct strv *node_env)
 {
     for (size_t i = 0; i < node_env->count; i++) {
-        if (env_matches(node_env->items[i], from_node))
+        if (env_matches(node_env->items[i], from_node) || is_job_variable(node_env->items[i]))
             strv_add(env, node_env->items[i]);
     }
 }
@@ -88,7 +116,7 @@ struct strv environment_lacking(const struct strv *client, const struct strv *wo
         AUTO_FREE char *name = env_name(client->items[i]);
         const char *value = env_get(client, name);
 
-        if (value && !env_matches(client->items[i], bookkeeping) &&
+        if (value && !environment_is_bookkeeping(name) &&
             !is_covered(name, value, env_get(workers, name)))
             strv_add(&names, name);
     }

@@ -4,7 +4,9 @@
 
 #include "base/env.h"
 
-/* Removes the variables that sray added, unless the user has changed them since. */
+/* Remove the variables that sray added, unless the user has changed them since: those that suit
+ * one node alone, or all. */
+void environment_forget_nodes_defaults(struct strv *env);
 void environment_forget_added(struct strv *env);
 
 /* Removes those too that belong to a node, a step or a shell, leaving what every node can take. */
@@ -13,8 +15,13 @@ void environment_make_portable(struct strv *env);
 /* Adds the few of a node's own that a task should see. None makes it look like an srun rank. */
 void environment_add_node(struct strv *env, const struct strv *node_env);
 
-/* The names that `client` has and `workers` lack, or have with another value. Those that only
- * record which environment is active are left out. */
+/* TMPDIR, if a script or a program has changed it from the node's own; otherwise NULL. */
+const char *environment_chosen_tmpdir(const struct strv *env);
+
+/* Whether a variable only records which environment is active. */
+bool environment_is_bookkeeping(const char *entry);
+
+/* The names that `client` has and `workers` lack, or have with another value, but bookkeeping. */
 struct strv environment_lacking(const struct strv *client, const struct strv *workers);
 
 #endif

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "base/limits.h"
 #include "base/message.h"
 #include "base/settings.h"
 #include "common/io.h"
@@ -21,6 +22,7 @@
 enum {
     SMALL_FILE_MAX = 1 << 16,
     SETUP_MAX = 1 << 20,
+    REPORT_MAX = 16 << 20,
 };
 
 static json_t *profile_new(const char *python, struct strv *env, const char *directory,
@@ -28,6 +30,7 @@ static json_t *profile_new(const char *python, struct strv *env, const char *dir
 {
     json_t *profile = record_new();
 
+    put_text(profile, "tmpdir", environment_chosen_tmpdir(env));
     environment_make_portable(env);
     put_text(profile, "python", python);
     put_strv(profile, "env", env);
@@ -188,10 +191,35 @@ static bool recover_mounts(pid_t pid, const struct strv *env, struct strv *mount
     return true;
 }
 
+/* The hook holds it open, with no name, while ray.init() connects. */
+static json_t *report_of_hook(pid_t pid)
+{
+    size_t size;
+    AUTO_FREE char *path = procfs_open_file(pid, "*/sray.*/client-* (deleted)");
+    AUTO_FREE char *text = path ? read_file(path, REPORT_MAX, &size) : NULL;
+
+    return text ? record_decode(text, size) : NULL;
+}
+
+static json_t *task_of_step(const struct strv *env)
+{
+    const char *job = env_get(env, "SLURM_JOB_ID"), *step = env_get(env, "SLURM_STEP_ID");
+    const char *rank = env_get(env, "SLURM_PROCID");
+
+    if (!job || !step || !rank)
+        return NULL;
+
+    json_t *task = record_new();
+    put_textf(task, "step", "%s.%s", job, step);
+    put_text(task, "rank", rank);
+    return task;
+}
+
 json_t *profile_of_process(pid_t pid, char **error)
 {
+    json_auto_t *report = report_of_hook(pid);
     AUTO_STRV struct strv argv = arguments_of(pid);
-    AUTO_STRV struct strv env = procfs_strings(pid, "environ");
+    AUTO_STRV struct strv env = report ? get_strv(report, "env") : procfs_strings(pid, "environ");
     bool is_contained = runs_in_container(pid);
     AUTO_FREE char *directory = procfs_link(pid, "cwd");
 
@@ -209,11 +237,18 @@ json_t *profile_of_process(pid_t pid, char **error)
                         origin);
         return NULL;
     }
-    AUTO_FREE char *python = interpreter_of(pid, &argv, &env, directory);
+    const char *reported = get_text(report, "python"); /* empty in an embedded Python */
+    AUTO_FREE char *python =
+        is_python(reported) ? copy(reported) : interpreter_of(pid, &argv, &env, directory);
+    json_t *task = task_of_step(&env);
     AUTO_FREE char *venv = strcmp(origin, RAYS_COMMAND) == 0 ? venv_on_top_of(python, &env) : NULL;
     json_t *profile = profile_new(venv ? venv : python, &env, directory, origin);
     put_text(profile, "image", image);
     put_strv(profile, "mounts", &mounts);
+    put(profile, "limits", limits_of(pid));
+    put(profile, "task", task);
+    put(profile, "changed", json_incref(json_object_get(report, "changed")));
+    put(profile, "head_flags", json_incref(json_object_get(report, "head_flags")));
     return profile;
 }
 
@@ -282,6 +317,7 @@ static void put_python(json_t *profile, const json_t *settings)
     else
         put_text(profile, "python", path);
     put_flag(profile, "activate", !is_name);
+    put_text(profile, "python_option", given);
 }
 
 json_t *profile_from_settings(const json_t *settings)
@@ -294,6 +330,7 @@ json_t *profile_from_settings(const json_t *settings)
         return NULL;
 
     json_t *profile = profile_own(setup ? path_leaf(setup) : "the job");
+    put_flag(profile, "fixed", true);
     if (has_python)
         put_python(profile, settings);
     if (launcher.count > 0)

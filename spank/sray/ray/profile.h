@@ -1,6 +1,14 @@
 /* A profile is what Ray starts with on every node: a record of "python", "env", "directory" and
- * "origin" (for people), and perhaps "launcher" (words), "setup" (a script's text), "image"
- * and "mounts" (Apptainer's) and "activate" (the interpreter's folder goes first on PATH). */
+ * "origin" (for people), and perhaps of these:
+ *
+ *     tmpdir, limits      what the script chose; see base/limits.h
+ *     image, mounts       Apptainer's
+ *     task                the "step" and "rank" of a client that srun started
+ *     changed, head_flags from the client hook: see client_env.h, and flags for `ray start`
+ *     fixed               an option gave the profile, with some of the following
+ *     launcher, setup     words, and a script's text
+ *     python_option       as the user wrote it
+ *     activate            the interpreter's folder goes first on PATH */
 #ifndef SRAY_RAY_PROFILE_H
 #define SRAY_RAY_PROFILE_H
 

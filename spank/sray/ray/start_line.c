@@ -3,7 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/settings.h"
+#include "base/message.h"
+#include "ray/flags.h"
 #include "system/folder.h"
 
 static void add_number(struct strv *line, const char *flag, const json_t *record, const char *key)
@@ -25,26 +26,75 @@ static void add_head_flags(struct strv *line, const json_t *status)
     add_number(line, "--dashboard-port", ports, "dashboard");
 }
 
-/* Of a repeated flag Ray takes the last, so the user's labels and ours must be one flag. */
-static void add_users_flags(struct strv *line, struct strv *labels, struct strv flags)
+/* Of a repeated flag Ray takes the last, so all the labels must be one flag. */
+static void add_labels(struct strv *line, const json_t *node, const struct strv *users)
 {
-    for (size_t i = 0; i < flags.count; i++) {
-        if (starts_with(flags.items[i], "--labels="))
-            strv_add(labels, flags.items[i] + strlen("--labels="));
-        else if (strcmp(flags.items[i], "--labels") == 0 && i + 1 < flags.count)
-            strv_add(labels, flags.items[++i]);
-        else if (strcmp(flags.items[i], "--block") != 0) /* launch.py does the waiting */
-            strv_add(line, flags.items[i]);
+    json_t *own = json_object_get(node, "labels"), *value;
+    AUTO_STRV struct strv labels = {0};
+    const char *key;
+
+    json_object_foreach (own, key, value)
+        strv_addf(&labels, "%s=%s", key, get_text(own, key));
+    for (size_t i = 0; i < users->count; i++) {
+        if (*users->items[i])
+            strv_add(&labels, users->items[i]);
     }
-    strv_clear(&flags);
+    AUTO_FREE char *joined = strv_join(&labels, ",");
+    strv_addf(line, "--labels=%s", joined);
 }
 
-struct strv ray_start_line(const json_t *status, const json_t *node, const json_t *settings)
+/* The user's last flag, over what the program asked for. Ray explains one that makes no sense. */
+static void add_resources(struct strv *line, const struct strv *programs, const struct strv *users)
+{
+    const char *given = users->count ? users->items[users->count - 1] : "{}";
+    json_auto_t *resources = flags_parse_resources(given);
+    json_auto_t *asked = programs->count ? flags_parse_resources(programs->items[0]) : NULL;
+
+    if (resources && asked && json_object_update_missing(resources, asked) < 0)
+        die("out of memory");
+
+    AUTO_FREE char *text = resources ? json_dumps(resources, JSON_ENSURE_ASCII) : NULL;
+    if (users->count > 0 || asked)
+        strv_addf(line, "--resources=%s", text ? text : given);
+}
+
+static void add_users_flags(struct strv *line, const json_t *node, const json_t *settings,
+                            const json_t *profile)
+{
+    bool is_head = get_flag(node, "head");
+    AUTO_STRV struct strv flags = get_strv(is_head ? profile : NULL, "head_flags");
+    AUTO_STRV struct strv users = flags_for_node(settings, is_head);
+    AUTO_STRV struct strv programs_resources = flags_take(&flags, "--resources");
+    AUTO_STRV struct strv users_resources = flags_take(&users, "--resources");
+
+    strv_add_all(&flags, users.items);
+
+    AUTO_STRV struct strv labels = flags_take(&flags, "--labels");
+    for (size_t i = 0; i < flags.count; i++) {
+        if (strcmp(flags.items[i], "--block") != 0) /* launch.py does the waiting */
+            strv_add(line, flags.items[i]);
+    }
+    add_resources(line, &programs_resources, &users_resources);
+    add_labels(line, node, &labels);
+}
+
+void ray_apply_counts(json_t *node, const json_t *settings)
+{
+    AUTO_STRV struct strv flags = flags_for_node(settings, get_flag(node, "head"));
+    int64_t store = flags_number(&flags, "--object-store-memory", get_number(node, "object_store"));
+    int64_t memory = get_number(node, "memory");
+    int64_t rest = memory - (store < memory ? store : get_number(node, "object_store"));
+
+    put_number(node, "cpus", flags_number(&flags, "--num-cpus", get_number(node, "cpus")));
+    put_number(node, "gpus", flags_number(&flags, "--num-gpus", get_number(node, "gpus")));
+    put_number(node, "object_store", store);
+    put_number(node, "memory", store + flags_number(&flags, "--memory", rest));
+}
+
+struct strv ray_start_line(const json_t *status, const json_t *node, const json_t *settings,
+                           const json_t *profile)
 {
     struct strv line = {0};
-    AUTO_STRV struct strv labels = {0};
-    json_t *value;
-    const char *key;
 
     strv_add(&line, "start");
     if (get_flag(node, "head")) {
@@ -68,17 +118,6 @@ struct strv ray_start_line(const json_t *status, const json_t *node, const json_
     strv_add(&line, "--max-worker-port=0");
     strv_add(&line, "--dashboard-agent-listen-port=0");
 
-    json_object_foreach (json_object_get(node, "labels"), key, value)
-        strv_addf(&labels, "%s=%s", key, get_text(json_object_get(node, "labels"), key));
-    add_users_flags(&line, &labels, setting_words(settings, OPTION_ARGS));
-    if (get_flag(node, "head"))
-        add_users_flags(&line, &labels, setting_words(settings, OPTION_HEAD_ARGS));
-
-    for (size_t i = labels.count; i-- > 0;) {
-        if (!*labels.items[i])
-            strv_remove(&labels, i);
-    }
-    AUTO_FREE char *joined = strv_join(&labels, ",");
-    strv_addf(&line, "--labels=%s", joined);
+    add_users_flags(&line, node, settings, profile);
     return line;
 }

@@ -52,6 +52,7 @@ class Server:
             [kind, soft, hard]
             for kind, (soft, hard) in enumerate(limits)
             if kind != resource.RLIMIT_RSS  # Slurm's note of this node's memory
+            and (kind != resource.RLIMIT_MEMLOCK or soft == hard)  # or RDMA would fail
             and (nodes is None or (resource.getrlimit(kind)[0] - nodes[kind]) % 2**64 == 0)
         ]
 
@@ -64,7 +65,7 @@ class Server:
         node = answer.get("node", {})
         settings = {
             **{key: answer.get(key) for key in ("set", "unset", "drivers_own", "directory")},
-            "limits": self.limits_to_set(given["limits"], node.get("limits")),
+            "limits": self.limits_to_set(given["limits"], node.get("soft")),
             "umask": given["umask"] if node.get("umask", self.umask) == self.umask else None,
         }
         return json.dumps(settings).encode()

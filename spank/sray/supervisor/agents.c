@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/units.h"
+#include "ray/start_line.h"
 #include "supervisor/cluster.h"
 #include "system/log_files.h"
 
@@ -44,6 +45,8 @@ static void on_surveyed(struct node *node, json_t *report)
     put_number(record, "gpus", get_number(hardware, "gpus"));
     put_number(record, "memory", get_number(report, "memory"));
     put_number(record, "object_store", get_number(report, "object_store"));
+    node->memory = get_number(report, "memory");
+    ray_apply_counts(record, party_settings(node->party));
     put_text(record, "spill", get_text(report, "spill"));
     put_labels(node, hardware);
     put(record, "hardware", json_incref(hardware));

@@ -1,4 +1,5 @@
 /* The first client at the gate decides Ray's environment. Later ones are compared with it. */
+#include <fnmatch.h>
 #include <string.h>
 
 #include "base/files.h"
@@ -9,7 +10,8 @@
 #include "supervisor/cluster.h"
 
 enum {
-    NAMES_SHOWN = 8
+    NAMES_SHOWN = 8,
+    STEPS_REMEMBERED = 256
 };
 
 json_t *cluster_reached_profile(const struct cluster *cluster)
@@ -80,17 +82,26 @@ static bool is_same_environment(const char *first, const char *second)
     return is_same_file(first_folder, second_folder) || strcmp(first_folder, second_folder) == 0;
 }
 
-static char *describe_lacking(const json_t *profile, const json_t *software)
+/* The hook hands variables to a driver's tasks, but only Ray's daemons read its configuration. */
+static bool is_handed_over(const char *name, const json_t *profile, bool is_fixed)
 {
-    AUTO_STRV struct strv client = get_strv(profile, "env"), workers = get_strv(software, "env");
-    AUTO_STRV struct strv names = environment_lacking(&client, &workers);
-    size_t count = names.count;
+    AUTO_STRV struct strv changed = get_strv(profile, "changed");
 
-    while (names.count > NAMES_SHOWN)
-        strv_remove(&names, names.count - 1);
-    if (count > NAMES_SHOWN)
-        strv_addf(&names, "and %zu more", count - NAMES_SHOWN);
-    return count ? strv_join(&names, ", ") : NULL;
+    return json_object_get(profile, "changed") && (!is_fixed || strv_contains(&changed, name)) &&
+           fnmatch("RAY_[[:lower:]]*", name, 0) != 0;
+}
+
+static char *describe_lacking(const struct cluster *cluster, const json_t *profile)
+{
+    AUTO_STRV struct strv client = get_strv(profile, "env");
+    AUTO_STRV struct strv workers = get_strv(cluster->head->software, "env");
+    AUTO_STRV struct strv names = environment_lacking(&client, &workers);
+
+    for (size_t i = names.count; i-- > 0;) {
+        if (is_handed_over(names.items[i], profile, get_flag(cluster->profile, "fixed")))
+            strv_remove(&names, i);
+    }
+    return names.count ? strv_join_some(&names, NAMES_SHOWN) : NULL;
 }
 
 /* A launcher names its image in words of its own, so ask the workers' environment. */
@@ -107,7 +118,7 @@ static void compare(struct node *node, const json_t *profile)
     struct cluster *cluster = node->cluster;
     const json_t *software = cluster->head->software;
     const char *python = get_text(profile, "python"), *rays = get_text(software, "executable");
-    AUTO_FREE char *lacking = describe_lacking(profile, software), *text = NULL;
+    AUTO_FREE char *lacking = describe_lacking(cluster, profile), *text = NULL;
 
     if (is_in_other_image(profile, software))
         append(&text, "runs in %s, but Ray's workers do not", get_text(profile, "image"));
@@ -142,6 +153,24 @@ void client_dismiss(struct node *node, int64_t pid)
     channel_send(node->channel, order);
 }
 
+/* A bare srun runs its command once for each task, and so do submitit and Hydra. */
+static void look_for_copies(struct cluster *cluster, const json_t *profile)
+{
+    const json_t *task = json_object_get(profile, "task");
+    const char *step = get_text(task, "step");
+    const char *first = get_text_or(cluster->driver_ranks, step, NULL);
+
+    if (task && !first) {
+        if (json_object_size(cluster->driver_ranks) >= STEPS_REMEMBERED)
+            json_object_clear(cluster->driver_ranks);
+        put_text(cluster->driver_ranks, step, get_text(task, "rank"));
+    } else if (task && !text_is(task, "rank", first)) {
+        cluster_warn(cluster, cluster->head,
+                     "each task of an srun runs its own copy of the program, and these drivers "
+                     "compete for one cluster; to run it once, remove srun or give it -N1 -n1");
+    }
+}
+
 void client_identified(struct node *node, json_t *report)
 {
     struct cluster *cluster = node->cluster;
@@ -153,6 +182,8 @@ void client_identified(struct node *node, json_t *report)
     gate_judge(&cluster->gate, get_number(report, "id"), !get_flag(report, "foreign"),
                get_flag(report, "driver"));
 
+    if (get_flag(report, "driver"))
+        look_for_copies(cluster, profile);
     if (get_number(report, "pid"))
         cluster->idle_since = clock_ms();
     if (cluster->state == CLUSTER_WAITING && error && cluster->plan->is_interactive) {

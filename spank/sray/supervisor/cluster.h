@@ -44,7 +44,8 @@ struct party {
     struct channel *channel; /* a guest's, while it is there */
     json_t *request;         /* as in JOIN */
     size_t alive, minimum;
-    bool is_admitted, has_joined, is_leaving, has_kept_logs;
+    int64_t joined_at;
+    bool is_admitted, has_joined, is_asked_to_leave, is_leaving, has_kept_logs;
     TAILQ_ENTRY(party) link;
 };
 
@@ -69,6 +70,7 @@ struct node {
     struct timer timer; /* for what its state waits for */
     struct failure failure;
     size_t report_index; /* its place in each choice of network */
+    int64_t memory;      /* the job's here, whatever Ray is told */
     int restarts;
     bool is_identifying;
     bool is_slow; /* its Python is, so Ray's agents need more time */
@@ -98,9 +100,11 @@ struct cluster {
     struct child check;
 
     json_t *profile;
+    char *hosts;           /* as they were when Ray started */
+    json_t *driver_ranks;  /* from a step to the first of its tasks that ran a driver */
     json_t *early_clients; /* the profiles of those that came while Ray was starting */
     bool is_settled;       /* the dashboard and `ray status`, which drivers do not need, work too */
-    bool has_dashboard, can_retry_start, expects_outsider;
+    bool has_hook, has_dashboard, can_retry_start, expects_outsider;
     struct node *first_client_node;
     int64_t first_client_pid, start_began, start_ms;
 
@@ -173,6 +177,7 @@ void cluster_shut_down(struct cluster *cluster, const char *why);
 
 /* activity.c: idle-timeout=, and jobs submitted to Ray. */
 void activity_watch(struct cluster *cluster);
+void activity_watch_guest(struct party *party);
 void activity_reported(struct cluster *cluster, const json_t *report);
 void activity_on_command_over(void *cluster);
 
@@ -192,6 +197,7 @@ void guest_fail(struct party *party, const char *text, bool is_by_slurm);
 /* requests.c: sray's commands. */
 void request_received(struct cluster *cluster, struct channel *channel, json_t *message);
 void requests_advance(struct cluster *cluster);
+bool requests_have_running_command(const struct cluster *cluster);
 void requests_fail_start(struct cluster *cluster, const char *text);
 void requests_note_measure(struct node *node, const json_t *report);
 

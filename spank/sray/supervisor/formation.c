@@ -21,8 +21,9 @@ static void order_prepare(struct node *node)
     json_t *own_profile = json_object_get(node->party->request, "profile");
     json_t *order = message_new(MESSAGE_PREPARE);
     json_auto_t *summary = cluster_summary(cluster);
-    AUTO_STRV struct strv variables = cluster_variables(summary, FOR_RAY);
+    AUTO_STRV struct strv variables = cluster_variables(summary, cluster->hosts, FOR_RAY);
     AUTO_STRV struct strv defaults = cluster_defaults(summary, FOR_RAY);
+    AUTO_STRV struct strv command_defaults = cluster_defaults(summary, FOR_COMMAND);
 
     if (node == cluster->head) {
         strv_addf(&variables, "AUTOSCALER_METRIC_PORT=%d",
@@ -33,6 +34,7 @@ static void order_prepare(struct node *node)
     put(order, "profile", json_incref(own_profile ? own_profile : cluster->profile));
     put_strv(order, "variables", &variables);
     put_strv(order, "defaults", &defaults);
+    put_strv(order, "command_defaults", &command_defaults);
     node_set_state(node, NODE_PREPARING);
     node_start_deadline(node);
     channel_send(node->channel, order);
@@ -43,7 +45,7 @@ static void order_start(struct node *node)
     struct cluster *cluster = node->cluster;
     json_t *order = message_new(MESSAGE_START);
     json_auto_t *summary = cluster_summary(cluster);
-    AUTO_STRV struct strv line = ray_start_line(summary, node->record, party_settings(node->party));
+    AUTO_STRV struct strv line = ray_start_line(summary, node->record, party_settings(node->party), cluster->profile);
 
     put_strv(order, "arguments", &line);
     put_number(order, "gcs_port", node == cluster->head ? cluster->ports->first + PORT_GCS : 0);
@@ -56,7 +58,7 @@ static void order_start(struct node *node)
 
 void cluster_decide_dashboard(struct cluster *cluster, bool is_installed)
 {
-    bool has_room = get_number(cluster->head->record, "memory") >= DASHBOARD_MEMORY;
+    bool has_room = cluster->head->memory >= DASHBOARD_MEMORY;
 
     cluster->has_dashboard =
         setting_switch(cluster->plan->settings, OPTION_DASHBOARD, is_installed && has_room);
@@ -162,6 +164,10 @@ void node_advance(struct node *node)
 
 void cluster_start_ray(struct cluster *cluster, json_t *taken_profile, bool can_retry)
 {
+    json_auto_t *status = cluster_status(cluster);
+
+    free(cluster->hosts);
+    cluster->hosts = cluster_hosts(status);
     json_decref(cluster->profile);
     cluster->profile = taken_profile;
     cluster->can_retry_start = can_retry || cluster->plan->is_interactive;

@@ -127,6 +127,7 @@ static void welcome(struct party *party)
 
     party->has_joined = true;
     say_of_nodes(party, "joined");
+    activity_watch_guest(party);
     put(answer, "status", cluster_status(cluster));
     put_text(answer, "token", cluster->token);
     put(answer, "here", leaders ? json_incref(json_object_get(leaders->proof, "variables")) : NULL);

@@ -23,7 +23,7 @@ static void print_dry_run(struct cluster *cluster)
     report_status(status);
     report_ports(status);
     json_array_foreach (json_object_get(status, "nodes"), i, node) {
-        AUTO_STRV struct strv words = ray_start_line(status, node, cluster->plan->settings);
+        AUTO_STRV struct strv words = ray_start_line(status, node, cluster->plan->settings, NULL);
         AUTO_FREE char *line = shell_line(&words);
 
         print("\n%s: ray %s\n", get_text(node, "name"), line);
@@ -55,7 +55,7 @@ static void run_command(struct cluster *cluster)
     if (plan->command) {
         AUTO_STRV struct strv env = environment_of(cluster);
 
-        leftovers_warn(plan->command);
+        leftovers_warn(plan->command, cluster->has_hook);
         command_start(&cluster->command, &env);
     }
     cluster_advance(cluster);

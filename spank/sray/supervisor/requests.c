@@ -1,6 +1,7 @@
 /* Answers sray's commands. A request waits here until the cluster can answer it. */
 #include <stdlib.h>
 
+#include "common/clock.h"
 #include "supervisor/cluster.h"
 
 enum {
@@ -11,6 +12,8 @@ struct request {
     struct channel *channel;
     enum message_type type;
     json_t *message;
+    struct cluster *cluster;
+    bool runs_command; /* it has its answer, and stays until its `sray exec` ends */
     LIST_ENTRY(request) link;
 };
 
@@ -32,6 +35,8 @@ static void on_close(void *context, struct channel *channel, const char *reason)
     struct request *request = context;
 
     (void)channel, (void)reason;
+    if (request->runs_command)
+        request->cluster->idle_since = clock_ms();
     request->channel = NULL;
     conclude(request, NULL);
 }
@@ -84,6 +89,9 @@ static void advance_start(struct cluster *cluster, struct request *request)
         cluster_start_ray(cluster,
                           profile ? json_incref(profile) : cluster_reached_profile(cluster),
                           get_flag(request->message, "outside"));
+    } else if (cluster->state == CLUSTER_READY && get_flag(request->message, "for_exec")) {
+        request->runs_command = true;
+        channel_send(request->channel, status_answer(cluster));
     } else if (cluster->state == CLUSTER_READY && cluster->is_settled) {
         conclude(request, status_answer(cluster));
     }
@@ -91,6 +99,8 @@ static void advance_start(struct cluster *cluster, struct request *request)
 
 static void advance(struct cluster *cluster, struct request *request)
 {
+    if (request->runs_command)
+        return;
     if (request->type == MESSAGE_SHUT_DOWN) {
         if (cluster->state == CLUSTER_STOPPED)
             conclude(request, message_new(MESSAGE_ENDED));
@@ -118,6 +128,17 @@ void requests_advance(struct cluster *cluster)
     }
 }
 
+bool requests_have_running_command(const struct cluster *cluster)
+{
+    const struct request *request;
+
+    LIST_FOREACH (request, &cluster->requests, link) {
+        if (request->runs_command)
+            return true;
+    }
+    return false;
+}
+
 /* A caller inside the job shares its output, where the failure has just been said. */
 void requests_fail_start(struct cluster *cluster, const char *text)
 {
@@ -125,7 +146,7 @@ void requests_fail_start(struct cluster *cluster, const char *text)
         bool is_outside = get_flag(request->message, "outside");
 
         next = LIST_NEXT(request, link);
-        if (request->type == MESSAGE_BRING_UP)
+        if (request->type == MESSAGE_BRING_UP && !request->runs_command)
             conclude(request, message_with_text(MESSAGE_FAILED, "%s",
                                                 is_outside ? text : "Ray did not start"));
     }
@@ -136,7 +157,7 @@ void request_received(struct cluster *cluster, struct channel *channel, json_t *
     static const struct channel_handler handler = {channel_ignore_message, on_close};
     struct request *request = allocate(sizeof(*request));
 
-    *request = (struct request){channel, message_type(message), json_incref(message), {0}};
+    *request = (struct request){.channel = channel, .type = message_type(message), .message = json_incref(message), .cluster = cluster};
     LIST_INSERT_HEAD(&cluster->requests, request, link);
     channel_set_handler(channel, &handler, request);
 

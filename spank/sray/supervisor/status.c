@@ -87,6 +87,7 @@ json_t *cluster_summary(const struct cluster *cluster)
     put_addresses(status, cluster);
     put_software(status, cluster);
     put_text(status, "auth", setting(plan->settings, OPTION_AUTH));
+    put_flag(status, "attach", cluster->has_hook);
     put_text(status, "folder", cluster->folder);
     put_number(status, "start_timeout", setting_seconds(plan->settings, OPTION_START_TIMEOUT));
     return status;

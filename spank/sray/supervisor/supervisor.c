@@ -5,6 +5,7 @@
 
 #include "base/message.h"
 #include "common/random.h"
+#include "ray/hook.h"
 #include "supervisor/cluster.h"
 #include "system/folder.h"
 
@@ -87,6 +88,16 @@ static void expect_own_nodes(struct cluster *cluster)
     own->minimum = (size_t)setting_count(plan->settings, OPTION_MIN_NODES, (int64_t)own->alive);
 }
 
+static bool can_attach(const json_t *settings)
+{
+    bool is_wanted = setting_switch(settings, OPTION_ATTACH, true);
+    AUTO_FREE char *problem = is_wanted ? hook_problem() : NULL;
+
+    if (problem)
+        say("warning: ray.init() is not adapted to this cluster: %s", problem);
+    return is_wanted && !problem;
+}
+
 void supervise(const struct plan *plan, struct port_block *ports)
 {
     static struct cluster cluster;
@@ -94,6 +105,8 @@ void supervise(const struct plan *plan, struct port_block *ports)
     cluster = (struct cluster){.plan = plan, .ports = ports};
     cluster.node_index = record_new();
     cluster.warnings_said = record_new();
+    cluster.driver_ranks = record_new();
+    cluster.has_hook = can_attach(plan->settings);
     cluster.early_clients = list_new();
     TAILQ_INIT(&cluster.nodes);
     TAILQ_INIT(&cluster.guests);

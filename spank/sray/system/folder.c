@@ -98,13 +98,19 @@ static void remove_or_complain(const char *path)
         say("cannot remove %s: %s", path, strerror(errno));
 }
 
+static void remove_linked_folder(const char *folder, const char *link)
+{
+    AUTO_FREE char *target = read_link_in(folder, link);
+
+    if (target && starts_with(path_leaf(target), PREFIX))
+        remove_or_complain(target);
+}
+
 void folder_settle_job(const char *job_folder)
 {
-    AUTO_FREE char *spill = read_link_in(job_folder, FOLDER_SPILL);
     AUTO_FREE char *destination = read_link_in(job_folder, FOLDER_KEEP_LOGS);
 
-    if (spill && starts_with(path_leaf(spill), PREFIX))
-        remove_or_complain(spill);
+    remove_linked_folder(job_folder, FOLDER_SPILL);
     if (destination)
         log_files_copy(job_folder, destination);
     remove_or_complain(job_folder);
@@ -124,6 +130,7 @@ void folder_remove_if_unused(const char *path)
         if (starts_with(names.items[i], JOB_PREFIX))
             folder_settle_job(entry);
     }
+    remove_linked_folder(path, FOLDER_PACKAGES);
     remove_or_complain(path);
     close_fd(&fd);
 }

@@ -2,6 +2,8 @@
  *
  *     TMPDIR/sray.RANDOM/token
  *                        ray/           Ray's --temp-dir
+ *                        packages       a link to where Ray installs packages, which goes too
+ *                        tmpdir         a link to the node's own TMPDIR, for the client hook
  *                        job-ID-NODE/   one for each agent that sees this folder
  *                            start.log  what `ray start` printed
  *                            spill      a link to the spill folder, which goes with this one
@@ -17,6 +19,8 @@
 
 #define FOLDER_TOKEN "token"
 #define FOLDER_RAY "ray"
+#define FOLDER_PACKAGES "packages"
+#define FOLDER_TMPDIR "tmpdir"
 #define FOLDER_HOSTFILE "hostfile"
 #define FOLDER_START_LOG "start.log"
 #define FOLDER_SPILL "spill"

@@ -1,5 +1,6 @@
 #include "system/procfs.h"
 
+#include <fnmatch.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -141,29 +142,32 @@ char *procfs_link(pid_t pid, const char *name)
     return path_read_link(path);
 }
 
-static bool holds(pid_t pid, const char *target)
+char *procfs_open_file(pid_t pid, const char *pattern)
 {
     AUTO_FREE char *folder = format("/proc/%d/fd", pid);
     AUTO_STRV struct strv descriptors = list_folder(folder);
 
     for (size_t i = 0; i < descriptors.count; i++) {
-        AUTO_FREE char *name = format("fd/%s", descriptors.items[i]);
-        AUTO_FREE char *link = procfs_link(pid, name);
+        AUTO_FREE char *path = format("%s/%s", folder, descriptors.items[i]);
+        AUTO_FREE char *target = path_read_link(path);
 
-        if (link && strcmp(link, target) == 0)
-            return true;
+        if (target && fnmatch(pattern, target, 0) == 0)
+            return copy(path);
     }
-    return false;
+    return NULL;
 }
 
 pid_t procfs_socket_holder(unsigned long inode)
 {
-    AUTO_FREE char *target = format("socket:[%lu]", inode);
+    AUTO_FREE char *target = format("socket:\\[%lu]", inode);
     struct pids all = list_processes(false);
     pid_t holder = 0;
 
-    for (size_t i = all.count; i-- > 0 && !holder;)
-        holder = holds(all.items[i], target) ? all.items[i] : 0;
+    for (size_t i = all.count; i-- > 0 && !holder;) {
+        AUTO_FREE char *path = procfs_open_file(all.items[i], target);
+
+        holder = path ? all.items[i] : 0;
+    }
     free(all.items);
     return holder;
 }

@@ -24,6 +24,9 @@ size_t pids_signal(struct pids pids, int signal);
 struct strv procfs_strings(pid_t pid, const char *name);
 char *procfs_link(pid_t pid, const char *name);
 
+/* The path in /proc of a file that it has open, whose name fits a pattern; to be freed, or NULL. */
+char *procfs_open_file(pid_t pid, const char *pattern);
+
 /* A process of this user's that holds the socket, or 0. */
 pid_t procfs_socket_holder(unsigned long inode);
 

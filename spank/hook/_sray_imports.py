@@ -1,0 +1,116 @@
+"""What the hook does when a program imports Ray, vLLM or JAX."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import _sray_variables as variables
+
+# These subcommands set up a Ray of their own, so their addresses are not meant for the job's cluster.
+OTHER_RAYS = {"start", "stop", "symmetric-run", "up", "down"}
+
+
+def guarded(step: Callable[..., None], *arguments: Any) -> None:
+    """A fault of the hook must not stop a program that would run without it."""
+    try:
+        step(*arguments)
+    except Exception as error:
+        variables.say(f"warning: the client hook failed: {error!r}")
+
+
+def before_ray() -> None:
+    variables.bypass_proxy()
+    variables.add_hip_mask()
+    if "RAY_RAYLET_PID" not in os.environ:  # few of Ray's workers run an engine
+        variables.claim_vllm_port()
+    if os.path.basename(sys.argv[0]) == "ray" and not OTHER_RAYS & set(sys.argv[1:3]):
+        importlib.import_module("_sray_address").redirect_command()
+
+
+def after_ray(ray: Any) -> None:
+    """Ray's implicit start and other people's libraries go through this function too."""
+    rays_init = ray.init
+
+    @functools.wraps(rays_init)
+    def init(*arguments: Any, **keywords: Any) -> Any:
+        if len(arguments) > 1 or ray.is_initialized():
+            return rays_init(*arguments, **keywords)
+        call = importlib.import_module("_sray_init").Call(ray, arguments, keywords)
+        guarded(call.adapt)
+        with call:
+            context = rays_init(*call.arguments, **call.keywords)
+        guarded(call.finish)
+        return context
+
+    ray.init = sys.modules[rays_init.__module__].init = init  # type: ignore[attr-defined]
+
+
+def after_dashboard_clients(module: Any) -> None:
+    """The clients of the job API and of the state API find the dashboard with this function."""
+    find_dashboard = module.get_address_for_submission_client
+
+    @functools.wraps(find_dashboard)
+    def redirect_and_find(address: str | None) -> Any:
+        guarded(importlib.import_module("_sray_address").redirect_dashboard_client)
+        return find_dashboard(address)
+
+    module.get_address_for_submission_client = redirect_and_find
+
+
+def after_vllm_variables(module: Any) -> None:
+    """vLLM copies its driver's variables to its workers, except for these."""
+    module.RAY_NON_CARRY_OVER_ENV_VARS |= variables.of_this_node()
+
+
+def after_jax_slurm(module: Any) -> None:
+    """Older releases take SLURM_JOB_ID to mean that srun started this process as a rank."""
+    if "SLURM_STEP_NODELIST" not in os.environ:
+        module.SlurmCluster.is_env_present = staticmethod(lambda: False)
+
+
+BEFORE = {"ray": before_ray, "vllm": variables.claim_vllm_port}
+AFTER = {
+    "ray": after_ray,
+    "ray.dashboard.utils": after_dashboard_clients,
+    "vllm.ray.ray_env": after_vllm_variables,
+    "jax._src.clusters.slurm_cluster": after_jax_slurm,
+}
+
+
+class Loader:
+    """Stands in for a module's own loader until the module has run."""
+
+    def __init__(self, own: Any) -> None:
+        self.own = own
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.own, name)
+
+    def exec_module(self, module: Any) -> None:
+        name = module.__spec__.name
+        module.__loader__ = module.__spec__.loader = self.own
+        if name in BEFORE:
+            guarded(BEFORE[name])
+        self.own.exec_module(module)
+        is_users_own = name == "ray" and "ray._raylet" not in sys.modules  # a ray.py, say
+        if name in AFTER and not is_users_own:
+            guarded(AFTER[name], module)
+
+
+def find_spec(ours: Any, name: str, path: Any) -> Any:
+    """What the other finders find. Nothing else happens yet: programs look without importing."""
+    if not variables.is_in_cluster():
+        return None
+    variables.started_with = ours.started_with
+    for finder in sys.meta_path[sys.meta_path.index(ours) + 1 :]:
+        spec = finder.find_spec(name, path) if hasattr(finder, "find_spec") else None
+        if spec:
+            if hasattr(spec.loader, "exec_module"):
+                spec.loader = Loader(spec.loader)  # type: ignore[assignment]
+            return spec
+    return None

@@ -1,0 +1,54 @@
+"""The way into sray's client hook, which adapts Ray programs to a job's cluster; see sray(7).
+
+Every Python of a job runs this file, and seldom from a cache. So it is short, parses in any
+Python, and leaves the rest until Ray is imported. It is also installed as usercustomize.py, for
+when a script puts another sitecustomize ahead of it.
+"""
+
+import os
+import sys
+
+HERE = os.path.dirname(__file__)
+WATCHED = ("ray", "ray.dashboard.utils", "vllm", "vllm.ray.ray_env", "jax._src.clusters.slurm_cluster")
+
+
+class SrayFinder:
+    def __init__(self):  # type: () -> None
+        self.started_with = dict(os.environ._data)  # type: ignore[attr-defined]
+
+    def find_spec(self, name, path=None, target=None):  # type: (str, object, object) -> object
+        if name.startswith("_sray_"):
+            return sys.modules["_frozen_importlib_external"].PathFinder.find_spec(name, [HERE])
+        # Ray's daemons have the socket, and need no adapting.
+        if name in WATCHED and "SRAY_WORKER_SOCKET" not in os.environ:
+            return call("_sray_imports", "find_spec", self, name, path)
+        return None
+
+
+def call(module, function, *arguments):  # type: (str, str, object) -> object
+    try:
+        return getattr(__import__(module), function)(*arguments)
+    except Exception as error:
+        sys.stderr.write("sray: warning: the client hook failed: " + repr(error) + "\n")
+        return None
+
+
+def main():  # type: () -> None
+    sys.path[:] = [folder for folder in sys.path if folder not in (HERE, "/.singularity.d/libs")]
+    is_first = all(type(finder).__name__ != "SrayFinder" for finder in sys.meta_path)
+    if "SRAY_HOOK" in os.environ and sys.hexversion >= 0x3090000 and is_first:
+        sys.meta_path.insert(0, SrayFinder())  # type: ignore[arg-type]
+        if "SRAY_WORKER_SOCKET" in os.environ and "RAY_JOB_ID" in os.environ:
+            call("_sray_worker", "take_drivers_settings")
+
+    # Python goes on with the module that this one hid, if there is one.
+    this = sys.modules.pop(__name__)
+    try:
+        __import__(__name__)
+    except ImportError as error:
+        sys.modules[this.__name__] = this
+        if this.__name__ not in str(error).replace("'", "").split()[-1:]:
+            raise
+
+
+main()

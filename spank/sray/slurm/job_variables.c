@@ -1,0 +1,57 @@
+#include "slurm/job_variables.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "handover.h"
+
+/* sray(1) has this list. It lacks SLURM_NTASKS, from which Lightning and others expect ranks. */
+static const char *const of_job[] = {
+    /* What it is */
+    "SLURM_JOB_NAME", "SLURM_JOB_PARTITION", "SLURM_JOB_ACCOUNT", "SLURM_JOB_QOS",
+    "SLURM_JOB_RESERVATION", "SLURM_JOB_START_TIME", "SLURM_JOB_END_TIME", "SLURM_SUBMIT_HOST",
+    /* What it has. Open MPI does not start with the node list but without the tasks per node. */
+    "SLURM_NNODES", "SLURM_JOB_NUM_NODES", "SLURM_NODELIST", "SLURM_JOB_NODELIST",
+    "SLURM_JOB_CPUS_PER_NODE", "SLURM_TASKS_PER_NODE",
+    /* What it asked for */
+    "SLURM_CPUS_PER_TASK", "SLURM_CPUS_PER_GPU", "SLURM_MEM_PER_NODE", "SLURM_MEM_PER_CPU",
+    "SLURM_MEM_PER_GPU", "SLURM_GPUS", "SLURM_GPUS_PER_NODE", "SLURM_GPUS_PER_TASK", NULL};
+
+bool is_job_variable(const char *entry)
+{
+    return env_matches(entry, of_job);
+}
+
+/* Where a variable has a form for each component, the plain one is the first component's. */
+static const char *value_for(const struct strv *job_env, const char *name, int64_t component)
+{
+    AUTO_FREE char *own = format("%s_HET_GROUP_%" PRId64, name, component);
+    AUTO_FREE char *first = format("%s_HET_GROUP_0", name);
+
+    return component > 0 && (env_get(job_env, own) || env_get(job_env, first))
+               ? env_get(job_env, own)
+               : env_get(job_env, name);
+}
+
+void job_variables_hand_over(const struct strv *job_env, int64_t component, struct strv *step_env)
+{
+    for (const char *const *name = of_job; *name; name++) {
+        const char *value = value_for(job_env, *name, component);
+
+        if (value)
+            strv_addf(step_env, HANDOVER_JOB_VARIABLE "%s=%s", *name, value);
+    }
+}
+
+void job_variables_restore(struct strv *env)
+{
+    AUTO_STRV struct strv jobs = {0};
+
+    for (size_t i = 0; i < env->count; i++) {
+        if (starts_with(env->items[i], HANDOVER_JOB_VARIABLE))
+            strv_add(&jobs, env->items[i] + strlen(HANDOVER_JOB_VARIABLE));
+    }
+    if (jobs.count > 0)
+        env_unset_matching(env, of_job);
+    env_merge(env, &jobs);
+}
