@@ -9,7 +9,13 @@ import os
 import sys
 
 HERE = os.path.dirname(__file__)
-WATCHED = ("ray", "ray.dashboard.utils", "vllm", "vllm.ray.ray_env", "jax._src.clusters.slurm_cluster")
+WATCHED = (
+    "ray",
+    "ray.dashboard.utils",
+    "vllm",
+    "vllm.ray.ray_env",
+    "jax._src.clusters.slurm_cluster",
+)
 
 
 class SrayFinder:

@@ -13,7 +13,7 @@ static void use(const json_t *settings)
     struct port_sequence ports = port_sequence(7, setting(settings, OPTION_PORTS));
 
     put_flag(node, "head", true);
-    AUTO_STRV struct strv line = ray_start_line(NULL, node, settings);
+    AUTO_STRV struct strv line = ray_start_line(NULL, node, settings, NULL);
     assert(!strv_contains(&line, "--block"));
     assert(plan.object_store >= OBJECT_STORE_MIN);
     assert(ports.count > 0 && ports.firsts[0] + PORT_BLOCK_SIZE <= 65536);

@@ -149,10 +149,11 @@ static void report_missing_program(struct agent *agent, const char *program, int
     const json_t *profile = json_object_get(agent->daemons.order, "profile");
 
     if (json_object_get(profile, "python_option") && text_is(profile, "python", program)) {
-        agent_report(agent, MESSAGE_FAILED,
-                     "cannot run %s: %s; --ray-python=%s must be the path of an interpreter, a venv "
-                     "or a conda environment on every node",
-                     program, strerror(error), get_text(profile, "python_option"));
+        agent_report(
+            agent, MESSAGE_FAILED,
+            "cannot run %s: %s; --ray-python=%s must be the path of an interpreter, a venv "
+            "or a conda environment on every node",
+            program, strerror(error), get_text(profile, "python_option"));
         return;
     }
     agent_report(agent, MESSAGE_FAILED,

@@ -1,5 +1,6 @@
 /* Surroundings are a profile made good for one node: a record of "env", "directory", "limits"
- * and "prefix" (the words that lead into a container, if any). `sray exec` has the same ones as Ray. */
+ * and "prefix" (the words that lead into a container, if any). `sray exec` has the same ones as
+ * Ray. */
 #ifndef SRAY_AGENT_SURROUNDINGS_H
 #define SRAY_AGENT_SURROUNDINGS_H
 

@@ -88,7 +88,8 @@ struct strv command_environment(const struct command *command, const json_t *sta
 {
     /* Ours would make a cluster of every later srun, and Ray's would lead to another one. */
     static const char *const misleading[] = {HANDOVER_PREFIX "*", "*" SLURM_OPTION_PREFIX "*",
-                                             "RAY_AUTH_TOKEN*", "RAY_API_SERVER_ADDRESS", VARIABLE_HOOK, NULL};
+                                             "RAY_AUTH_TOKEN*",   "RAY_API_SERVER_ADDRESS",
+                                             VARIABLE_HOOK,       NULL};
     const struct plan *plan = command->plan;
     AUTO_FREE char *hosts = cluster_hosts(status);
     AUTO_STRV struct strv variables = cluster_variables(status, hosts, FOR_COMMAND);

@@ -125,7 +125,8 @@ static void extend(struct strv *entries, const struct strv *env, const char *nam
 
 struct strv variables_extensions(const struct strv *env, const struct strv *variables)
 {
-    const char *hook = env_get(variables, VARIABLE_HOOK), *hosts = env_get(variables, VARIABLE_HOSTS);
+    const char *hook = env_get(variables, VARIABLE_HOOK),
+               *hosts = env_get(variables, VARIABLE_HOSTS);
     struct strv entries = {0};
 
     if (hook) {

@@ -45,7 +45,8 @@ static void order_start(struct node *node)
     struct cluster *cluster = node->cluster;
     json_t *order = message_new(MESSAGE_START);
     json_auto_t *summary = cluster_summary(cluster);
-    AUTO_STRV struct strv line = ray_start_line(summary, node->record, party_settings(node->party), cluster->profile);
+    AUTO_STRV struct strv line =
+        ray_start_line(summary, node->record, party_settings(node->party), cluster->profile);
 
     put_strv(order, "arguments", &line);
     put_number(order, "gcs_port", node == cluster->head ? cluster->ports->first + PORT_GCS : 0);

@@ -157,7 +157,10 @@ void request_received(struct cluster *cluster, struct channel *channel, json_t *
     static const struct channel_handler handler = {channel_ignore_message, on_close};
     struct request *request = allocate(sizeof(*request));
 
-    *request = (struct request){.channel = channel, .type = message_type(message), .message = json_incref(message), .cluster = cluster};
+    *request = (struct request){.channel = channel,
+                                .type = message_type(message),
+                                .message = json_incref(message),
+                                .cluster = cluster};
     LIST_INSERT_HEAD(&cluster->requests, request, link);
     channel_set_handler(channel, &handler, request);
 

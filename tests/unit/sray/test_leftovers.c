@@ -27,12 +27,18 @@ static void test_scripts(void **state)
         {"echo 'no ray start; ray stop is gone too'", NULL, NULL},
         {"sray start; sray stop; ray status; ray job stop 1; xray start", NULL, NULL},
         {"pip install ray; start", NULL, NULL},
+        {"export A=1 PYTHONPATH=$PWD", "line 1 of the script replaces PYTHONPATH", NULL},
+        {"true\nPYTHONPATH=\"/a\" python a.py", "line 2 ", NULL},
+        {"unset PYTHONHOME PYTHONPATH\r\n", "line 1 ", NULL},
+        {"export PYTHONPATH=/a:$PYTHONPATH; PYTHONPATH=\"${PYTHONPATH:+$PYTHONPATH:}/b\"", NULL,
+         NULL},
+        {"PYTHONPATH+=:/a; MY_PYTHONPATH=/b; echo PYTHONPATH=; export PYTHONPATH", NULL, NULL},
         {"", NULL, NULL},
     };
 
     (void)state;
     for (size_t i = 0; i < LENGTH(cases); i++) {
-        AUTO_STRV struct strv warnings = leftovers_find(cases[i].script);
+        AUTO_STRV struct strv warnings = leftovers_find(cases[i].script, true);
         const char *expected[] = {cases[i].first, cases[i].second};
 
         if (warnings.count != (size_t)(expected[0] != NULL) + (expected[1] != NULL))

@@ -1,6 +1,7 @@
 /* A node's share and the user's options become its object store and its `ray start` line. */
 #include "tables.h"
 
+#include "ray/flags.h"
 #include "ray/memory_plan.h"
 #include "ray/start_line.h"
 
@@ -69,7 +70,7 @@ static char *line_of(bool is_head, const char *options)
     json_auto_t *settings = parse(options);
 
     put_flag(node, "head", is_head);
-    AUTO_STRV struct strv line = ray_start_line(status, node, settings);
+    AUTO_STRV struct strv line = ray_start_line(status, node, settings, NULL);
     return shell_line(&line);
 }
 
@@ -109,6 +110,72 @@ static void test_the_users_flags_come_last(void **state)
     }
 }
 
+static void test_resources_however_they_were_quoted(void **state)
+{
+    static const char *const given[] = {
+        "--resources='{\"a b\": 2, \"c:d\": 0.5}'",
+        "--resources={\"a b\": 2, \"c:d\": 0.5}",
+        "--resources {\"a b\":2,\"c:d\":0.5} --other",
+        "--resources='{a b: 2, c:d: 0.5}'",
+        "--other='it {' --resources={'a b' : 2, c:d:0.5}",
+        "--resources={\\\"a\\ b\\\":2,\\\"c:d\\\":0.5}",
+    };
+    static const char *const senseless[] = {"", "{", "{a}", "{a: b}", "{: 1}", "[1]", "{\xff: 1}"};
+
+    (void)state;
+    for (size_t i = 0; i < LENGTH(given); i++) {
+        AUTO_STRV struct strv flags = flags_split(given[i]);
+        AUTO_STRV struct strv values = flags_take(&flags, "--resources");
+
+        assert_int_equal(values.count, 1);
+        json_auto_t *resources = flags_parse_resources(values.items[0]);
+        assert_json(resources, "{'a b': 2, 'c:d': 0.5}");
+    }
+    for (size_t i = 0; i < LENGTH(senseless); i++)
+        assert_null(flags_parse_resources(senseless[i]));
+}
+
+static void test_a_programs_flags_go_to_the_head_below_the_users(void **state)
+{
+    json_auto_t *node = parse("{'head': true}");
+    json_auto_t *settings =
+        parse("{'args': '--resources={x:1}', 'head-args': '--resources={a:2}'}");
+    json_auto_t *profile = parse("{'head_flags': ['--resources={a: 9, b: 3}', '--labels=k=v']}");
+    AUTO_STRV struct strv heads = ray_start_line(NULL, node, settings, profile);
+
+    (void)state;
+    assert_true(strv_contains(&heads, "--resources={\"a\": 2, \"b\": 3}"));
+    assert_true(strv_contains(&heads, "--labels=k=v"));
+
+    put_flag(node, "head", false);
+    AUTO_STRV struct strv workers = ray_start_line(NULL, node, settings, profile);
+    assert_true(strv_contains(&workers, "--resources={\"x\": 1}"));
+    assert_true(strv_contains(&workers, "--labels="));
+}
+
+static void test_counts_follow_the_users_flags(void **state)
+{
+    static const char *const cases[][2] = {
+        {"{}", "{'cpus': 8, 'gpus': 2, 'memory': 1000, 'object_store': 300}"},
+        {"{'args': '--num-gpus=0 --num-cpus 4 --num-cpus=3', 'head-args': '--num-gpus=1'}",
+         "{'cpus': 3, 'gpus': 0, 'memory': 1000, 'object_store': 300}"},
+        {"{'args': '--object-store-memory=100'}",
+         "{'cpus': 8, 'gpus': 2, 'memory': 1000, 'object_store': 100}"},
+        {"{'args': '--object-store-memory=2000'}",
+         "{'cpus': 8, 'gpus': 2, 'memory': 2700, 'object_store': 2000}"},
+        {"{'args': '--memory=50 --num-cpus=many'}",
+         "{'cpus': 8, 'gpus': 2, 'memory': 350, 'object_store': 300}"},
+    };
+
+    (void)state;
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        json_auto_t *node = parse(cases[0][1]), *settings = parse(cases[i][0]);
+
+        ray_apply_counts(node, settings);
+        assert_json(node, cases[i][1]);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -116,6 +183,9 @@ int main(void)
         cmocka_unit_test(test_memory_that_slurm_does_not_allocate),
         cmocka_unit_test(test_a_worker_and_a_head),
         cmocka_unit_test(test_the_users_flags_come_last),
+        cmocka_unit_test(test_resources_however_they_were_quoted),
+        cmocka_unit_test(test_a_programs_flags_go_to_the_head_below_the_users),
+        cmocka_unit_test(test_counts_follow_the_users_flags),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
