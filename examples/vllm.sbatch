@@ -9,10 +9,11 @@ set -e
 # shellcheck disable=SC1091
 source "${VENV:?name a venv that has vllm and Ray}/bin/activate"
 
-# Ray's token does not guard vLLM's port, which every user of the cluster can reach.
-export VLLM_API_KEY=${VLLM_API_KEY:?export a secret for clients to send}
+# Every user of the cluster can reach a port, and VLLM_API_KEY does not guard /invocations. Only
+# you can open a socket in the cluster's private folder.
+socket=$SRAY_FOLDER/vllm.sock
 
-echo "serving on http://$SRAY_HEAD_ADDR:$SRAY_FREE_PORT/v1"
+echo "try: sray exec --job $SLURM_JOB_ID curl --unix-socket $socket http://localhost/v1/models"
 vllm serve "${1:?name a model}" --distributed-executor-backend ray \
     --tensor-parallel-size "$SRAY_GPUS_PER_NODE" --pipeline-parallel-size "$SRAY_NODES" \
-    --host "$SRAY_HEAD_ADDR" --port "$SRAY_FREE_PORT"
+    --uds "$socket"

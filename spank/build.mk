@@ -66,6 +66,7 @@ install-sray: $(BUILD)/spank_ray.so $(BUILD)/sray
 	$(call install_file,644,scripts/completion.bash,$(COMPLETION))
 	install -D -m 644 -t "$(DESTDIR)$(HOOK_FOLDER)" $(HOOK_PYTHON)
 	$(call install_file,644,spank/hook/sitecustomize.py,$(HOOK_FOLDER)/usercustomize.py)
+	$(call install_file,644,spank/hook/sitecustomize.py,$(HOOK_FOLDER)/ray.py)
 
 uninstall: uninstall-sray
 uninstall-sray:

@@ -102,11 +102,17 @@ class Loader:
             guarded(AFTER[name], module)
 
 
+def first_environment() -> dict[bytes, bytes]:
+    with open("/proc/self/environ", "rb") as file:
+        entries = [entry.partition(b"=") for entry in file.read().split(b"\0")]
+    return {name: value for name, _, value in entries if name}
+
+
 def find_spec(ours: Any, name: str, path: Any) -> Any:
     """What the other finders find. Nothing else happens yet: programs look without importing."""
     if not variables.is_in_cluster():
         return None
-    variables.started_with = ours.started_with
+    variables.started_with = variables.started_with or ours.started_with or first_environment()
     for finder in sys.meta_path[sys.meta_path.index(ours) + 1 :]:
         spec = finder.find_spec(name, path) if hasattr(finder, "find_spec") else None
         if spec:

@@ -1,8 +1,9 @@
 """The way into sray's client hook, which adapts Ray programs to a job's cluster; see sray(7).
 
 Every Python of a job runs this file, and seldom from a cache. So it is short, parses in any
-Python, and leaves the rest until Ray is imported. It is also installed as usercustomize.py, for
-when a script puts another sitecustomize ahead of it.
+Python, and leaves the rest until Ray is imported. A script can put another sitecustomize ahead of
+it, as `module load` does on many sites. So it is also installed as usercustomize.py and, since a
+venv ignores that, as ray.py. Whichever runs first hides the others.
 """
 
 import os
@@ -20,7 +21,8 @@ WATCHED = (
 
 class SrayFinder:
     def __init__(self):  # type: () -> None
-        self.started_with = dict(os.environ._data)  # type: ignore[attr-defined]
+        # As ray.py, this runs when the program may have changed its variables already.
+        self.started_with = __name__ != "ray" and dict(os.environ._data)  # type: ignore
 
     def find_spec(self, name, path=None, target=None):  # type: (str, object, object) -> object
         if name.startswith("_sray_"):
@@ -53,7 +55,7 @@ def main():  # type: () -> None
         __import__(__name__)
     except ImportError as error:
         sys.modules[this.__name__] = this
-        if this.__name__ not in str(error).replace("'", "").split()[-1:]:
+        if this.__name__ == "ray" or this.__name__ not in str(error).replace("'", "").split()[-1:]:
             raise
 
 

@@ -8,7 +8,7 @@ import subprocess
 import time
 
 from figures import show
-from lab import ROOT
+from lab import ACTIVATE, ROOT
 
 PROGRAMS = ROOT / os.environ.get("BUILD", "build") / "tests/bench"
 
@@ -22,6 +22,47 @@ LOADING = """
             subprocess.run(["srun", "--usage"], env={**os.environ, "SLURM_CONF": conf}, stdout=-3)
             times.append((time.perf_counter() - began) * 1000)
     print(json.dumps([statistics.median(times) for times in samples.values()]))
+"""
+
+# Starts a Python with and without the client hook, in turns, and times a statement or all of it.
+HOOK = """
+    import json, os, statistics, subprocess, sys, time
+    bare = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+
+    def whole(env):
+        began = time.perf_counter()
+        subprocess.run([sys.executable, "-c", "pass"], env=env, check=True)
+        return (time.perf_counter() - began) * 1000
+
+    # The hook's share of a driver's start: the time that is not spent in Ray's own code.
+    DRIVER = '''
+    import sys, time
+    def timed(function, spent):
+        def call(*arguments, **keywords):
+            began = time.perf_counter()
+            result = function(*arguments, **keywords)
+            spent.append(time.perf_counter() - began)
+            return result
+        return call
+    all_of_it, rays = [], []
+    spec = timed(sys.meta_path[0].find_spec, all_of_it)("ray")
+    loader = spec.loader.own
+    loader.exec_module = timed(loader.exec_module, rays)
+    ray = sys.modules["ray"] = __import__("importlib.util").util.module_from_spec(spec)
+    timed(spec.loader.exec_module, all_of_it)(ray)
+    cell = ray.init.__closure__[ray.init.__code__.co_freevars.index("rays_init")]
+    cell.cell_contents = timed(cell.cell_contents, rays)
+    timed(ray.init, all_of_it)(num_cpus=1)
+    print((sum(all_of_it) - sum(rays)) * 1000)
+    '''
+
+    pairs = [(whole(os.environ), whole(bare)) for _ in range(300)]
+    drivers = [float(subprocess.check_output([sys.executable, "-c", DRIVER])) for _ in range(5)]
+    print("RESULT", json.dumps({
+        "bare": statistics.median(without for _, without in pairs),
+        "added": statistics.median(hooked - without for hooked, without in pairs),
+        "driver": statistics.median(drivers),
+    }))
 """
 
 # These stand in for Slurm, so that the supervisor believes in any number of nodes.
@@ -46,6 +87,16 @@ def plugin(lab, repeats):
     runs = [json.loads(lab.run(f"python3 loading.py {conf} {bare}").stdout) for _ in range(repeats)]
     show("srun --usage, with no plugin", [without for _, without in runs], "ms")
     show("what the plugin adds", [loaded - without for loaded, without in runs], "ms")
+
+
+def hook(lab, repeats):
+    print("The client hook")
+    lab.write("hook.py", HOOK)
+    body = f"{ACTIVATE}; sray start; python hook.py"
+    runs = [lab.sbatch("--ray-cluster -c2", body).result() for _ in range(repeats)]
+    show("python -c pass, without it", [run["bare"] for run in runs], "ms")
+    show("what it adds to that", [run["added"] for run in runs], "ms")
+    show("its own time in import ray and ray.init()", [run["driver"] for run in runs], "ms")
 
 
 def idle(lab, repeats):

@@ -16,6 +16,7 @@ BENCHMARKS = {
     "start": (2, start.compare),
     "nodes": (16, start.many_nodes),
     "plugin": (1, overhead.plugin),
+    "hook": (1, overhead.hook),
     "idle": (2, overhead.idle),
     "agents": (1, overhead.simulated_agents),
     "faults": (2, faults.delays),

@@ -106,6 +106,9 @@ def test_ray_client_gives_a_driver_on_a_login_node_and_wants_the_token(lab):
     )
     client = f'{ACTIVATE}; eval "$(sray env --job {job.id})"'
     assert "login ran a task on n2" in lab.run(f"{client}; python far.py").stdout
+    assert "sray: warning" not in job.output
+    near = lab.run(f"{client}; python -c 'import ray; ray.init()'", check=False)
+    assert near.returncode != 0 and f"`sray exec --job {job.id} python PROGRAM`" in near.stderr
     lab.write(
         "ping.py",
         f"""

@@ -64,6 +64,20 @@ def test_a_driver_that_apptainer_runs_brings_its_image_to_every_node(lab, image)
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("way", ["run", "launcher", "clean launcher"])
+def test_the_hook_works_in_an_image(lab, image, way):
+    """The image does not show the folder in which sray is installed."""
+    inside = f"{APPTAINER} exec {'--cleanenv ' * (way == 'clean launcher')}{image}"
+    options = "" if way == "run" else f"--ray-launcher='{inside}'"
+    python = f"{inside if way == 'run' else 'sray exec'} python {lab.home}/examples/laptop.py"
+    lab.run("sed s/first-try/second-try/ examples/laptop.py >examples/laptop.py2")
+    body = f"set -e; {LOAD}; {python}; {python}2"
+    output = lab.sbatch(f"{CLUSTER} -c2 {options}", body).succeed()
+    assert "of first-try on n2" in output and "of second-try on n2" in output
+    assert "warning" not in output.lower()
+
+
+@pytest.mark.slow
 def test_the_example(lab, image):
     line = f"cd examples; IMAGE={image} sbatch --parsable -o ../slurm-%j.out containers.sbatch"
     output = lab.job(lab.run(f"{LOAD}; {line}").stdout).succeed()

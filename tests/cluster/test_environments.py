@@ -19,7 +19,8 @@ DRIVER = """
                 "ray": ray.__version__, "folder": os.getcwd(), "env": dict(os.environ)}
 
     def main():
-        ray.init(logging_level="ERROR")
+        os.environ["IN_PYTHON"] = "set"
+        ray.init(logging_level="ERROR", num_cpus=1)
         task = ray.remote(num_cpus=0)(look)
         nodes = ray.get([task.options(label_selector={"sray/node": name}).remote()
                          for name in ("n1", "n2")])
@@ -52,6 +53,7 @@ def check_all_run_in(prefix, output, **variables):
     seen = result_in(output)
     assert [node["host"] for node in seen["nodes"]] == ["n1", "n2"]
     for process in (seen["driver"], *seen["nodes"]):
+        assert process["env"]["IN_PYTHON"] == "set"
         assert process["prefix"] == str(prefix)
         assert process["python"] == seen["driver"]["python"]
         assert {name: process["env"].get(name) for name in variables} == variables
@@ -70,8 +72,8 @@ def test_a_venv_and_the_clients_that_come_later(lab):
         export TOKENIZERS=$'two\\nlines, "é" $HOME' OMP_NUM_THREADS=7 TMPDIR=$PWD/{"t" * 90}
         mkdir -p $TMPDIR work; cd work
         python ../driver.py
-        LATE=1 python {CONNECT} &
-        LATE=1 python3 {CONNECT}; wait $!
+        LATE=1 RAY_task_max_retries=1 python {CONNECT} &
+        LATE=1 RAY_task_max_retries=1 python3 {CONNECT}; wait $!
         ../other/bin/python {CONNECT}
         """,
     ).succeed()
@@ -80,11 +82,11 @@ def test_a_venv_and_the_clients_that_come_later(lab):
     for node in seen["nodes"]:
         assert node["folder"] == f"{lab.home}/work"
         assert node["env"]["OMP_NUM_THREADS"] == "1"
-        assert "ttt" not in node["env"].get("TMPDIR", "")
+        assert node["env"]["TMPDIR"] == seen["driver"]["env"]["TMPDIR"]
     start, stop, late, other = warnings_of(output)
     assert start.startswith("line 5 of the script runs `ray start`")
     assert stop.startswith("line 6 of the script runs `ray stop`")
-    assert "has variables that the workers do not: LATE;" in late
+    assert "has variables that the workers do not: RAY_task_max_retries;" in late
     assert f"other/bin/python, but Ray's workers in {VENV}/bin/python" in other
 
 
@@ -164,7 +166,7 @@ def test_setup_builds_the_environment_where_no_folder_is_shared(lab):
 @pytest.mark.parametrize(
     ("option", "message"),
     [
-        ("--ray-python=/no/venv", "cannot run /no/venv/bin/python: No such file"),
+        ("--ray-python=/no/venv", "python: No such file or directory; --ray-python=/no/venv must"),
         ("--ray-python=/usr/bin/python3", "/usr/bin/python3 has no Ray"),
         ("--ray-setup=missing.sh", "missing.sh: No such file"),
         ("--ray-setup=failing.sh", "no module named cuda"),

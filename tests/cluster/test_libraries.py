@@ -16,14 +16,14 @@ SLOWLY = 900
 # Takes the place of the vllm command, and asks of Ray what vLLM's executor does: a GPU bundle for
 # each rank with the first on the driver's node, and one address for each node.
 VLLM_STAND_IN = """
-    import argparse, json, os, socket
+    import argparse, http.server, json, os, socket, socketserver
     import ray
     from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
     parser = argparse.ArgumentParser()
-    for name in ("--tensor-parallel-size", "--pipeline-parallel-size", "--port"):
+    for name in ("--tensor-parallel-size", "--pipeline-parallel-size"):
         parser.add_argument(name, type=int)
-    parser.add_argument("--host")
+    parser.add_argument("--uds")
     given, _ = parser.parse_known_args()
 
     ray.init()
@@ -43,15 +43,21 @@ VLLM_STAND_IN = """
         Rank.options(scheduling_strategy=PlacementGroupSchedulingStrategy(group, rank)).remote()
         for rank in range(ranks)
     ]
-    held = [
-        socket.create_server((given.host, given.port)),
-        socket.create_server(("", int(os.environ["VLLM_PORT"]))),
-    ]
+    held = socket.create_server(("", int(os.environ["VLLM_PORT"])))
     print("RESULT", json.dumps({
         "shape": [given.tensor_parallel_size, given.pipeline_parallel_size],
-        "driver": [given.host, os.environ["VLLM_HOST_IP"], ray.util.get_node_ip_address()],
+        "driver": [os.environ["SRAY_HEAD_ADDR"], os.environ["VLLM_HOST_IP"], ray.util.get_node_ip_address()],
         "ranks": ray.get([worker.describe.remote() for worker in workers]),
     }))
+
+    class Models(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.wfile.write(b"HTTP/1.0 200 OK\\r\\n\\r\\n" + self.path.encode())
+
+    server = socketserver.UnixStreamServer(given.uds, Models)
+    os.chmod(given.uds, 0o666)  # as uvicorn does
+    print("serving", flush=True)
+    server.serve_forever()
 """
 
 
@@ -101,8 +107,14 @@ def test_what_vllm_asks_of_ray(lab):
     lab.write("vllm/stand_in.py", VLLM_STAND_IN)
     lab.write("vllm/bin/vllm", '#!/bin/sh\nexec python vllm/stand_in.py "$@"\n')
     lab.write("vllm/bin/activate", f"PATH={lab.home}/vllm/bin:{VENV}/bin:$PATH\n")
-    settings = "--mem=3G --export=ALL,VENV=vllm,VLLM_API_KEY=secret"
-    seen = lab.submit(f"{settings} examples/vllm.sbatch a/model").result()
+    settings = "--mem=3G --export=ALL,VENV=vllm"
+    job = lab.submit(f"{settings} examples/vllm.sbatch a/model")
+    job.wait_for("serving\n")
+    line, curl = re.search(r"^try: (sray exec --job \d+ (.*))", job.output, re.M).groups()
+    assert lab.run(line).stdout == "/v1/models"
+    assert lab.run(f"srun -w n1 {curl}", "bob", check=False).returncode == 7  # cannot connect
+    lab.run(f"sray stop --job {job.id}")
+    seen = job.result()
 
     head, other = "198.18.0.2", "198.18.0.3"
     assert seen["shape"] == [2, 2]

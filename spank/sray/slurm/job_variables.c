@@ -22,15 +22,21 @@ bool is_job_variable(const char *entry)
     return env_matches(entry, of_job);
 }
 
+/* Two old names have no form for each component. */
+static const char *newer_name(const char *name)
+{
+    if (strcmp(name, "SLURM_NNODES") == 0)
+        return "SLURM_JOB_NUM_NODES";
+    return strcmp(name, "SLURM_NODELIST") == 0 ? "SLURM_JOB_NODELIST" : name;
+}
+
 /* Where a variable has a form for each component, the plain one is the first component's. */
 static const char *value_for(const struct strv *job_env, const char *name, int64_t component)
 {
-    AUTO_FREE char *own = format("%s_HET_GROUP_%" PRId64, name, component);
-    AUTO_FREE char *first = format("%s_HET_GROUP_0", name);
+    AUTO_FREE char *own = format("%s_HET_GROUP_%" PRId64, newer_name(name), component);
+    AUTO_FREE char *first = format("%s_HET_GROUP_0", newer_name(name));
 
-    return component > 0 && (env_get(job_env, own) || env_get(job_env, first))
-               ? env_get(job_env, own)
-               : env_get(job_env, name);
+    return env_get(job_env, env_get(job_env, own) || env_get(job_env, first) ? own : name);
 }
 
 void job_variables_hand_over(const struct strv *job_env, int64_t component, struct strv *step_env)

@@ -118,14 +118,14 @@ static void test_what_suits_the_drivers_node_alone(void **state)
 static void test_an_agent_has_its_jobs_variables_and_not_its_steps(void **state)
 {
     static const char *const expected[] = {
-        "SLURM_JOB_NAME=a SLURM_NNODES=1 SLURM_CPUS_PER_TASK=8",
-        "SLURM_JOB_NAME=a SLURM_NNODES=4",
+        "SLURM_JOB_NAME=a SLURM_NNODES=1 SLURM_JOB_NUM_NODES=1 SLURM_CPUS_PER_TASK=8",
+        "SLURM_JOB_NAME=a SLURM_NNODES=4 SLURM_JOB_NUM_NODES=4",
     };
-    AUTO_STRV struct strv job =
-        strv_split("SLURM_JOB_NAME=a SLURM_NTASKS=9 SLURM_NNODES=1 SLURM_NNODES_HET_GROUP_0=1 "
-                   "SLURM_NNODES_HET_GROUP_1=4 SLURM_CPUS_PER_TASK=8 "
-                   "SLURM_CPUS_PER_TASK_HET_GROUP_0=8",
-                   " ");
+    AUTO_STRV struct strv job = strv_split(
+        "SLURM_JOB_NAME=a SLURM_NTASKS=9 SLURM_NNODES=1 SLURM_JOB_NUM_NODES_HET_GROUP_0=1 "
+        "SLURM_JOB_NUM_NODES_HET_GROUP_1=4 SLURM_CPUS_PER_TASK=8 "
+        "SLURM_CPUS_PER_TASK_HET_GROUP_0=8",
+        " ");
 
     (void)state;
     for (size_t component = 0; component < LENGTH(expected); component++) {
