@@ -1,13 +1,17 @@
 #include "options.h"
 
 #include <arpa/inet.h>
+#include <ctype.h>
 #include <net/if.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "mistakes.h"
 #include "values.h"
+
+#define SITE_PREFIX "plugstack.conf: "
 
 static bool is_text(const char *value)
 {
@@ -70,7 +74,7 @@ static bool is_time(const char *value)
 
 static bool is_time_or_never(const char *value)
 {
-    return strcmp(value, "never") == 0 || is_time(value);
+    return is_never(value) || is_time(value);
 }
 
 static bool is_store_size(const char *value)
@@ -99,8 +103,8 @@ static bool is_network(const char *value)
 
 static bool is_folder_pattern(const char *value)
 {
-    for (const char *mark = value; (mark = strchr(mark, '%')); mark += 2) {
-        if (!mark[1] || !strchr("uj%", mark[1]))
+    for (const char *mark = value; (mark = strchr(mark, '%'));) {
+        if (!take_pattern_code(&mark, &(struct pattern_code){0}))
             return false;
     }
     return is_text(value);
@@ -124,26 +128,91 @@ static bool is_auth(const char *value)
     return strcmp(value, "token") == 0 || strcmp(value, "none") == 0;
 }
 
+static bool is_bare_number(const char *value)
+{
+    return isdigit((unsigned char)value[*value == '.']) && !value[strspn(value, "0123456789.")];
+}
+
+static const char *explain_comma(const char *value)
+{
+    const char *comma = strchr(value, ',');
+
+    return comma && isdigit((unsigned char)comma[1])
+               ? "a comma could mark decimals or thousands, so write decimals with a point"
+               : NULL;
+}
+
+static const char *explain_size(const char *value)
+{
+    int64_t bytes;
+
+    if (is_bare_number(value))
+        return "the number has no unit right after it, and Slurm would read megabytes where Ray "
+               "reads bytes";
+    if (parse_size(value, &bytes))
+        return "Ray needs more than that";
+    return explain_comma(value);
+}
+
+static const char *explain_limit(const char *value)
+{
+    size_t length = strlen(value);
+
+    if (value[0] == '0' && !strpbrk(value, "123456789"))
+        return "a time of zero could mean at once or never";
+    if (is_bare_number(value))
+        return "the number has no unit right after it, and Slurm would read minutes where Ray "
+               "reads seconds";
+    if (length > 0 && isdigit((unsigned char)value[0]) && !strpbrk(value, ":-,") &&
+        isdigit((unsigned char)value[length - 1]))
+        return "the unit of its last number is not clear";
+    return explain_comma(value);
+}
+
+static const char *explain_duration(const char *value)
+{
+    return is_never(value) ? "this wait always has a limit, which may be long"
+                           : explain_limit(value);
+}
+
 /* clang-format off */
 static const struct option_type
-    job = {"JOB", is_job, "a job's id, such as 1234, or a step's, such as 1234.0"},
-    path = {"PATH", is_text, "the path of an interpreter, a venv or a conda environment"},
-    file = {"FILE", is_text, "the path of a file"},
-    folder = {"DIR", is_folder_pattern, "a folder, in which % starts only %u, %j or %%"},
-    command = {"CMD", is_words, "a command, with every quote closed"},
-    flags = {"FLAGS", is_ray_flags, "flags of `ray start`, with every quote closed, and none for "
-        "the head's role, addresses, ports, temp folder or dashboard, which sray sets"},
-    count = {"N", is_count, "a whole number, such as 0 or 4"},
-    positive = {"N", is_positive, "a whole number from 1 up"},
-    network = {"NAME|CIDR", is_network, "an interface, such as ib0, or an IPv4 subnet, such as 10.1.0.0/16"},
-    toggle = {"on|off", is_switch, "on or off"},
-    store_size = {"SIZE|N%", is_store_size, "a size of 80M or more with its unit, such as 4G, or 1% to 90%"},
-    duration = {"TIME", is_time, "a time with its unit, such as 90s, 10m or 1:30:00"},
-    limit = {"TIME", is_time_or_never, "never, or a time with its unit, such as 90s, 10m or 1:30:00"},
-    port_range = {"LOW-HIGH", is_port_range, "32 or more ports within 1024-65535, such as 20000-28999"},
-    short_folder = {"DIR", is_short_folder, "an absolute path of at most 19 bytes, since Ray's sockets go below it"},
-    auth = {"token|none", is_auth, "token or none"},
-    list = {"LIST", is_text, "names with commas between them"};
+    job = {"JOB", FORM_PLAIN, is_job, NULL,
+        "a job's id, such as 1234, or a step's, such as 1234.0"},
+    path = {"PATH", FORM_PATH, is_text, NULL,
+        "the path of an interpreter, a venv or a conda environment"},
+    file = {"FILE", FORM_PATH, is_text, NULL,
+        "the path of a file"},
+    folder = {"DIR", FORM_PATH, is_folder_pattern, NULL,
+        "a folder, in which % starts one of Slurm's filename "
+        "patterns (%A %a %b %J %j %N %n %r %S %s %t %u %x), or is doubled for a % itself"},
+    command = {"CMD", FORM_COMMAND, is_words, NULL,
+        "a command, with every quote closed"},
+    flags = {"FLAGS", FORM_FLAGS, is_ray_flags, NULL,
+        "flags of `ray start`, with every quote closed, and none for the head's role, "
+        "addresses, ports, temp folder or dashboard, which sray sets"},
+    count = {"N", FORM_PLAIN, is_count, NULL,
+        "a whole number, such as 0 or 4"},
+    positive = {"N", FORM_PLAIN, is_positive, NULL,
+        "a whole number from 1 up"},
+    network = {"NAME|CIDR", FORM_PLAIN, is_network, NULL,
+        "an interface, such as ib0, or an IPv4 subnet, such as 10.1.0.0/16"},
+    toggle = {"on|off", FORM_PLAIN, is_switch, NULL,
+        "on or off"},
+    store_size = {"SIZE|N%", FORM_PLAIN, is_store_size, explain_size,
+        "a size of 80M or more with its unit, such as 4G, or 1% to 90%"},
+    duration = {"TIME", FORM_PLAIN, is_time, explain_duration,
+        "a time with its unit, such as 90s, 10m or 1:30:00"},
+    limit = {"TIME", FORM_PLAIN, is_time_or_never, explain_limit,
+        "never, or a time with its unit, such as 90s, 10m or 1:30:00"},
+    port_range = {"LOW-HIGH", FORM_PLAIN, is_port_range, NULL,
+        "32 or more ports within 1024-65535, such as 20000-28999"},
+    short_folder = {"DIR", FORM_PATH, is_short_folder, NULL,
+        "an absolute path of at most 19 bytes, since Ray's sockets go below it"},
+    auth = {"token|none", FORM_KEYWORD, is_auth, NULL,
+        "token or none"},
+    list = {"LIST", FORM_PLAIN, is_text, NULL,
+        "names with commas between them"};
 
 const struct option_spec option_specs[OPTION_COUNT] = {
     [OPTION_CLUSTER] = {"cluster", SCOPE_WAY_IN, NULL, NULL,
@@ -207,6 +276,70 @@ __attribute__((format(printf, 2, 3))) static bool refuse(struct options *options
     return false;
 }
 
+static bool refuse_variable(struct options *options, const struct option_spec *spec,
+                            const char *value, const char *prefix)
+{
+    const struct option_type *type = spec->type;
+    bool is_site = strcmp(prefix, SITE_PREFIX) == 0, is_slurm = strcmp(prefix, "--ray-") == 0;
+    const char *cause = is_site    ? "Slurm does not expand variables in plugstack.conf"
+                        : is_slurm ? "Slurm does not expand variables in #SBATCH lines"
+                                   : "sray does not expand variables";
+    const char *by_shell = is_site    ? ""
+                           : is_slurm ? ", or give the option on the command line, where the shell "
+                                        "expands it"
+                                      : ", or put it in double quotes, where the shell expands it";
+    const char *more = "";
+
+    if (type == &folder)
+        more = ". A folder can also use ~, %u for the user and %j for the job's id";
+    else if (type == &path || type == &file)
+        more = ". A path can also start with ~";
+    else if (type == &command || type == &flags)
+        more = ". To pass a $ on as it is, put it in single quotes inside the value";
+    return refuse(options, "%s%s=%.200s has a variable, and %s; write the value out%s%s", prefix,
+                  spec->name, value, cause, by_shell, more);
+}
+
+static bool check(struct options *options, const struct option_spec *spec, const char *value,
+                  const char *prefix)
+{
+    const struct option_type *type = spec->type;
+    bool is_in_words = type->form == FORM_COMMAND || type->form == FORM_FLAGS;
+
+    if (type->form == FORM_FLAGS ? is_an_option_not_for_ray(value) : is_an_option(value)) {
+        return refuse(options, "%s%s needs a value, but got the option %.200s%s; write %s%s=%s%s",
+                      prefix, spec->name, value,
+                      type->form == FORM_FLAGS ? ", which is not a flag of `ray start`" : "",
+                      *prefix == '-' ? prefix : "", spec->name, type->placeholder,
+                      type->form == FORM_PATH ? ", with ./ before a name that starts with -" : "");
+    }
+    if (is_in_words ? words_have_variable(value) : has_variable(value))
+        return refuse_variable(options, spec, value, prefix);
+    if (type->accepts(value))
+        return true;
+
+    const char *cause = type->explain ? type->explain(value) : NULL;
+    return refuse(options, "%s%s=%.200s is not valid%s%s; give %s", prefix, spec->name, value,
+                  cause ? ": " : "", cause ? cause : "", type->advice);
+}
+
+/* So that no reader of a value has to know its other spellings. */
+static char *tidy_copy(const char *value, enum value_form form)
+{
+    const char *spaces = form == FORM_PLAIN || form == FORM_KEYWORD ? " \t\r\n" : "";
+
+    value += strspn(value, spaces);
+
+    size_t length = strlen(value);
+    while (length > 0 && strchr(spaces, value[length - 1]))
+        length--;
+
+    char *kept = strndup(value, length);
+    for (size_t i = 0; kept && form == FORM_KEYWORD && i < length; i++)
+        kept[i] = (char)tolower((unsigned char)kept[i]);
+    return kept;
+}
+
 bool options_set(struct options *options, enum option_id id, const char *value, const char *prefix)
 {
     const struct option_spec *spec = &option_specs[id];
@@ -215,13 +348,14 @@ bool options_set(struct options *options, enum option_id id, const char *value, 
         value = "";
     if (strlen(value) > OPTION_VALUE_MAX)
         return refuse(options, "%s%s is over %d bytes long", prefix, spec->name, OPTION_VALUE_MAX);
-    if (spec->type && !spec->type->accepts(value)) {
-        return refuse(options, "%s%s=%.200s is not valid; give %s", prefix, spec->name, value,
-                      spec->type->advice);
-    }
-    char *kept = strdup(value);
+
+    char *kept = tidy_copy(value, spec->type ? spec->type->form : FORM_PLAIN);
     if (!kept)
         return refuse(options, "out of memory");
+    if (spec->type && !check(options, spec, kept, prefix)) {
+        free(kept);
+        return false;
+    }
     free(options->values[id]);
     options->values[id] = kept;
     return true;
@@ -229,15 +363,14 @@ bool options_set(struct options *options, enum option_id id, const char *value, 
 
 static bool add_site_value(struct options *options, enum option_id id, const char *value)
 {
-    static const char prefix[] = "plugstack.conf: ";
     const struct option_type *type = option_specs[id].type;
     char *joined;
 
     if (!options->values[id] || (type != &command && type != &flags))
-        return options_set(options, id, value, prefix);
+        return options_set(options, id, value, SITE_PREFIX);
     if (asprintf(&joined, "%s %s", options->values[id], value) < 0)
         return refuse(options, "out of memory");
-    bool accepted = options_set(options, id, joined, prefix);
+    bool accepted = options_set(options, id, joined, SITE_PREFIX);
     free(joined);
     return accepted;
 }
@@ -252,7 +385,7 @@ bool options_set_site_key(struct options *options, const char *word)
             word[length] == '=')
             return add_site_value(options, id, word + length + 1);
     }
-    return refuse(options, "plugstack.conf: '%.200s' is not a KEY=VALUE of spank_ray(8)", word);
+    return refuse(options, SITE_PREFIX "'%.200s' is not a KEY=VALUE of spank_ray(8)", word);
 }
 
 void options_clear(struct options *options)

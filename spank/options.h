@@ -39,10 +39,20 @@ enum option_scope {
     SCOPE_SITE,   /* plugstack.conf alone */
 };
 
+enum value_form {
+    FORM_PLAIN,   /* spaces around it do not count */
+    FORM_KEYWORD, /* nor does its case */
+    FORM_PATH,
+    FORM_COMMAND,
+    FORM_FLAGS,
+};
+
 struct option_type {
     const char *placeholder;
+    enum value_form form;
     bool (*accepts)(const char *value);
-    const char *advice; /* completes "give ..." */
+    const char *(*explain)(const char *refused); /* NULL, or returns NULL, if the advice will do */
+    const char *advice;                          /* completes "give ..." */
 };
 
 struct option_spec {
@@ -66,10 +76,10 @@ enum {
 /* What was given, each value allocated or NULL. `error` says why the last call failed. */
 struct options {
     char *values[OPTION_COUNT];
-    char error[512];
+    char error[768];
 };
 
-/* Checks a value and keeps a copy. `prefix` is what the user typed before the name. */
+/* Checks a value and keeps a tidy copy. `prefix` is what the user typed before the name. */
 bool options_set(struct options *options, enum option_id id, const char *value, const char *prefix);
 
 /* Takes a word of plugstack.conf. Since words cannot hold spaces, a repeated launcher=, args= or

@@ -8,7 +8,9 @@ enum {
     MINUTE = 60,
     HOUR = 60 * MINUTE,
     DAY = 24 * HOUR,
-    LONGEST_TIME = 3650 * DAY
+    WEEK = 7 * DAY,
+    LONGEST_TIME = 3650 * DAY,
+    WIDEST_PADDING = 10 /* as in Slurm */
 };
 
 static bool take(const char **text, char expected)
@@ -35,9 +37,9 @@ static bool take_number(const char **text, int64_t *number)
 /* Not strtod, which obeys the locale. */
 static bool take_decimal(const char **text, double *value)
 {
-    int64_t whole, fraction = 0, scale = 1;
+    int64_t whole = 0, fraction = 0, scale = 1;
 
-    if (!take_number(text, &whole))
+    if (**text != '.' && !take_number(text, &whole))
         return false;
     if (take(text, '.')) {
         const char *digit = *text;
@@ -121,7 +123,7 @@ static int take_time_unit(const char **text)
         int seconds;
     } units[] = {
         {"seconds", 1},  {"secs", 1},   {"minutes", MINUTE}, {"mins", MINUTE},
-        {"hours", HOUR}, {"hrs", HOUR}, {"days", DAY},
+        {"hours", HOUR}, {"hrs", HOUR}, {"days", DAY},       {"weeks", WEEK},
     };
     size_t length = 0;
 
@@ -136,15 +138,27 @@ static int take_time_unit(const char **text)
     return 0;
 }
 
+static int next_smaller_unit(int unit)
+{
+    return unit == WEEK ? DAY : unit == DAY ? HOUR : unit / 60;
+}
+
 static bool parse_time_with_units(const char *text, double *seconds)
 {
     double value;
-    int unit;
+    int unit, implied = 0;
 
     *seconds = 0;
     while (*text) {
-        if (!take_decimal(&text, &value) || !(unit = take_time_unit(&text)))
+        const char *number = text;
+
+        if (!take_decimal(&text, &value))
             return false;
+        /* 1h30 is clear, but 1.5h30 and 1h.5 are not. */
+        bool is_whole = !memchr(number, '.', (size_t)(text - number));
+        if (!(unit = *text ? take_time_unit(&text) : is_whole ? implied : 0))
+            return false;
+        implied = is_whole ? next_smaller_unit(unit) : 0;
         *seconds += value * unit;
     }
     return true;
@@ -159,6 +173,33 @@ bool parse_time(const char *text, int64_t *seconds)
     if (total < 1 || total > LONGEST_TIME)
         return false;
     *seconds = (int64_t)(total + 0.001); /* 4.1 * 60 falls just short of 246 */
+    return true;
+}
+
+bool is_never(const char *text)
+{
+    static const char *const words[] = {"never", "unlimited", "infinite", "infinity", "inf",
+                                        "none",  "off",       "no",       "false",    "-1"};
+    double seconds;
+
+    for (size_t i = 0; i < sizeof(words) / sizeof(words[0]); i++) {
+        if (strcasecmp(text, words[i]) == 0)
+            return true;
+    }
+    return parse_slurm_time(text, &seconds) && seconds == 0;
+}
+
+bool take_pattern_code(const char **text, struct pattern_code *code)
+{
+    const char *rest = *text;
+    int64_t width = 0;
+
+    if (!take(&rest, '%') || (isdigit((unsigned char)*rest) && !take_number(&rest, &width)))
+        return false;
+    if (!*rest || !(strchr("AabJjNnrSstux", *rest) || (*rest == '%' && rest == *text + 1)))
+        return false;
+    *code = (struct pattern_code){*rest, width < WIDEST_PADDING ? (int)width : WIDEST_PADDING};
+    *text = rest + 1;
     return true;
 }
 

@@ -19,12 +19,23 @@ struct job_name {
 bool parse_count(const char *text, int64_t *count);
 bool parse_switch(const char *text, bool *on);
 
-/* 4G, 4g, 4GB, 4Gi, 4GiB and 1.5G. As in Slurm, every spelling counts in powers of 1024. */
+/* 4G, 4g, 4GB, 4Gi, 4GiB, 1.5G and .5G. As in Slurm, every spelling counts in powers of 1024. */
 bool parse_size(const char *text, int64_t *bytes);
 bool parse_percent(const char *text, int64_t *percent);
 
-/* 90s, 10m, 1h30m, 2d, and Slurm's M:S, H:M:S and D-H[:M[:S]]. A bare number is ambiguous. */
+/* 90s, 10m, 1h30m, 1h30, 2d, and Slurm's M:S, H:M:S and D-H[:M[:S]]. Not a bare number, which
+ * Slurm reads as minutes and Ray as seconds. */
 bool parse_time(const char *text, int64_t *seconds);
+
+/* never and its like, and what Slurm takes for no time limit: UNLIMITED, INFINITE, -1 and 0. */
+bool is_never(const char *text);
+
+/* Passes one code of Slurm's filename patterns, such as %x, %4j or %%, if *text is at one. */
+struct pattern_code {
+    char letter;
+    int width;
+};
+bool take_pattern_code(const char **text, struct pattern_code *code);
 
 bool parse_range(const char *text, int64_t *low, int64_t *high);
 bool parse_job(const char *text, struct job_name *job);

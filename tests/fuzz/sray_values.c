@@ -1,6 +1,10 @@
-/* What a parser of values takes is within its range, and words survive quoting. */
+/* What a parser of values takes is within its range, words survive quoting, and a job's name stays
+ * within its folder. */
 #include "sray_fuzz.h"
 
+#include <limits.h>
+
+#include "base/pattern.h"
 #include "values.h"
 
 static bool split(const char *text, struct strv *words)
@@ -14,6 +18,15 @@ static bool split(const char *text, struct strv *words)
     return true;
 }
 
+static void use_as_pattern_and_name(const char *text)
+{
+    struct pattern_facts facts = {.user = "u", .node = "n", .job_name = text};
+    AUTO_FREE char *any = pattern_expand(text, &facts), *name = pattern_expand("/%x", &facts);
+
+    assert(strchr(text, '%') || strcmp(any, text) == 0);
+    assert(!strchr(name + 1, '/') && name[1 + strspn(name + 1, ".")] && strlen(name) <= NAME_MAX);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     AUTO_FREE char *text = input_text(data, size);
@@ -25,6 +38,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     assert(!parse_percent(text, &value) || (value >= 0 && value <= 100));
     assert(!parse_size(text, &value) || value >= 0);
     assert(!parse_time(text, &value) || value >= 1);
+    assert(!is_never(text) || !parse_time(text, &value));
+    use_as_pattern_and_name(text);
     assert(!parse_range(text, &value, &high) || (value >= 0 && value <= high));
     assert(!parse_job(text, &job) || job.id > 0);
     if (split(text, &words)) {

@@ -2,9 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-#include "base/env.h"
 #include "base/files.h"
 #include "values.h"
 
@@ -55,32 +53,22 @@ struct strv setting_words(const json_t *settings, enum option_id id)
     return text && parse_words(text, words, &size) ? strv_unpack(words, size) : (struct strv){0};
 }
 
-static char *expand_patterns(const char *pattern, uint32_t job)
+char *setting_folder(const json_t *settings, enum option_id id, const struct pattern_facts *facts)
 {
-    char *text = copy("");
+    const char *pattern = setting(settings, id);
+    AUTO_FREE char *expanded = pattern ? pattern_expand(pattern, facts) : NULL;
 
-    for (; *pattern; pattern++) {
-        bool is_code = pattern[0] == '%' && pattern[1];
-
-        pattern += is_code;
-        if (is_code && *pattern == 'j')
-            append(&text, "%u", job);
-        else if (is_code && *pattern == 'u')
-            append(&text, "%s", user_name());
-        else
-            append(&text, "%c", *pattern);
-    }
-    return text;
+    return expanded ? path_absolute(expanded) : NULL;
 }
 
 char *setting_path(const json_t *settings, enum option_id id, uint32_t job)
 {
     const char *text = setting(settings, id);
 
-    if (!text)
-        return NULL;
+    if (id == OPTION_SPILL || id == OPTION_LOGS) {
+        struct pattern_facts facts = pattern_facts_here(job);
 
-    bool is_folder = id == OPTION_SPILL || id == OPTION_LOGS;
-    AUTO_FREE char *expanded = is_folder ? expand_patterns(text, job) : copy(text);
-    return path_absolute(expanded);
+        return setting_folder(settings, id, &facts);
+    }
+    return text ? path_absolute(text) : NULL;
 }

@@ -2,6 +2,7 @@
 #ifndef SRAY_BASE_SETTINGS_H
 #define SRAY_BASE_SETTINGS_H
 
+#include "base/pattern.h"
 #include "base/record.h"
 #include "options.h"
 
@@ -15,7 +16,9 @@ int64_t setting_seconds(const json_t *settings, enum option_id id); /* 0 for nev
 bool setting_switch(const json_t *settings, enum option_id id, bool fallback);
 struct strv setting_words(const json_t *settings, enum option_id id);
 
-/* A path made absolute, with ~ expanded; in a folder's, %u and %j too. To be freed, or NULL. */
+/* A path made absolute, with ~ expanded, and in a folder's Slurm's patterns too. To be freed, or
+ * NULL. setting_path takes the facts from pattern_facts_here. */
 char *setting_path(const json_t *settings, enum option_id id, uint32_t job);
+char *setting_folder(const json_t *settings, enum option_id id, const struct pattern_facts *facts);
 
 #endif

@@ -59,14 +59,16 @@ static void test_counts_and_percents(void **state)
 static void test_sizes(void **state)
 {
     static const struct spelling cases[] = {
-        {"4G", 4 * GIB},     {"4g", 4 * GIB},    {"4GB", 4 * GIB},   {"4gb", 4 * GIB},
-        {"4GiB", 4 * GIB},   {"4Gi", 4 * GIB},   {"4 GiB", 4 * GIB}, {"1.5G", 1536 * MIB},
-        {"512M", 512 * MIB}, {"2T", 2048 * GIB}, {"1k", 1024},       {"0G", 0},
+        {"4G", 4 * GIB},     {"4g", 4 * GIB},        {"4GB", 4 * GIB},   {"4gb", 4 * GIB},
+        {"4GiB", 4 * GIB},   {"4Gi", 4 * GIB},       {"4 GiB", 4 * GIB}, {"1.5G", 1536 * MIB},
+        {"512M", 512 * MIB}, {"2T", 2048 * GIB},     {"1k", 1024},       {"0G", 0},
+        {".5G", 512 * MIB},  {".25 gib", 256 * MIB},
     };
 
     (void)state;
     check_table(parse_size, cases, LENGTH(cases));
-    check_refused(parse_size, "4|4 |G|4B|4X|4GG|4Gbit|-4G|4,5G|4.G|1e3M|4G |9999999T|4\xc3\x9f");
+    check_refused(parse_size,
+                  "4|4 |G|.G|..5G|4B|4X|4GG|4Gbit|-4G|4,5G|4.G|1e3M|4G |9999999T|4\xc3\x9f");
 }
 
 static void test_any_size_in_any_spelling(void **state)
@@ -87,17 +89,19 @@ static void test_any_size_in_any_spelling(void **state)
 static void test_times(void **state)
 {
     static const struct spelling cases[] = {
-        {"90s", 90},           {"10m", 600},    {"10M", 600},     {"10min", 600},
-        {"10 minutes", 600},   {"1h30m", 5400}, {"1h 30m", 5400}, {"1.5h", 5400},
-        {"4.1m", 246},         {"2hr", 7200},   {"2d", 172800},   {"1:30:00", 5400},
-        {"1:30", 90},          {"90:00", 5400}, {"1-0", 86400},   {"1-12:30", 131400},
-        {"1-02:03:04", 93784},
+        {"90s", 90},           {"10m", 600},     {"10M", 600},      {"10min", 600},
+        {"10 minutes", 600},   {"1h30m", 5400},  {"1h 30m", 5400},  {"1.5h", 5400},
+        {"4.1m", 246},         {"2hr", 7200},    {"2d", 172800},    {"1:30:00", 5400},
+        {"1:30", 90},          {"90:00", 5400},  {"1-0", 86400},    {"1-12:30", 131400},
+        {"1-02:03:04", 93784}, {"1h30", 5400},   {"1H05", 3900},    {"1 h 30", 5400},
+        {"2m30", 150},         {"1d12", 129600}, {"1d2h30", 95400}, {"1w2", 777600},
+        {".5h", 1800},
     };
 
     (void)state;
     check_table(parse_time, cases, LENGTH(cases));
-    check_refused(parse_time, "10|s|0s|0.2s|500ms|1h30|1month|-5m|1:|:30|1::2|1:2:3:4|1-|1-2-3|"
-                              "1:30m|3651d|999999999999-0|never");
+    check_refused(parse_time, "10|s|0s|0.2s|500ms|30s5|1month|-5m|1:|:30|1::2|1:2:3:4|1-|1-2-3|"
+                              "1:30m|3651d|999999999999-0|never|1.5h30|1h.5|1h30.5|1h30 5|h30|.h");
 }
 
 static void test_any_time_in_any_spelling(void **state)
@@ -113,11 +117,31 @@ static void test_any_time_in_any_spelling(void **state)
         strv_addf(&texts, "%d:%02d:%02d", hours, minutes % 60, total % 60);
         strv_addf(&texts, "%d-%02d:%02d:%02d", days, hours % 24, minutes % 60, total % 60);
         strv_addf(&texts, "%dd%dh%dm%ds", days, hours % 24, minutes % 60, total % 60);
+        strv_addf(&texts, "%dh%dm%02d", hours, minutes % 60, total % 60);
         for (size_t i = 0; i < texts.count; i++)
             check(parse_time, texts.items[i], total);
 
         AUTO_FREE char *decimal = format("%d.%dm", tenths / 10, tenths % 10);
         check(parse_time, decimal, (int64_t)tenths * 6);
+    }
+}
+
+static void test_never(void **state)
+{
+    AUTO_STRV struct strv taken =
+        strv_split("never|Never|NEVER|UNLIMITED|infinite|Inf|None|off|-1|0|0:00|00:00:00|0-0", "|");
+    AUTO_STRV struct strv refused = strv_split("nev|nevermore|on|1|-2|0s|0:01|0:|0-", "|");
+
+    (void)state;
+    strv_add(&refused, "");
+    for (size_t i = 0; i < taken.count; i++) {
+        if (!is_never(taken.items[i]))
+            fail_msg("\"%s\" was refused", taken.items[i]);
+        check(parse_time, taken.items[i], REFUSED); /* which is how setting_seconds gives 0 */
+    }
+    for (size_t i = 0; i < refused.count; i++) {
+        if (is_never(refused.items[i]))
+            fail_msg("\"%s\" was taken", refused.items[i]);
     }
 }
 
@@ -229,6 +253,7 @@ int main(void)
         cmocka_unit_test(test_any_size_in_any_spelling),
         cmocka_unit_test(test_times),
         cmocka_unit_test(test_any_time_in_any_spelling),
+        cmocka_unit_test(test_never),
         cmocka_unit_test(test_switches),
         cmocka_unit_test(test_ranges),
         cmocka_unit_test(test_jobs),
