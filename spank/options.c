@@ -79,11 +79,12 @@ static bool is_time_or_never(const char *value)
 
 static bool is_store_size(const char *value)
 {
-    int64_t amount;
+    double percent;
+    int64_t bytes;
 
-    if (parse_percent(value, &amount))
-        return amount >= 1 && amount <= 90;
-    return parse_size(value, &amount) && amount >= OBJECT_STORE_MIN;
+    if (parse_percent(value, &percent))
+        return percent > 0 && percent <= 90;
+    return parse_size(value, &bytes) && bytes >= OBJECT_STORE_MIN;
 }
 
 static bool is_network(const char *value)
@@ -200,7 +201,7 @@ static const struct option_type
     toggle = {"on|off", FORM_PLAIN, is_switch, NULL,
         "on or off"},
     store_size = {"SIZE|N%", FORM_PLAIN, is_store_size, explain_size,
-        "a size of 80M or more with its unit, such as 4G, or 1% to 90%"},
+        "a size of 80M or more with its unit, such as 4G, or a percentage above 0 and up to 90%"},
     duration = {"TIME", FORM_PLAIN, is_time, explain_duration,
         "a time with its unit, such as 90s, 10m or 1:30:00"},
     limit = {"TIME", FORM_PLAIN, is_time_or_never, explain_limit,

@@ -91,9 +91,9 @@ bool parse_size(const char *text, int64_t *bytes)
     return true;
 }
 
-bool parse_percent(const char *text, int64_t *percent)
+bool parse_percent(const char *text, double *percent)
 {
-    return take_number(&text, percent) && strcmp(text, "%") == 0 && *percent <= 100;
+    return take_decimal(&text, percent) && strcmp(text, "%") == 0 && *percent <= 100;
 }
 
 static bool parse_slurm_time(const char *text, double *seconds)

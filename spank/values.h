@@ -21,7 +21,9 @@ bool parse_switch(const char *text, bool *on);
 
 /* 4G, 4g, 4GB, 4Gi, 4GiB, 1.5G and .5G. As in Slurm, every spelling counts in powers of 1024. */
 bool parse_size(const char *text, int64_t *bytes);
-bool parse_percent(const char *text, int64_t *percent);
+
+/* 30%, 30 % and 12.5%, up to 100%. */
+bool parse_percent(const char *text, double *percent);
 
 /* 90s, 10m, 1h30m, 1h30, 2d, and Slurm's M:S, H:M:S and D-H[:M[:S]]. Not a bare number, which
  * Slurm reads as minutes and Ray as seconds. */

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from pathlib import Path
 
 import pytest
 
@@ -24,6 +25,59 @@ def test_other_spellings(lab, way):
     line = " ".join([way, *(prefix + option for option in options), STATUS])
     status = json.loads(lab.run(line).stdout)
     assert (status["object_store"], status["start_timeout"]) == (1 << 29, 5400)
+
+
+@pytest.mark.parametrize(("share", "megabytes"), [("12.5%", 256), ("'50 %'", 1024)])
+def test_percentages(lab, share, megabytes):
+    job = lab.sbatch(f"--mem=2G --ray-cluster --ray-object-store={share}", STATUS)
+    assert json.loads(job.succeed())["object_store"] == megabytes << 20
+
+
+def spill_folders(lab, output):
+    """The folder that each node spills below, from the home."""
+    nodes = json.loads(output)["nodes"]
+    return {node["name"]: str(Path(node["spill"]).parent.relative_to(lab.home)) for node in nodes}
+
+
+@pytest.mark.parametrize("array", ["", "--array=12,13"])
+def test_patterns_mean_what_they_do_for_the_output_file(lab, array):
+    pattern = "%x-%A_%a-%4j-%J-%s-%u-%N-%n-%2t-%%"
+    name = f"same{len(array)}"
+    # As when an element of another array submits it.
+    outer = "SLURM_ARRAY_JOB_ID=99 SLURM_ARRAY_TASK_ID=9"
+    options = f"--wait -J {name} {array} -o {pattern}.out --ray-cluster --ray-logs={pattern}"
+    lab.run(f"{outer} sbatch {options} --wrap true")
+    outputs = {path.stem for path in lab.home.glob(f"{name}-*.out")}
+    assert len(outputs) == (2 if array else 1)
+    assert {path.name for path in lab.home.glob(f"{name}-*") if path.is_dir()} == outputs
+
+
+@pytest.mark.parametrize(
+    ("line", "step"),
+    [
+        (
+            "sbatch -Q --wait -o status -N2 -J fit --ray-cluster --ray-{} --wrap '{}'; cat status",
+            "batch",
+        ),
+        ("srun -N2 -n4 -J fit --ray-cluster --ray-{} {}", "0"),
+        ("salloc -Q -N2 -J fit sray run --{} {}", "batch"),
+    ],
+)
+def test_each_node_spills_under_its_own_name(lab, line, step):
+    output = lab.run(line.format("spill=spill/%x.%s/%N-%n", STATUS)).stdout
+    expected = {"n1": f"spill/fit.{step}/n1-0", "n2": f"spill/fit.{step}/n2-1"}
+    assert spill_folders(lab, output) == expected
+
+
+def test_a_job_that_joins_has_its_own_patterns(lab):
+    host = lab.hold("--ray-cluster -w n1 -J host --ray-spill=spill/%x-%N", start=False)
+    guest = lab.sbatch(
+        f"--ray-join={host.id} -w n2 -J guest --ray-spill=spill/%x-%N",
+        f"{STATUS} --job {host.id} >joined",
+    )
+    guest.succeed()
+    output = (lab.home / "joined").read_text()
+    assert spill_folders(lab, output) == {"n1": "spill/host-n1", "n2": "spill/guest-n2"}
 
 
 def test_site_keys(make_lab):

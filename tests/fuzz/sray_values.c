@@ -33,9 +33,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     AUTO_STRV struct strv words = {0}, again = {0};
     struct job_name job;
     int64_t value, high;
+    double percent;
 
     assert(!parse_count(text, &value) || (value >= 0 && value <= INT32_MAX));
-    assert(!parse_percent(text, &value) || (value >= 0 && value <= 100));
+    assert(!parse_percent(text, &percent) || (percent >= 0 && percent <= 100));
     assert(!parse_size(text, &value) || value >= 0);
     assert(!parse_time(text, &value) || value >= 1);
     assert(!is_never(text) || !parse_time(text, &value));

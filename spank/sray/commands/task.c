@@ -91,6 +91,7 @@ static _Noreturn void move_to_first_node(const struct plan *plan, char **argv)
     strv_add(&line, process_self());
     strv_add_all(&line, argv + 1);
     env_set(&env, VARIABLE_WHOLE_JOB, "1");
+    env_set(&env, HANDOVER_JOB_NAME, getenv_or("SLURM_JOB_NAME", ""));
     process_become(&(struct launch){.argv = line.items, .env = &env});
     die("cannot run srun: %s", strerror(errno));
 }

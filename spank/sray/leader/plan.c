@@ -14,6 +14,7 @@
 #include "base/units.h"
 #include "common/clock.h"
 #include "handover.h"
+#include "leader/folders.h"
 #include "ray/profile.h"
 #include "slurm/hostlist.h"
 #include "slurm/job.h"
@@ -114,7 +115,7 @@ static void ask_slurm(struct plan *plan)
 /* A requeued job has its old id, and must not overwrite its old logs. */
 static char *choose_log_folder(const struct plan *plan)
 {
-    AUTO_FREE char *given = setting_path(plan->settings, OPTION_LOGS, plan->job);
+    AUTO_FREE char *given = folders_logs(plan);
     AUTO_FREE char *here = path_absolute(".");
     const char *submitted_in =
         plan->extent == EXTENT_MACHINE ? "" : getenv_or("SLURM_SUBMIT_DIR", "");
@@ -166,8 +167,7 @@ void plan_complete(struct plan *plan)
         die("--ray-min-nodes=%lld, but there is no more than %s; lower it, or raise --nodes",
             (long long)minimum, count_text(count, "node").text);
     }
-    AUTO_FREE char *spill = setting_path(plan->settings, OPTION_SPILL, plan->job);
-    put_text(plan->settings, option_specs[OPTION_SPILL].name, spill); /* as agents will take it */
+    folders_put_spill(plan);
     plan->profile = profile_from_settings(plan->settings);
     plan->logs = choose_log_folder(plan);
 }

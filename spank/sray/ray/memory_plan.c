@@ -13,10 +13,11 @@ enum {
 struct memory_plan memory_plan(const char *wanted, int64_t memory, int64_t free_shm)
 {
     struct memory_plan plan = {0};
-    int64_t percent, room = free_shm / 100 * SHM_PERCENT;
+    double percent;
+    int64_t room = free_shm / 100 * SHM_PERCENT;
 
     if (parse_percent(wanted, &percent))
-        plan.object_store = memory * percent / 100;
+        plan.object_store = (int64_t)((double)memory * percent / 100);
     else if (!parse_size(wanted, &plan.object_store))
         plan.object_store = 0;
     if (plan.object_store < OBJECT_STORE_MIN)

@@ -171,6 +171,10 @@ json_t *job_parse(const char *text, uint32_t id)
                 int64_t leader = number_field(header, "HetJobId");
 
                 put_number(job, "id", leader ? leader : number_field(header, "JobId"));
+                if (number_field(header, "ArrayJobId")) {
+                    put_number(job, "array_job", number_field(header, "ArrayJobId"));
+                    put_number(job, "array_task", number_field(header, "ArrayTaskId"));
+                }
                 id = id ? id : (uint32_t)get_number(job, "id");
             }
         } else if (is_wanted && starts_with(line, "Nodes=") && strstr(line, " CPU_IDs=")) {

@@ -6,7 +6,8 @@
 #include "values.h"
 
 /* A job is a record of "id" (for a heterogeneous job, its first component's), "uid", "user",
- * "state", "reason", "seconds_run", "partition", "batch_host" and "nodes".
+ * "state", "reason", "seconds_run", "partition", "batch_host" and "nodes". An array's element also
+ * has "array_job" and "array_task".
  *
  * Each node is a record of "name", "job" and "component" (if it is heterogeneous), "cpu_ids",
  * "memory" (bytes; 0 if Slurm does not allocate it), "gpus", "gpu_type" and "other_gres" (what else

@@ -190,7 +190,7 @@ static json_t *survey_order(const struct node *node)
     put_text(order, "folder", node->cluster->folder);
     put_text(order, "token", node->cluster->token);
     put_text(order, "object_store", setting(settings, OPTION_OBJECT_STORE));
-    put_text(order, "spill", setting(settings, OPTION_SPILL));
+    put_text(order, "spill", get_text_or(node->share, "spill", setting(settings, OPTION_SPILL)));
     put_text(order, "logs", logs);
     return order;
 }

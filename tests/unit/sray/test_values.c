@@ -44,6 +44,15 @@ static void check_refused(parser_fn *parser, const char *texts)
         check(parser, list.items[i], REFUSED);
 }
 
+static bool permille(const char *text, int64_t *value)
+{
+    double percent = 0;
+    bool taken = parse_percent(text, &percent);
+
+    *value = (int64_t)(percent * 10);
+    return taken;
+}
+
 static void test_counts_and_percents(void **state)
 {
     (void)state;
@@ -51,9 +60,12 @@ static void test_counts_and_percents(void **state)
     check(parse_count, "010", 10);
     check(parse_count, "2147483647", INT32_MAX);
     check_refused(parse_count, "-1|+1| 1|1 |1.0|0x10|1e3|2147483648|18446744073709551617");
-    check(parse_percent, "30%", 30);
-    check(parse_percent, "100%", 100);
-    check_refused(parse_percent, "30|%|101%|-5%|30%%|12.5%");
+    check(permille, "30%", 300);
+    check(permille, "50 %", 500);
+    check(permille, "12.5%", 125);
+    check(permille, ".5%", 5);
+    check(permille, "100%", 1000);
+    check_refused(permille, "30|%|.%|101%|100.1%|-5%|30%%|12,5%|%30");
 }
 
 static void test_sizes(void **state)
