@@ -44,6 +44,15 @@ static void check_refused(parser_fn *parser, const char *texts)
         check(parser, list.items[i], REFUSED);
 }
 
+static bool permille(const char *text, int64_t *value)
+{
+    double percent = 0;
+    bool taken = parse_percent(text, &percent);
+
+    *value = (int64_t)(percent * 10);
+    return taken;
+}
+
 static void test_counts_and_percents(void **state)
 {
     (void)state;
@@ -51,22 +60,27 @@ static void test_counts_and_percents(void **state)
     check(parse_count, "010", 10);
     check(parse_count, "2147483647", INT32_MAX);
     check_refused(parse_count, "-1|+1| 1|1 |1.0|0x10|1e3|2147483648|18446744073709551617");
-    check(parse_percent, "30%", 30);
-    check(parse_percent, "100%", 100);
-    check_refused(parse_percent, "30|%|101%|-5%|30%%|12.5%");
+    check(permille, "30%", 300);
+    check(permille, "50 %", 500);
+    check(permille, "12.5%", 125);
+    check(permille, ".5%", 5);
+    check(permille, "100%", 1000);
+    check_refused(permille, "30|%|.%|101%|100.1%|-5%|30%%|12,5%|%30");
 }
 
 static void test_sizes(void **state)
 {
     static const struct spelling cases[] = {
-        {"4G", 4 * GIB},     {"4g", 4 * GIB},    {"4GB", 4 * GIB},   {"4gb", 4 * GIB},
-        {"4GiB", 4 * GIB},   {"4Gi", 4 * GIB},   {"4 GiB", 4 * GIB}, {"1.5G", 1536 * MIB},
-        {"512M", 512 * MIB}, {"2T", 2048 * GIB}, {"1k", 1024},       {"0G", 0},
+        {"4G", 4 * GIB},     {"4g", 4 * GIB},        {"4GB", 4 * GIB},   {"4gb", 4 * GIB},
+        {"4GiB", 4 * GIB},   {"4Gi", 4 * GIB},       {"4 GiB", 4 * GIB}, {"1.5G", 1536 * MIB},
+        {"512M", 512 * MIB}, {"2T", 2048 * GIB},     {"1k", 1024},       {"0G", 0},
+        {".5G", 512 * MIB},  {".25 gib", 256 * MIB},
     };
 
     (void)state;
     check_table(parse_size, cases, LENGTH(cases));
-    check_refused(parse_size, "4|4 |G|4B|4X|4GG|4Gbit|-4G|4,5G|4.G|1e3M|4G |9999999T|4\xc3\x9f");
+    check_refused(parse_size,
+                  "4|4 |G|.G|..5G|4B|4X|4GG|4Gbit|-4G|4,5G|4.G|1e3M|4G |9999999T|4\xc3\x9f");
 }
 
 static void test_any_size_in_any_spelling(void **state)
@@ -87,17 +101,19 @@ static void test_any_size_in_any_spelling(void **state)
 static void test_times(void **state)
 {
     static const struct spelling cases[] = {
-        {"90s", 90},           {"10m", 600},    {"10M", 600},     {"10min", 600},
-        {"10 minutes", 600},   {"1h30m", 5400}, {"1h 30m", 5400}, {"1.5h", 5400},
-        {"4.1m", 246},         {"2hr", 7200},   {"2d", 172800},   {"1:30:00", 5400},
-        {"1:30", 90},          {"90:00", 5400}, {"1-0", 86400},   {"1-12:30", 131400},
-        {"1-02:03:04", 93784},
+        {"90s", 90},           {"10m", 600},     {"10M", 600},      {"10min", 600},
+        {"10 minutes", 600},   {"1h30m", 5400},  {"1h 30m", 5400},  {"1.5h", 5400},
+        {"4.1m", 246},         {"2hr", 7200},    {"2d", 172800},    {"1:30:00", 5400},
+        {"1:30", 90},          {"90:00", 5400},  {"1-0", 86400},    {"1-12:30", 131400},
+        {"1-02:03:04", 93784}, {"1h30", 5400},   {"1H05", 3900},    {"1 h 30", 5400},
+        {"2m30", 150},         {"1d12", 129600}, {"1d2h30", 95400}, {"1w2", 777600},
+        {".5h", 1800},
     };
 
     (void)state;
     check_table(parse_time, cases, LENGTH(cases));
-    check_refused(parse_time, "10|s|0s|0.2s|500ms|1h30|1month|-5m|1:|:30|1::2|1:2:3:4|1-|1-2-3|"
-                              "1:30m|3651d|999999999999-0|never");
+    check_refused(parse_time, "10|s|0s|0.2s|500ms|30s5|1month|-5m|1:|:30|1::2|1:2:3:4|1-|1-2-3|"
+                              "1:30m|3651d|999999999999-0|never|1.5h30|1h.5|1h30.5|1h30 5|h30|.h");
 }
 
 static void test_any_time_in_any_spelling(void **state)
@@ -113,11 +129,31 @@ static void test_any_time_in_any_spelling(void **state)
         strv_addf(&texts, "%d:%02d:%02d", hours, minutes % 60, total % 60);
         strv_addf(&texts, "%d-%02d:%02d:%02d", days, hours % 24, minutes % 60, total % 60);
         strv_addf(&texts, "%dd%dh%dm%ds", days, hours % 24, minutes % 60, total % 60);
+        strv_addf(&texts, "%dh%dm%02d", hours, minutes % 60, total % 60);
         for (size_t i = 0; i < texts.count; i++)
             check(parse_time, texts.items[i], total);
 
         AUTO_FREE char *decimal = format("%d.%dm", tenths / 10, tenths % 10);
         check(parse_time, decimal, (int64_t)tenths * 6);
+    }
+}
+
+static void test_never(void **state)
+{
+    AUTO_STRV struct strv taken =
+        strv_split("never|Never|NEVER|UNLIMITED|infinite|Inf|None|off|-1|0|0:00|00:00:00|0-0", "|");
+    AUTO_STRV struct strv refused = strv_split("nev|nevermore|on|1|-2|0s|0:01|0:|0-", "|");
+
+    (void)state;
+    strv_add(&refused, "");
+    for (size_t i = 0; i < taken.count; i++) {
+        if (!is_never(taken.items[i]))
+            fail_msg("\"%s\" was refused", taken.items[i]);
+        check(parse_time, taken.items[i], REFUSED); /* which is how setting_seconds gives 0 */
+    }
+    for (size_t i = 0; i < refused.count; i++) {
+        if (is_never(refused.items[i]))
+            fail_msg("\"%s\" was taken", refused.items[i]);
     }
 }
 
@@ -229,6 +265,7 @@ int main(void)
         cmocka_unit_test(test_any_size_in_any_spelling),
         cmocka_unit_test(test_times),
         cmocka_unit_test(test_any_time_in_any_spelling),
+        cmocka_unit_test(test_never),
         cmocka_unit_test(test_switches),
         cmocka_unit_test(test_ranges),
         cmocka_unit_test(test_jobs),
