@@ -36,12 +36,13 @@ def test_subcommands(prefix):
 
 
 def test_variables_that_are_not_copied():
-    source = (ROOT / "spank/sray/ray/environment.c").read_text()
+    files = "ray/environment.c", "slurm/job_variables.c"
+    source = "".join((ROOT / "spank/sray" / name).read_text() for name in files)
     shown = re.findall(r"^\.Bd.*?\n(.*?)^\.Ed", section("sray.1", "ENVIRONMENT"), re.S | re.M)
-    for name, block in zip(("never_copied", "from_node"), shown):
+    for name, block in zip(("never_copied", "from_node", "of_job"), shown):
         table = re.search(rf"{name}\[\] = {{(.*?)}};", source, re.S)[1]
         assert set(block.split()) == set(re.findall(r'"(.*?)"', table))
-    assert len(shown) == 2
+    assert len(shown) == 3
 
 
 def test_the_commands_variables_and_the_json_fields(lab):

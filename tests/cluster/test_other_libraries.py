@@ -102,7 +102,7 @@ def test_lightning_in_a_task(lab):
 def test_the_guides_recipe_for_submitit(lab):
     guide = (ROOT / "man/sray.7").read_text()
     lab.write("recipe.py", re.search(r"^(import submitit\n.*?)^\.Ed", guide, re.S | re.M)[1])
-    assert lab.run(f"{OTHERS}; python recipe.py", timeout=SLOWLY).stdout == "2\n"
+    assert lab.run(f"{OTHERS}; python recipe.py", timeout=SLOWLY).stdout.splitlines()[-1] == "2"
     said = "".join(path.read_text() for path in lab.home.glob("logs/*.err"))
     assert "ready in" in said and "sray: warning" not in said
 

@@ -2,14 +2,16 @@
 
 import re
 
-from lab import ACTIVATE, VENV
+from lab import ACTIVATE, VENV, until
 
 
 def test_a_server_that_holds_the_job_is_named_with_the_way_out(lab):
-    submit = "ray job submit --no-wait --submission-id 'my server' -- sleep infinity >/dev/null"
+    lab.write("server.sh", "touch serving; sleep infinity")
+    submit = "ray job submit --no-wait --submission-id 'my server' -- sh server.sh >/dev/null"
     job = lab.sbatch("--ray-cluster --ray-dashboard=on", f"{ACTIVATE}; {submit}")
     job.wait_for("waiting for 1 job submitted to Ray: my server.")
-    lab.run(re.search(r"To stop one, run `(.*)`", job.output)[1])
+    until((lab.home / "serving").exists, "the server to start")
+    lab.run(re.search(r"To stop one, run `(.*)`", job.output)[1], check=False)  # the job may end it
     job.succeed()
 
 

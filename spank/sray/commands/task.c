@@ -18,6 +18,7 @@
 #include "net/socket.h"
 #include "slurm/commands.h"
 #include "slurm/hostlist.h"
+#include "slurm/job_variables.h"
 #include "slurm/steps.h"
 
 enum {
@@ -80,7 +81,7 @@ static int follow(const struct plan *plan)
 static _Noreturn void move_to_first_node(const struct plan *plan, char **argv)
 {
     json_auto_t *first = list_new();
-    AUTO_STRV struct strv env = slurm_environment();
+    AUTO_STRV struct strv env = slurm_environment(), job_env = env_current();
 
     list_add(first, json_incref(json_array_get(plan->nodes, 0)));
 
@@ -91,7 +92,7 @@ static _Noreturn void move_to_first_node(const struct plan *plan, char **argv)
     strv_add(&line, process_self());
     strv_add_all(&line, argv + 1);
     env_set(&env, VARIABLE_WHOLE_JOB, "1");
-    env_set(&env, HANDOVER_JOB_NAME, getenv_or("SLURM_JOB_NAME", ""));
+    job_variables_hand_over(&job_env, 0, &env);
     process_become(&(struct launch){.argv = line.items, .env = &env});
     die("cannot run srun: %s", strerror(errno));
 }

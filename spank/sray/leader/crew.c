@@ -107,6 +107,7 @@ static void start_steps(struct crew *crew, const json_t *nodes, bool are_hidden,
     json_t *step;
     size_t i;
 
+    job_variables_restore(&job_env); /* if the leader has moved from salloc's host to a step */
     json_array_foreach (steps, i, step) {
         AUTO_STRV struct strv argv = step_command(step), env = slurm_environment();
 

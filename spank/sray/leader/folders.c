@@ -12,7 +12,7 @@ static struct pattern_facts facts_of(const struct plan *plan)
     facts.array_job = (uint32_t)get_number(plan->slurm_job, "array_job");
     facts.array_task = (uint32_t)get_number(plan->slurm_job, "array_task");
     if (plan->extent == EXTENT_JOB)
-        facts.job_name = getenv_or(HANDOVER_JOB_NAME, facts.job_name);
+        facts.job_name = getenv_or(HANDOVER_JOB_VARIABLE "SLURM_JOB_NAME", facts.job_name);
     return facts;
 }
 

@@ -155,7 +155,7 @@ static void announce_wait(const struct cluster *cluster, const struct strv *ids)
     AUTO_FREE char *id = ids->count == 1 ? shell_quote(ids->items[0]) : copy("ID");
 
     say("the command has ended; waiting for %s submitted to Ray: %s. To stop one, run `sray exec "
-        "--job %s ray job stop %s`",
+        "--job %s ray job stop --no-wait %s`",
         count_text((int64_t)ids->count, "job").text, names, job, id);
 }
 
