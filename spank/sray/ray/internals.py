@@ -301,16 +301,33 @@ def jobs_in_gcs(address: str) -> "list[dict[str, Any]]":
     ]
 
 
-def has_work(address: str) -> bool:
-    """Whether a driver lives, or anything holds a CPU or a GPU."""
+def global_state(address: str) -> Any:
+    """It reads the GCS's tables without being a driver, and connects when it is first used."""
     raylet = importlib.import_module("ray._raylet")
     state = importlib.import_module("ray._private.state").GlobalState()
     state._initialize_global_state(raylet.GcsClientOptions.create(address, None, True, False))
+    return state
+
+
+def has_driver(address: str) -> bool:
+    """The job API's own driver does not count: it stays for good after one `ray job submit`."""
+    gcs = importlib.import_module("ray._raylet").GcsClient(address=address)
+    jobs = gcs.get_all_job_info(
+        skip_submission_job_info_field=True, skip_is_running_tasks_field=True, timeout=10
+    )
+    return any(
+        not job.is_dead and not job.config.ray_namespace.startswith("_ray_internal_")
+        for job in jobs.values()
+    )
+
+
+def has_work(address: str) -> bool:
+    """Whether a driver lives, or anything holds a CPU or a GPU."""
+    if has_driver(address):
+        return True
+    state = global_state(address)
     try:
         total, free = state.cluster_resources(), state.available_resources()
-        return any(free.get(name, 0) < total.get(name, 0) for name in ("CPU", "GPU")) or any(
-            not job["IsDead"] and not job["Config"].get("ray_namespace", "").startswith("_ray_")
-            for job in state.job_table()
-        )
+        return any(free.get(name, 0) < total.get(name, 0) for name in ("CPU", "GPU"))
     finally:
         state.disconnect()

@@ -1,0 +1,21 @@
+"""What idle-timeout counts as work."""
+
+from lab import ACTIVATE
+
+
+def test_a_driver_is_work_and_a_submitted_job_that_has_ended_is_not(lab):
+    """The driver holds nothing, and sleeps for longer than the timeout."""
+    driver = "import ray, time; ray.init(); time.sleep(20); print('slept')"
+    job = lab.sbatch(
+        "--ray-cluster --ray-dashboard=on --ray-idle-timeout=15s",
+        f"""
+        {ACTIVATE}
+        python -c "{driver}" &
+        ray job submit -- echo submitted by $USER
+        wait; sleep 120; echo never idle
+        """,
+    )
+    output = job.succeed()
+    assert "\nsubmitted by alice\n" in output and "slept\n" in output
+    assert "Ray has been idle for 15s" in output
+    assert "never idle" not in output and "cannot tell" not in output
