@@ -13,6 +13,7 @@ import sys
 import time
 from typing import Any, Callable
 
+import spill_limit
 from port_guard import await_listeners
 
 DEFAULTS = {
@@ -64,6 +65,24 @@ def set_defaults() -> None:
         os.environ.setdefault(name, value)
     if not reports_usage():
         os.environ.setdefault("RAY_USAGE_STATS_REPORT_URL", "")  # or it reports being off
+
+
+def limit_workers_threads(release: str) -> None:
+    """Each worker would size its pools by the machine's cores, and there is a worker for each core.
+    On a large node, that passes the limit on processes."""
+    if "RAY_num_grpc_internal_threads" not in os.environ:  # which the raylet would then replace
+        os.environ.setdefault("RAY_worker_num_grpc_internal_threads", "2")
+    # Until 2.53 this pool of a quarter of the cores is in every worker, and not only in daemons.
+    if release.startswith("2.52.") and (os.cpu_count() or 1) // 4 > 4:
+        os.environ.setdefault("RAY_num_server_call_thread", "4")
+
+
+def let_spill_fill_disk(arguments: "list[str]") -> None:
+    """Each raylet takes the limit from its own environment, so it can suit that node's disk."""
+    folder = spill_limit.folder_in(arguments)
+    if folder:
+        share = spill_limit.fullest_share(spill_limit.disk_size(folder))
+        os.environ.setdefault("RAY_local_fs_capacity_threshold", f"{share:.9f}")
 
 
 def load_command() -> Any:

@@ -121,6 +121,7 @@ def settle(order: Any) -> None:
 def start(order: Any) -> None:
     import internals
 
+    internals.let_spill_fill_disk(order["arguments"])
     internals.adjust_start(order, lambda session: send("gcs-up", session=session))
     started = threading.Event()
     threading.Thread(target=watch_daemons, args=(started,), daemon=True).start()
@@ -204,6 +205,7 @@ def prepare() -> Any:
             f"{sys.executable} has no Ray; run `pip install 'ray[default]'` there, or name "
             "an environment that has it with --ray-python=PATH"
         )
+    internals.limit_workers_threads(ray.__version__)
     internals.load_command()
     suit_gpu_mask_to_ray()
     send(

@@ -10,6 +10,7 @@ EMBED(ray, enter);
 EMBED(ray, launch);
 EMBED(ray, internals);
 EMBED(ray, port_guard);
+EMBED(ray, spill_limit);
 EMBED(ray, worker_settings);
 
 int scripts_write(const char *folder)
@@ -20,6 +21,7 @@ int scripts_write(const char *folder)
                    {LAUNCH_SCRIPT, launch_py},
                    {"internals.py", internals_py},
                    {"port_guard.py", port_guard_py},
+                   {"spill_limit.py", spill_limit_py},
                    {"worker_settings.py", worker_settings_py}};
 
     for (size_t i = 0; i < LENGTH(scripts); i++) {
