@@ -25,6 +25,12 @@ SLURM_MATTERS = [
     "test_resources.py",
     "test_ways_in.py",
 ]
+# These rest on parts of Ray that it does not document.
+RAY_MATTERS = [
+    "test_changed_ray.py",
+    "test_idle.py",
+    "test_large_nodes.py::test_a_worker_has_few_threads_on_a_node_of_many_cores",
+]
 
 
 def output_of(*command, **variables):
@@ -55,11 +61,10 @@ def test_slurm_24_11():
 def test_ray(release):
     """scripts/requirements.txt names the release that all other tests use."""
     venv = output_of("scripts/ray-venv", release)
-    run_tests([sys.executable], MAIN_JOBS, SRAY_TEST_VENV=venv)
+    run_tests([sys.executable], MAIN_JOBS + RAY_MATTERS, SRAY_TEST_VENV=venv)
 
 
-def test_a_ray_without_the_internals_that_sray_adjusts(make_lab):
-    lab = make_lab()
+def submit_with_a_ray_that_hides_its_internals(lab):
     lab.write(
         "hidden/sitecustomize.py",
         """
@@ -73,7 +78,19 @@ def test_a_ray_without_the_internals_that_sray_adjusts(make_lab):
         importlib.import_module = import_module
         """,
     )
-    job = lab.sbatch("--ray-cluster -N2", f"{ACTIVATE}; PYTHONPATH=~/hidden python probe.py")
+    return lab.sbatch("--ray-cluster -N2", f"{ACTIVATE}; PYTHONPATH=~/hidden python probe.py")
+
+
+def test_a_ray_without_the_internals_that_guard_the_token_is_refused(make_lab):
+    job = submit_with_a_ray_that_hides_its_internals(make_lab())
+    assert job.wait() == 125
+    assert "cannot keep the token from other users with Ray 2." in job.output
+    assert "RESULT" not in job.output
+
+
+def test_a_site_without_tokens_takes_a_ray_without_the_internals(make_lab):
+    lab = make_lab(keys="auth=none")
+    job = submit_with_a_ray_that_hides_its_internals(lab)
     assert len(job.result()["nodes"]) == 2
     assert "ray._private.node" in (lab.home / "asked").read_text()
 

@@ -1,6 +1,7 @@
 """All that sray leans on in Ray without Ray documenting it.
 
-Each adjustment is skipped where a release lacks what it adjusts, and Ray then starts as it would.
+An adjustment is skipped where a release lacks what it adjusts, and Ray then starts as it would. A
+guard, which keeps the token from other users, stops the start instead.
 """
 
 import contextlib
@@ -11,6 +12,7 @@ import os
 import socket
 import sys
 import time
+from collections.abc import Iterator
 from typing import Any, Callable
 
 import spill_limit
@@ -39,8 +41,8 @@ OTHER_SUBCOMMANDS = (
 )
 DASHBOARD = "the dashboard"
 NOWHERE = b"127.0.0.1:9"  # the discard service's port, which no user can take
-POSTPONED_METHODS = {
-    "the autoscaler's monitor": "start_monitor",
+# Clients send these the token, so the supervisor holds their ports until they are about to start.
+POSTPONED_SERVERS = {
     "Ray Client's server": "start_ray_client_server",
     DASHBOARD: "start_api_server",
 }
@@ -51,8 +53,23 @@ AGENTS_PORTS = (
     "runtime_env_agent_port",
 )
 
-held_ports: "dict[str, socket.socket]" = {}
+held_ports: "list[socket.socket]" = []
+agents_ports: "list[int]" = []  # those that are chosen before their agents listen
+uncalled_guards: "set[str]" = set()  # the guarded methods that `ray start` has yet to call
 postponed: "dict[str, Callable[[], None]]" = {}  # how to start each daemon that no task needs
+
+
+class GuardError(Exception):
+    def __init__(self, cause: object) -> None:
+        release = importlib.import_module("ray").__version__
+        super().__init__(
+            f"sray cannot keep the token from other users with Ray {release} in {sys.executable} "
+            f"({cause}); install an earlier Ray there, or ask your admin for a newer sray"
+        )
+
+
+def has_token() -> bool:
+    return os.environ.get("RAY_AUTH_MODE") == "token"
 
 
 def reports_usage() -> bool:
@@ -121,15 +138,53 @@ def has_dashboard() -> bool:
     return all(importlib.util.find_spec(name) for name in ("aiohttp", "aiohttp_cors", "grpc"))
 
 
+@contextlib.contextmanager
+def guarding() -> "Iterator[None]":
+    """What Ray lacks in here stops the start, if there is a token to protect."""
+    try:
+        yield
+    except (ImportError, AttributeError) as error:
+        if has_token():
+            raise GuardError(error) from error
+
+
+def require_call(node_class: Any, method: str) -> None:
+    """A guard on a method that `ray start` no longer calls would protect nothing."""
+    guarded = getattr(node_class, method)
+
+    def call(node: Any, *arguments: Any, **keywords: Any) -> Any:
+        result = guarded(node, *arguments, **keywords)
+        uncalled_guards.discard(method)
+        return result
+
+    setattr(node_class, method, call)
+    uncalled_guards.add(method)
+
+
+def check_guards_ran(*methods: str) -> None:
+    """Those on the methods, or else all."""
+    for method in sorted(uncalled_guards):
+        if has_token() and (method in methods or not methods):
+            raise GuardError(f"`ray start` did not call Node.{method}")
+
+
 def hold_token_until_gcs_listens(node_class: Any, port: int) -> None:
     """`ray start` sends the token to the GCS's port at once, whoever has it."""
     start_gcs_server = node_class.start_gcs_server
 
-    def start_and_check(node: Any) -> None:
-        start_gcs_server(node)
+    def start_and_check(node: Any, *arguments: Any, **keywords: Any) -> None:
+        start_gcs_server(node, *arguments, **keywords)
         await_listeners([port])
 
     node_class.start_gcs_server = start_and_check
+    require_call(node_class, "start_gcs_server")
+    get_gcs_client = node_class.get_gcs_client
+
+    def check_and_connect(node: Any) -> Any:
+        check_guards_ran("start_gcs_server")  # at the end of the start, it would be too late
+        return get_gcs_client(node)
+
+    node_class.get_gcs_client = check_and_connect
 
 
 def tell_when_gcs_is_up(node_class: Any, tell: "Callable[[str], None]") -> None:
@@ -138,6 +193,7 @@ def tell_when_gcs_is_up(node_class: Any, tell: "Callable[[str], None]") -> None:
 
     def start_and_tell(node: Any) -> None:
         start_head_processes(node)
+        check_guards_ran("start_gcs_server", "start_api_server")  # before other nodes rely on them
         tell(node.get_session_dir_path())
 
     node_class.start_head_processes = start_and_tell
@@ -204,9 +260,10 @@ def let_client_server_fork(node_class: Any) -> None:
     node_class.start_ray_client_server = start_without_handlers
 
 
-def publish_dashboard(gcs: Any, flags: Any) -> None:
+def publish_dashboard(node: Any) -> None:
     """ray.init() prints the address of one that will start. If none will, each node logs an error
     a second until it has some address, and then sends the token there."""
+    gcs, flags = node.get_gcs_client(), node._ray_params
     if flags.include_dashboard:
         address = f"{flags.dashboard_host}:{flags.dashboard_port}".encode()
         gcs.internal_kv_put(b"webui:url", address, True, b"dashboard")
@@ -215,29 +272,41 @@ def publish_dashboard(gcs: Any, flags: Any) -> None:
         flags.dashboard_host, flags.dashboard_port = "127.0.0.1", 0  # for a reporter of usage
 
 
-def postpone_daemons(node_class: Any) -> None:
-    """`ray start` waits seconds for the dashboard's process, even if it is there only to say that
-    usage is not reported. The others take CPU from the raylet's agents."""
-    start = {name: getattr(node_class, method) for name, method in POSTPONED_METHODS.items()}
+def postpone(node_class: Any, name: str, method: str) -> None:
+    """Such a daemon would take CPU from the raylet's agents."""
+    start = getattr(node_class, method)
 
-    def postponer(name: str) -> Any:
-        def note(node: Any, *arguments: Any, **keywords: Any) -> None:
-            flags = node._ray_params
-            if name == DASHBOARD:
-                publish_dashboard(node.get_gcs_client(), flags)
-            if name != DASHBOARD or flags.include_dashboard or reports_usage():
-                postponed[name] = lambda: start[name](node, *arguments, **keywords)
+    def note(node: Any, *arguments: Any, **keywords: Any) -> None:
+        postponed[name] = lambda: start(node, *arguments, **keywords)
 
-        return note
+    setattr(node_class, method, note)
 
-    for name, method in POSTPONED_METHODS.items():
-        setattr(node_class, method, postponer(name))
+
+def postpone_servers(node_class: Any) -> None:
+    """`ray start` also waits seconds for the dashboard's process, even if it is there only to say
+    that usage is not reported."""
+    for method in POSTPONED_SERVERS.values():
+        getattr(node_class, method)  # both or neither, as can_postpone has told the supervisor
+    for name, method in POSTPONED_SERVERS.items():
+        postpone(node_class, name, method)
+    note_dashboard = node_class.start_api_server
+
+    def publish_and_note(node: Any, *arguments: Any, **keywords: Any) -> None:
+        is_wanted = True
+        with guarding():
+            publish_dashboard(node)
+            is_wanted = node._ray_params.include_dashboard or reports_usage()
+        if is_wanted:
+            note_dashboard(node, *arguments, **keywords)
+
+    node_class.start_api_server = publish_and_note
+    require_call(node_class, "start_api_server")
 
 
 def can_postpone() -> bool:
     with contextlib.suppress(ImportError, AttributeError):
         node_class = importlib.import_module("ray._private.node").Node
-        return all(hasattr(node_class, method) for method in POSTPONED_METHODS.values())
+        return all(hasattr(node_class, method) for method in POSTPONED_SERVERS.values())
     return False
 
 
@@ -253,7 +322,7 @@ def announce_agents_ports(node_class: Any) -> None:
             holder = socket.socket()
             holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             holder.bind(("", getattr(node._ray_params, flag) or 0))
-            held_ports[flag] = holder
+            held_ports.append(holder)
             setattr(node._ray_params, flag, holder.getsockname()[1])
             persist_port(node._session_dir, node._node_id, name, holder.getsockname()[1])
         start_raylet(node, *arguments, **keywords)
@@ -261,32 +330,63 @@ def announce_agents_ports(node_class: Any) -> None:
     node_class.start_raylet = announce_and_start
 
 
-def await_agents() -> None:
-    """Those that the raylet calls with the token. A minimal Ray has no metrics agent."""
-    flags = ["runtime_env_agent_port"] + ["metrics_agent_port"] * has_dashboard()
-    await_listeners([held_ports[flag].getsockname()[1] for flag in flags if flag in held_ports])
+def has_metrics_agent() -> bool:
+    """A minimal Ray has none. `ray start` tries this import too, so it costs nothing."""
+    try:
+        importlib.import_module("ray.dashboard.optional_deps")
+    except ImportError as error:
+        return (error.name or "").startswith("ray.") and has_dashboard()
+    return True
+
+
+def note_agents_ports(node_class: Any) -> None:
+    """The raylet calls two agents with the token. A port that is chosen ahead, by us, the user or
+    an older Ray, can be taken before its agent listens. With 0, the agent names the one it got."""
+    start_raylet = node_class.start_raylet
+
+    def start_and_note(node: Any, *arguments: Any, **keywords: Any) -> None:
+        with guarding():
+            flags = ["runtime_env_agent_port"] + ["metrics_agent_port"] * has_metrics_agent()
+            agents_ports.extend(filter(None, (getattr(node._ray_params, flag) for flag in flags)))
+        start_raylet(node, *arguments, **keywords)
+
+    node_class.start_raylet = start_and_note
+    require_call(node_class, "start_raylet")
+
+
+def finish_start() -> None:
+    check_guards_ran()
+    await_listeners(agents_ports)
 
 
 def adjust_start(order: Any, on_gcs_up: "Callable[[str], None]") -> None:
     """`order` is a START of net/protocol.h, whose port for the GCS is 0 except on the head."""
-    adjustments: list[Callable[[Any], None]] = [
-        lambda node: name_sockets_apart(node.Node),
-        lambda node: notice_raylet_at_once(node.Node),
-    ]
-    if order["gcs_port"]:
-        adjustments += [
-            lambda node: hold_token_until_gcs_listens(node.Node, order["gcs_port"]),
-            lambda node: tell_when_gcs_is_up(node.Node, on_gcs_up),
-            lambda node: let_client_server_fork(node.Node),
-            lambda node: postpone_daemons(node.Node),
-        ]
-    if "session" in order:
-        adjustments.append(lambda node: go_ahead_of_head(node, order["session"]))
-    if order["slow"]:
-        adjustments.append(lambda node: announce_agents_ports(node.Node))
-    for adjust in adjustments:
+
+    def module() -> Any:
+        return importlib.import_module("ray._private.node")
+
+    def adjust(adjustment: "Callable[..., None]", *arguments: Any) -> None:
         with contextlib.suppress(ImportError, AttributeError):
-            adjust(importlib.import_module("ray._private.node"))
+            adjustment(module().Node, *arguments)
+
+    def guard(adjustment: "Callable[..., None]", *arguments: Any) -> None:
+        with guarding():
+            adjustment(module().Node, *arguments)
+
+    # Of two that wrap one method, the later runs first.
+    guard(note_agents_ports)
+    if order["slow"]:
+        adjust(announce_agents_ports)
+    adjust(name_sockets_apart)
+    adjust(notice_raylet_at_once)
+    if order["gcs_port"]:
+        guard(hold_token_until_gcs_listens, order["gcs_port"])
+        adjust(tell_when_gcs_is_up, on_gcs_up)
+        adjust(postpone, "the autoscaler's monitor", "start_monitor")
+        adjust(let_client_server_fork)
+        guard(postpone_servers)
+    if "session" in order:
+        adjust(lambda _: go_ahead_of_head(module(), order["session"]))
 
 
 def await_fresh_report(address: str, patience: float) -> None:

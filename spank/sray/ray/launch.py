@@ -7,6 +7,7 @@ in any Python 3, to be able to say that one has no Ray.
 
 import contextlib
 import glob
+import http.client
 import json
 import os
 import platform
@@ -15,11 +16,11 @@ import signal
 import sys
 import threading
 import time
-import urllib.request
+import urllib.parse
 from typing import Any, NoReturn
 
 from enter import restore_hook
-from port_guard import PortTakenError, await_listeners
+from port_guard import PortTakenError, await_listeners, is_ours
 
 ESSENTIAL_DAEMONS = ("raylet", "gcs_server")
 PLENTY_OF_CPUS = 4
@@ -122,12 +123,14 @@ def start(order: Any) -> None:
     import internals
 
     internals.let_spill_fill_disk(order["arguments"])
-    internals.adjust_start(order, lambda session: send("gcs-up", session=session))
     started = threading.Event()
     threading.Thread(target=watch_daemons, args=(started,), daemon=True).start()
     try:
+        internals.adjust_start(order, lambda session: send("gcs-up", session=session))
         internals.run_command(order["arguments"])
-        internals.await_agents()
+        internals.finish_start()
+    except internals.GuardError as error:
+        fail(str(error), errors="")
     except PortTakenError as error:
         fail(str(error), exposed=True)
     except SystemExit:
@@ -142,12 +145,20 @@ def start(order: Any) -> None:
 
 
 def jobs_in_dashboard(dashboard: str) -> Any:
-    request = urllib.request.Request(dashboard + "/api/jobs/")
-    if "RAY_AUTH_TOKEN_PATH" in os.environ:
-        with open(os.environ["RAY_AUTH_TOKEN_PATH"]) as file:
-            request.add_header("Authorization", "Bearer " + file.read())
-    without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with without_proxy.open(request, timeout=20) as response:
+    """Unlike urllib, http.client takes the token to no proxy and follows no redirection."""
+    connection = http.client.HTTPConnection(urllib.parse.urlsplit(dashboard).netloc, timeout=20)
+    with contextlib.closing(connection):
+        connection.connect()  # first, or the port could change hands after the check
+        headers = {}
+        if "RAY_AUTH_TOKEN_PATH" in os.environ:
+            if not is_ours(connection.port):
+                raise PortTakenError(f"the dashboard no longer holds its port {connection.port}")
+            with open(os.environ["RAY_AUTH_TOKEN_PATH"]) as file:
+                headers["Authorization"] = "Bearer " + file.read()
+        connection.request("GET", "/api/jobs/", headers=headers)
+        response = connection.getresponse()
+        if response.status != http.HTTPStatus.OK:
+            raise OSError(f"the dashboard answered {response.status} {response.reason}")
         return json.load(response)
 
 

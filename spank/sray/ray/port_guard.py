@@ -21,6 +21,11 @@ def listeners() -> "list[tuple[int, int]]":
     return found
 
 
+def is_ours(port: int) -> bool:
+    """Whether this user listens there, and nobody else does."""
+    return {uid for held, uid in listeners() if held == port} == {os.getuid()}
+
+
 def is_served(port: int) -> bool:
     """Far cheaper than listeners(), which walks the kernel's whole table."""
     with socket.socket() as probe:
