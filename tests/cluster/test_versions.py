@@ -28,6 +28,8 @@ SLURM_MATTERS = [
 # These rest on parts of Ray that it does not document.
 RAY_MATTERS = [
     "test_changed_ray.py",
+    "test_demand.py::test_requests_that_never_fit_get_one_line_each_and_others_none",
+    "test_demand.py::test_a_node_that_joins_counts_until_it_leaves",
     "test_idle.py",
     "test_large_nodes.py::test_a_worker_has_few_threads_on_a_node_of_many_cores",
 ]

@@ -26,6 +26,8 @@ ESSENTIAL_DAEMONS = ("raylet", "gcs_server")
 PLENTY_OF_CPUS = 4
 HEAD_START_SECONDS = 2
 GUARD_SECONDS = 300
+DEMAND_EVERY_SECONDS = 5
+DEMAND_CPU_SHARE = 0.02  # of one CPU at most, however large the cluster and its queue
 HERE = os.path.dirname(os.path.abspath(__file__))
 
 dashboard_is_up = threading.Event()
@@ -97,10 +99,34 @@ def guard_ports(ports: "dict[str, int]") -> None:
         fail(str(error), exposed=True)
 
 
+def watch_demand() -> None:
+    """Ray waits for ever for resources that the job does not have, and names no Slurm flag."""
+    import demand
+    import internals
+
+    watch, reader, cost = demand.Watch(), None, 0.0
+    while not watch.is_spent():
+        time.sleep(max(DEMAND_EVERY_SECONDS, cost / DEMAND_CPU_SHARE))
+        began = time.thread_time()
+        try:
+            reader = reader or internals.DemandReader(os.environ["RAY_ADDRESS"])
+            requests, nodes = reader.read()
+        except (ImportError, AttributeError, TypeError) as error:
+            text = f"this Ray does not show sray which requests cannot start ({error})"
+            send("warning", text=f"{text}; if work waits, run `ray status`")
+            return
+        except Exception:  # the GCS is busy; its death is reported elsewhere
+            continue
+        for line in watch.look(time.monotonic(), requests, nodes):
+            send("warning", text=line)
+        cost = time.thread_time() - began
+
+
 def settle(order: Any) -> None:
     """Starts the head's daemons that no task needs. On few CPUs, the first tasks go first."""
     import internals
 
+    threading.Thread(target=watch_demand, daemon=True).start()
     if not internals.is_minimal():
         threading.Thread(target=guard_ports, args=(order["ports"],), daemon=True).start()
     if not order["at_once"] and len(os.sched_getaffinity(0)) < PLENTY_OF_CPUS:

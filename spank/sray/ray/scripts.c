@@ -9,6 +9,8 @@
 EMBED(ray, enter);
 EMBED(ray, launch);
 EMBED(ray, internals);
+EMBED(ray, demand);
+EMBED(ray, packing);
 EMBED(ray, port_guard);
 EMBED(ray, spill_limit);
 EMBED(ray, worker_settings);
@@ -17,12 +19,10 @@ int scripts_write(const char *folder)
 {
     const struct {
         const char *name, *text;
-    } scripts[] = {{ENTER_SCRIPT, enter_py},
-                   {LAUNCH_SCRIPT, launch_py},
-                   {"internals.py", internals_py},
-                   {"port_guard.py", port_guard_py},
-                   {"spill_limit.py", spill_limit_py},
-                   {"worker_settings.py", worker_settings_py}};
+    } scripts[] = {{ENTER_SCRIPT, enter_py},           {LAUNCH_SCRIPT, launch_py},
+                   {"internals.py", internals_py},     {"demand.py", demand_py},
+                   {"packing.py", packing_py},         {"port_guard.py", port_guard_py},
+                   {"spill_limit.py", spill_limit_py}, {"worker_settings.py", worker_settings_py}};
 
     for (size_t i = 0; i < LENGTH(scripts); i++) {
         AUTO_FREE char *path = format("%s/%s", folder, scripts[i].name);
