@@ -7,6 +7,7 @@ in any Python 3, to be able to say that one has no Ray.
 
 import contextlib
 import glob
+import http.client
 import json
 import os
 import platform
@@ -15,16 +16,18 @@ import signal
 import sys
 import threading
 import time
-import urllib.request
+import urllib.parse
 from typing import Any, NoReturn
 
 from enter import restore_hook
-from port_guard import PortTakenError, await_listeners
+from port_guard import PortTakenError, await_listeners, is_ours
 
 ESSENTIAL_DAEMONS = ("raylet", "gcs_server")
 PLENTY_OF_CPUS = 4
 HEAD_START_SECONDS = 2
 GUARD_SECONDS = 300
+DEMAND_EVERY_SECONDS = 5
+DEMAND_CPU_SHARE = 0.02  # of one CPU at most, however large the cluster and its queue
 HERE = os.path.dirname(os.path.abspath(__file__))
 
 dashboard_is_up = threading.Event()
@@ -96,10 +99,34 @@ def guard_ports(ports: "dict[str, int]") -> None:
         fail(str(error), exposed=True)
 
 
+def watch_demand() -> None:
+    """Ray waits for ever for resources that the job does not have, and names no Slurm flag."""
+    import demand
+    import internals
+
+    watch, reader, cost = demand.Watch(), None, 0.0
+    while not watch.is_spent():
+        time.sleep(max(DEMAND_EVERY_SECONDS, cost / DEMAND_CPU_SHARE))
+        began = time.thread_time()
+        try:
+            reader = reader or internals.DemandReader(os.environ["RAY_ADDRESS"])
+            requests, nodes = reader.read()
+        except (ImportError, AttributeError, TypeError) as error:
+            text = f"this Ray does not show sray which requests cannot start ({error})"
+            send("warning", text=f"{text}; if work waits, run `ray status`")
+            return
+        except Exception:  # the GCS is busy; its death is reported elsewhere
+            continue
+        for line in watch.look(time.monotonic(), requests, nodes):
+            send("warning", text=line)
+        cost = time.thread_time() - began
+
+
 def settle(order: Any) -> None:
     """Starts the head's daemons that no task needs. On few CPUs, the first tasks go first."""
     import internals
 
+    threading.Thread(target=watch_demand, daemon=True).start()
     if not internals.is_minimal():
         threading.Thread(target=guard_ports, args=(order["ports"],), daemon=True).start()
     if not order["at_once"] and len(os.sched_getaffinity(0)) < PLENTY_OF_CPUS:
@@ -121,12 +148,15 @@ def settle(order: Any) -> None:
 def start(order: Any) -> None:
     import internals
 
-    internals.adjust_start(order, lambda session: send("gcs-up", session=session))
+    internals.let_spill_fill_disk(order["arguments"])
     started = threading.Event()
     threading.Thread(target=watch_daemons, args=(started,), daemon=True).start()
     try:
+        internals.adjust_start(order, lambda session: send("gcs-up", session=session))
         internals.run_command(order["arguments"])
-        internals.await_agents()
+        internals.finish_start()
+    except internals.GuardError as error:
+        fail(str(error), errors="")
     except PortTakenError as error:
         fail(str(error), exposed=True)
     except SystemExit:
@@ -141,12 +171,20 @@ def start(order: Any) -> None:
 
 
 def jobs_in_dashboard(dashboard: str) -> Any:
-    request = urllib.request.Request(dashboard + "/api/jobs/")
-    if "RAY_AUTH_TOKEN_PATH" in os.environ:
-        with open(os.environ["RAY_AUTH_TOKEN_PATH"]) as file:
-            request.add_header("Authorization", "Bearer " + file.read())
-    without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with without_proxy.open(request, timeout=20) as response:
+    """Unlike urllib, http.client takes the token to no proxy and follows no redirection."""
+    connection = http.client.HTTPConnection(urllib.parse.urlsplit(dashboard).netloc, timeout=20)
+    with contextlib.closing(connection):
+        connection.connect()  # first, or the port could change hands after the check
+        headers = {}
+        if "RAY_AUTH_TOKEN_PATH" in os.environ:
+            if not is_ours(connection.port):
+                raise PortTakenError(f"the dashboard no longer holds its port {connection.port}")
+            with open(os.environ["RAY_AUTH_TOKEN_PATH"]) as file:
+                headers["Authorization"] = "Bearer " + file.read()
+        connection.request("GET", "/api/jobs/", headers=headers)
+        response = connection.getresponse()
+        if response.status != http.HTTPStatus.OK:
+            raise OSError(f"the dashboard answered {response.status} {response.reason}")
         return json.load(response)
 
 
@@ -204,6 +242,7 @@ def prepare() -> Any:
             f"{sys.executable} has no Ray; run `pip install 'ray[default]'` there, or name "
             "an environment that has it with --ray-python=PATH"
         )
+    internals.limit_workers_threads(ray.__version__)
     internals.load_command()
     suit_gpu_mask_to_ray()
     send(
