@@ -16,7 +16,7 @@ CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla \
 	$(if $(WERROR),-Werror)
 HARDENING := -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -fstack-protector-strong -fstack-clash-protection
-ALL_CPPFLAGS = -D_GNU_SOURCE -DSRAY_VERSION='"$(VERSION)"' -Iinclude -Ilib -Ispank -Ispank/sray \
+ALL_CPPFLAGS = -D_GNU_SOURCE -DSRAY_VERSION='"$(VERSION)"' -Iinclude -Ilib -Ilib/sray -Ispank \
 	$(PACKAGE_CFLAGS) $(CPPFLAGS)
 ALL_CFLAGS = -std=c11 -fPIC $(WARNINGS) $(if $(SANITIZE),$(SANITIZE),$(HARDENING)) $(CFLAGS)
 ALL_LDFLAGS = -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed $(SANITIZE) $(LDFLAGS)
@@ -38,12 +38,10 @@ $(BUILD)/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
 
-COMMON_SOURCES := $(wildcard lib/common/*.c)
-
 # Each part adds prerequisites to all, install, uninstall and unit-programs, and its shipped
 # Python to SHIPPED_PYTHON.
-include $(wildcard lib/cluster/build.mk spank/build.mk man/build.mk scripts/develop.mk tests/bench/build.mk \
-	scripts/packaging/build.mk tests/fuzz/build.mk)
+include $(wildcard lib/cluster/build.mk lib/sray/build.mk spank/build.mk man/build.mk \
+	scripts/develop.mk tests/bench/build.mk scripts/packaging/build.mk tests/fuzz/build.mk)
 
 clean:
 	rm -rf $(BUILD)

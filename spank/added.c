@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/hash.h"
+#include "util/hash.h"
 
 uint32_t added_digest(const char *value)
 {

@@ -3,7 +3,8 @@
 CLUSTER_SONAME := libcluster.so.0
 CLUSTER_FILE := libcluster.so.$(VERSION)
 CLUSTER_PYTHON := $(wildcard lib/cluster/bridge/*.py)
-CLUSTER_SOURCES := $(wildcard lib/cluster/*.c lib/cluster/*/*.c) $(COMMON_SOURCES)
+CLUSTER_SOURCES := $(wildcard lib/cluster/*.c lib/cluster/*/*.c) \
+	$(addprefix lib/util/,clock.c io.c random.c)
 CLUSTER_OBJECTS := $(call objects,$(CLUSTER_SOURCES)) $(CLUSTER_PYTHON:%.py=$(BUILD)/%.o)
 CLUSTER_LIBS = $(call package_libs,hwloc) $(call package_libs,jansson) -lm -pthread
 SHIPPED_PYTHON += $(CLUSTER_PYTHON)

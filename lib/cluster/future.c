@@ -1,7 +1,7 @@
 /* Waiting for futures, reading them and letting them go. */
 #include "cluster/client.h"
 
-#include "common/clock.h"
+#include "util/clock.h"
 
 #include <errno.h>
 #include <math.h>

@@ -1,7 +1,7 @@
 #include "cluster/program.h"
 
-#include "common/hash.h"
-#include "common/io.h"
+#include "util/hash.h"
+#include "util/io.h"
 
 #include <errno.h>
 #include <link.h>

@@ -2,7 +2,7 @@
 
 #include "cluster/error.h"
 #include "cluster/program.h"
-#include "common/hash.h"
+#include "util/hash.h"
 
 #include <pthread.h>
 #include <stdlib.h>

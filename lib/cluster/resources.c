@@ -1,7 +1,7 @@
 #include "cluster/resources.h"
 
 #include "cluster/error.h"
-#include "common/hash.h"
+#include "util/hash.h"
 
 #include <math.h>
 #include <string.h>

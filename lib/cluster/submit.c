@@ -2,7 +2,7 @@
 #include "cluster/client.h"
 #include "cluster/registry.h"
 
-#include "common/random.h"
+#include "util/random.h"
 
 #include <string.h>
 

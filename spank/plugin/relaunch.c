@@ -6,8 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/io.h"
 #include "handover.h"
+#include "util/io.h"
 
 /* Holds srun's pid, so that a later srun that inherits it is not taken for this one. */
 #define RELAUNCHED HANDOVER_PREFIX "RELAUNCHED"

@@ -9,9 +9,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "common/io.h"
 #include "handover.h"
 #include "paths.h"
+#include "util/io.h"
 
 /* Well short of UnkillableStepTimeout, at which a stuck step drains its node. */
 enum {

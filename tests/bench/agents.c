@@ -1,12 +1,12 @@
 /* agents COUNT ADDRESS: that many agents in one process, which report at once and start nothing. */
 #include <stdlib.h>
 
-#include "base/env.h"
-#include "base/message.h"
-#include "base/process.h"
 #include "hardware/hardware.h"
-#include "net/channel.h"
-#include "net/socket.h"
+#include "proto/channel.h"
+#include "util/env.h"
+#include "util/message.h"
+#include "util/process.h"
+#include "util/socket.h"
 
 static long remaining;
 static json_t *hardware;

@@ -4,7 +4,7 @@
  */
 #include "cluster/driver/peer.h"
 #include "cluster/registry.h"
-#include "common/io.h"
+#include "util/io.h"
 
 #include <err.h>
 #include <stdio.h>

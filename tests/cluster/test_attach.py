@@ -79,7 +79,7 @@ def arguments_of_init(venv):
     "release", ["", *(pytest.param(name, marks=pytest.mark.slow) for name in ("2.52", "newest"))]
 )
 def test_every_argument_of_init_is_decided_on_and_in_the_manual(release, monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "spank/hook")
+    monkeypatch.syspath_prepend(ROOT / "lib/sray/ray/hook")
     import _sray_init as hook
 
     venv = VENV

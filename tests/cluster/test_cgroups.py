@@ -36,8 +36,8 @@ def confined(prefix, probe):
     return in_guest(prefix, script)
 
 
-def test_nothing_is_left_when_slurm_kills_the_janitors_too(confined):
-    assert "/tmp/sray." in confined["during"] and "_janitor" in confined["during"]
+def test_nothing_is_left_when_slurm_kills_the_cleanup_processes_too(confined):
+    assert "/tmp/sray." in confined["during"] and "_cleanup" in confined["during"]
     assert confined["after"] == ""
 
 

@@ -37,7 +37,7 @@ def test_subcommands(prefix):
 
 def test_variables_that_are_not_copied():
     files = "ray/environment.c", "slurm/job_variables.c"
-    source = "".join((ROOT / "spank/sray" / name).read_text() for name in files)
+    source = "".join((ROOT / "lib/sray" / name).read_text() for name in files)
     shown = re.findall(r"^\.Bd.*?\n(.*?)^\.Ed", section("sray.1", "ENVIRONMENT"), re.S | re.M)
     for name, block in zip(("never_copied", "from_node", "of_job"), shown):
         table = re.search(rf"{name}\[\] = {{(.*?)}};", source, re.S)[1]
@@ -68,11 +68,11 @@ def test_the_readmes_c_program(lab):
 
 def test_the_map_of_the_code_is_true():
     rows = re.findall(r"^\| `(\S+)`", (ROOT / "CONTRIBUTING.md").read_text(), re.M)
-    layers = [row.removeprefix("spank/sray/") for row in rows if row.startswith("spank/sray/")]
-    assert set(layers) == {path.name for path in (ROOT / "spank/sray").iterdir() if path.is_dir()}
+    layers = [row.removeprefix("lib/sray/") for row in rows if row.startswith("lib/sray/")]
+    assert set(layers) == {path.name for path in (ROOT / "lib/sray").iterdir() if path.is_dir()}
     for rank, layer in enumerate(layers):
-        for source in (ROOT / "spank/sray" / layer).glob("*.[ch]"):
-            used = set(re.findall(r'#include "(\w+)/', source.read_text())) - {"common"}
+        for source in (ROOT / "lib/sray" / layer).rglob("*.[ch]"):
+            used = set(re.findall(r'#include "(\w+)/', source.read_text())) - {"util"}
             assert used <= set(layers[: rank + 1]), source
 
 

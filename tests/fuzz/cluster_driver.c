@@ -6,7 +6,7 @@
 
 #include "cluster/driver/peer.h"
 #include "cluster/registry.h"
-#include "common/io.h"
+#include "util/io.h"
 
 #include <string.h>
 #include <sys/socket.h>

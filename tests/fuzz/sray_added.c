@@ -2,7 +2,7 @@
 #include "sray_fuzz.h"
 
 #include "added.h"
-#include "base/env.h"
+#include "util/env.h"
 
 static const char *get(void *env, const char *name)
 {

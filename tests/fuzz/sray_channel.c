@@ -3,9 +3,9 @@
 
 #include <sys/socket.h>
 
-#include "base/loop.h"
-#include "common/io.h"
-#include "net/channel.h"
+#include "proto/channel.h"
+#include "util/io.h"
+#include "util/loop.h"
 
 struct outcome {
     json_t *messages;

@@ -4,8 +4,8 @@
 
 #include <sys/socket.h>
 
-#include "common/io.h"
-#include "net/handshake.h"
+#include "proto/handshake.h"
+#include "util/io.h"
 
 static void play(enum role role, const struct strv *lines, size_t lines_needed)
 {

@@ -1,7 +1,7 @@
 /* A node list is refused, or its names compress and expand back to themselves. */
 #include "sray_fuzz.h"
 
-#include "slurm/hostlist.h"
+#include "util/hostlist.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -1,10 +1,10 @@
 /* Any words of plugstack.conf are refused with a reason, or can be put to use. */
 #include "sray_fuzz.h"
 
-#include "base/settings.h"
-#include "net/ports.h"
+#include "proto/ports.h"
 #include "ray/memory_plan.h"
 #include "ray/start_line.h"
+#include "slurm/settings.h"
 
 static void use(const json_t *settings)
 {

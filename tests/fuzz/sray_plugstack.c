@@ -4,9 +4,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/files.h"
-#include "common/io.h"
 #include "slurm/site.h"
+#include "util/files.h"
+#include "util/io.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -4,7 +4,7 @@
 
 #include <limits.h>
 
-#include "base/pattern.h"
+#include "slurm/pattern.h"
 #include "values.h"
 
 static bool split(const char *text, struct strv *words)

@@ -1,8 +1,8 @@
 #include "cluster/driver/door.h"
 
 #include "cluster/driver/peer.h"
-#include "common/io.h"
-#include "common/random.h"
+#include "util/io.h"
+#include "util/random.h"
 
 #include <errno.h>
 #include <fcntl.h>

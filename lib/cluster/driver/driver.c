@@ -3,7 +3,7 @@
 #include "cluster/options.h"
 #include "cluster/worker/worker.h"
 
-#include "common/clock.h"
+#include "util/clock.h"
 
 #include <stdlib.h>
 

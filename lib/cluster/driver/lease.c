@@ -2,7 +2,7 @@
 #include "cluster/driver/actor.h"
 #include "cluster/driver/peer.h"
 
-#include "common/clock.h"
+#include "util/clock.h"
 
 #include <stdlib.h>
 

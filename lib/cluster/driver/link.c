@@ -1,6 +1,6 @@
 #include "cluster/driver/link.h"
 
-#include "common/io.h"
+#include "util/io.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -4,8 +4,8 @@
 #include "cluster/driver/spawn.h"
 #include "cluster/program.h"
 
-#include "common/clock.h"
-#include "common/io.h"
+#include "util/clock.h"
+#include "util/io.h"
 
 #include <fcntl.h>
 #include <stdio.h>

@@ -3,8 +3,8 @@
 #include "cluster/driver/pool.h"
 #include "cluster/thread.h"
 
-#include "common/clock.h"
-#include "common/io.h"
+#include "util/clock.h"
+#include "util/io.h"
 
 #include <errno.h>
 #include <sys/epoll.h>

@@ -2,8 +2,8 @@
 #include "cluster/driver/peer.h"
 
 #include "cluster/registry.h"
-#include "common/clock.h"
-#include "common/io.h"
+#include "util/clock.h"
+#include "util/io.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 
 #include "cluster/error.h"
 #include "cluster/protocol.h"
-#include "common/io.h"
+#include "util/io.h"
 
 #include <dirent.h>
 #include <errno.h>

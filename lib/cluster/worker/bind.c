@@ -1,6 +1,6 @@
 #include "cluster/worker/bind.h"
 
-#include "common/io.h"
+#include "util/io.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -6,8 +6,8 @@
 #include "cluster/worker/keeper.h"
 
 #include "cluster/worker/bind.h"
-#include "common/clock.h"
-#include "common/io.h"
+#include "util/clock.h"
+#include "util/io.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 /* Objects, mapped read-only from the node's store, and kept a while for the tasks that follow. */
 #include "cluster/worker/worker.h"
 
-#include "common/io.h"
+#include "util/io.h"
 
 #include <errno.h>
 #include <fcntl.h>

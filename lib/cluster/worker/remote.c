@@ -1,7 +1,7 @@
 /* The cluster that a task sees: each request goes to the driver, which sends back one answer. */
 #include "cluster/worker/worker.h"
 
-#include "common/clock.h"
+#include "util/clock.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #include "cluster/worker/worker.h"
 
 #include "cluster/registry.h"
-#include "common/clock.h"
+#include "util/clock.h"
 
 #include <errno.h>
 #include <poll.h>

@@ -1,7 +1,7 @@
 #include "cluster/worker/worker.h"
 
 #include "cluster/thread.h"
-#include "common/clock.h"
+#include "util/clock.h"
 
 #include <errno.h>
 #include <poll.h>

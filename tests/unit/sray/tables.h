@@ -11,7 +11,7 @@
 
 #include <cmocka.h>
 
-#include "base/record.h"
+#include "util/record.h"
 
 enum {
     PROPERTY_ROUNDS = 2000

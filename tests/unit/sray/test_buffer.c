@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "base/buffer.h"
+#include "util/buffer.h"
 
 static void test_lines_in_any_pieces(void **state)
 {

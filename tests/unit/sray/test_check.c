@@ -4,12 +4,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/record.h"
 #include "check/display.h"
 #include "check/sample.h"
 #include "check/schedule.h"
 #include "check/verdict.h"
-#include "common/io.h"
+#include "util/io.h"
+#include "util/record.h"
 
 enum {
     MOST_NODES = 130

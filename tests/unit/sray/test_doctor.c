@@ -7,9 +7,9 @@
 #include <cmocka.h>
 #include <string.h>
 
-#include "common/io.h"
-#include "doctor/judge.h"
-#include "doctor/symbol.h"
+#include "cli/doctor/judge.h"
+#include "cli/doctor/symbol.h"
+#include "util/io.h"
 
 #define ROOMY (INT64_C(100) << 30)
 

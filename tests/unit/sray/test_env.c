@@ -1,7 +1,7 @@
 /* A variable is found by its whole name, and an environment ends up with one value for each. */
 #include "tables.h"
 
-#include "base/env.h"
+#include "util/env.h"
 
 static void test_names_are_whole(void **state)
 {

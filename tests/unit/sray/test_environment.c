@@ -10,7 +10,7 @@
 #include "added.h"
 #include "ray/environment.h"
 #include "ray/variables.h"
-#include "system/mounts.h"
+#include "util/mounts.h"
 
 static void assert_list(const struct strv *list, const char *expected)
 {

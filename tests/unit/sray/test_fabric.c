@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "base/env.h"
-#include "common/io.h"
 #include "hardware/fabric.h"
 #include "hardware/network_defaults.h"
+#include "util/env.h"
+#include "util/io.h"
 
 #define PORT(device, kind, rest) "{'device':'" device "','port':1,'kind':'" kind "'," rest "}"
 #define UP(gbps) "'active':true,'state':'active','mbps':" #gbps "000"

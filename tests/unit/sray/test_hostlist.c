@@ -1,7 +1,7 @@
 /* Slurm's node lists expand to the names that Slurm means, and names compress back. */
 #include "tables.h"
 
-#include "slurm/hostlist.h"
+#include "util/hostlist.h"
 
 static void test_expanding(void **state)
 {

@@ -7,7 +7,7 @@
 
 #include <cmocka.h>
 
-#include "supervisor/cluster.h"
+#include "server/cluster.h"
 
 static struct cluster cluster;
 static struct node node;

@@ -5,7 +5,7 @@
 #include <pwd.h>
 #include <unistd.h>
 
-#include "base/settings.h"
+#include "slurm/settings.h"
 
 #define AUTO_OPTIONS __attribute__((cleanup(options_clear)))
 

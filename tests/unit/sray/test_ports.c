@@ -1,7 +1,7 @@
 /* A job's id fixes a sequence of separate blocks of ports within the site's range. */
 #include "tables.h"
 
-#include "net/ports.h"
+#include "proto/ports.h"
 
 /* A newer sray on a login node must still find the clusters that an older one started. */
 static void test_the_sequence_never_changes(void **state)

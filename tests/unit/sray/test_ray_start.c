@@ -140,15 +140,15 @@ static void test_a_programs_flags_go_to_the_head_below_the_users(void **state)
     json_auto_t *node = parse("{'head': true}");
     json_auto_t *settings =
         parse("{'args': '--resources={x:1}', 'head-args': '--resources={a:2}'}");
-    json_auto_t *profile = parse("{'head_flags': ['--resources={a: 9, b: 3}', '--labels=k=v']}");
-    AUTO_STRV struct strv heads = ray_start_line(NULL, node, settings, profile);
+    json_auto_t *client_env = parse("{'head_flags': ['--resources={a: 9, b: 3}', '--labels=k=v']}");
+    AUTO_STRV struct strv heads = ray_start_line(NULL, node, settings, client_env);
 
     (void)state;
     assert_true(strv_contains(&heads, "--resources={\"a\": 2, \"b\": 3}"));
     assert_true(strv_contains(&heads, "--labels=k=v"));
 
     put_flag(node, "head", false);
-    AUTO_STRV struct strv workers = ray_start_line(NULL, node, settings, profile);
+    AUTO_STRV struct strv workers = ray_start_line(NULL, node, settings, client_env);
     assert_true(strv_contains(&workers, "--resources={\"x\": 1}"));
     assert_true(strv_contains(&workers, "--labels="));
 }

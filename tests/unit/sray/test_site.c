@@ -3,8 +3,8 @@
 
 #include <stdio.h>
 
-#include "base/files.h"
 #include "slurm/site.h"
+#include "util/files.h"
 
 static void write_text(const char *folder, const char *name, const char *text)
 {

@@ -1,0 +1,40 @@
+# The sray command.
+
+SRAY_SOURCES := $(filter-out %/main.c,$(wildcard lib/sray/*/*.c lib/sray/*/*/*.c lib/util/*.c spank/*.c))
+SRAY_LIBS = $(foreach name,hwloc jansson munge libibverbs,$(call package_libs,$(name)))
+SRAY_PYTHON := $(wildcard lib/sray/*/*.py)
+HOOK_PYTHON := $(wildcard lib/sray/ray/hook/*.py)
+HOOK_FOLDER = $(DATADIR)/sray/hook
+SHIPPED_PYTHON += $(SRAY_PYTHON) $(HOOK_PYTHON)
+
+all: $(BUILD)/sray
+
+$(BUILD)/lib/sray/ray/scripts.o $(BUILD)/lib/sray/check/allreduce.o: $(SRAY_PYTHON)
+
+# All of sray but main, for the unit tests to link too.
+$(BUILD)/sray.a: $(call objects,$(SRAY_SOURCES))
+	rm -f $@
+	$(AR) qcs $@ $^
+
+$(BUILD)/sray: $(BUILD)/lib/sray/cli/main.o $(BUILD)/sray.a
+	$(CC) -pie $(ALL_LDFLAGS) -o $@ $^ $(SRAY_LIBS)
+
+SRAY_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/sray/test_*.c))
+unit-programs: $(SRAY_TESTS)
+$(SRAY_TESTS): %: %.o $(BUILD)/sray.a
+	$(CC) $(ALL_LDFLAGS) -o $@ $^ $(SRAY_LIBS) $(CMOCKA_LIBS)
+
+COMPLETION = $(DATADIR)/bash-completion/completions/sray
+.PHONY: install-sray uninstall-sray
+install: install-sray
+install-sray: $(BUILD)/sray
+	$(call install_file,755,$(BUILD)/sray,$(BINDIR)/sray)
+	$(call install_file,644,scripts/completion.bash,$(COMPLETION))
+	install -D -m 644 -t "$(DESTDIR)$(HOOK_FOLDER)" $(HOOK_PYTHON)
+	$(call install_file,644,lib/sray/ray/hook/sitecustomize.py,$(HOOK_FOLDER)/usercustomize.py)
+	$(call install_file,644,lib/sray/ray/hook/sitecustomize.py,$(HOOK_FOLDER)/ray.py)
+
+uninstall: uninstall-sray
+uninstall-sray:
+	rm -f "$(DESTDIR)$(BINDIR)/sray" "$(DESTDIR)$(COMPLETION)"
+	rm -rf "$(DESTDIR)$(HOOK_FOLDER)"

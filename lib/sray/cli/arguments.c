@@ -1,0 +1,73 @@
+#include "cli/arguments.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "util/message.h"
+
+enum {
+    FLAGS_MAX = 8,
+    FIRST_FLAG = 256
+};
+
+static _Noreturn void show_help(const char *command, const struct usage *usage)
+{
+    print("Usage: sray %s [OPTIONS]%s%s\n%s\n\n", command, usage->operands ? " " : "",
+          usage->operands ? usage->operands : "", usage->purpose);
+    print("  -j, --%-12s %s\n", "job=JOB", "JOBID[.STEP] (default: the job that this runs in)");
+    for (const struct flag *flag = usage->flags; flag && flag->name; flag++) {
+        char letter[] = {'-', flag->letter, ',', '\0'};
+
+        print("  %-3s --%-12s %s\n", flag->letter ? letter : "", flag->name, flag->help);
+    }
+    exit(EXIT_SUCCESS);
+}
+
+/* An abbreviation would stop working once a later release had a second option that it fits. */
+static bool is_spelled_out(const char *word, const char *name)
+{
+    return name && strcspn(word + strlen("--"), "=") == strlen(name);
+}
+
+int arguments_next(int argc, char **argv, const char *letters, const struct option *options)
+{
+    const char *word = argv[optind];
+    int found = -1, result = getopt_long(argc, argv, letters, options, &found);
+
+    if (result == '?' || result == ':' ||
+        (found >= 0 && !is_spelled_out(word, options[found].name))) {
+        die_usage("%s %s; see `sray %s --help`", word,
+                  result == ':' ? "needs a value" : "is not an option", argv[0]);
+    }
+    return result;
+}
+
+struct arguments arguments_parse(int argc, char **argv, const struct usage *usage)
+{
+    struct option options[FLAGS_MAX + 3] = {{"job", required_argument, NULL, 'j'},
+                                            {"help", no_argument, NULL, 'h'}};
+    AUTO_FREE char *letters = copy("+:hj:");
+    struct arguments arguments = {0};
+    int count = 0;
+
+    for (; usage->flags && usage->flags[count].name && count < FLAGS_MAX; count++) {
+        const struct flag *flag = &usage->flags[count];
+
+        options[2 + count] = (struct option){flag->name, no_argument, NULL,
+                                             flag->letter ? flag->letter : FIRST_FLAG + count};
+        if (flag->letter)
+            append(&letters, "%c", flag->letter);
+    }
+    for (int result; (result = arguments_next(argc, argv, letters, options)) != -1;) {
+        if (result == 'h')
+            show_help(argv[0], usage);
+        if (result == 'j')
+            arguments.job = optarg;
+        for (int i = 0; i < count; i++)
+            *usage->flags[i].is_given |= result == options[2 + i].val;
+    }
+    if (optind < argc && !usage->operands)
+        die_usage("`sray %s` takes no '%s'; name a job with --job", argv[0], argv[optind]);
+    arguments.operands = optind < argc ? argv + optind : NULL;
+    return arguments;
+}

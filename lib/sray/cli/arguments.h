@@ -1,0 +1,32 @@
+/* The flags of the subcommands that act on a cluster. */
+#ifndef SRAY_CLI_ARGUMENTS_H
+#define SRAY_CLI_ARGUMENTS_H
+
+#include <getopt.h>
+#include <stdbool.h>
+
+struct flag {
+    const char *name; /* NULL ends a list */
+    char letter;      /* or 0 */
+    bool *is_given;
+    const char *help;
+};
+
+struct usage {
+    const char *purpose;
+    const char *operands; /* NULL if it takes none */
+    const struct flag *flags;
+};
+
+struct arguments {
+    const char *job; /* of --job, or NULL */
+    char **operands; /* NULL if there are none */
+};
+
+/* Exits after --help, or with a message on a mistake. */
+struct arguments arguments_parse(int argc, char **argv, const struct usage *usage);
+
+/* getopt_long, which exits with a message on a mistake. `letters` starts with "+:". */
+int arguments_next(int argc, char **argv, const char *letters, const struct option *options);
+
+#endif

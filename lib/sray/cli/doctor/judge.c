@@ -1,0 +1,180 @@
+#include "cli/doctor/judge.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "options.h"
+#include "ray/memory_plan.h"
+#include "ray/release.h"
+#include "util/units.h"
+
+#define GIB (INT64_C(1) << 30)
+
+/* With the dashboard a head has about 640 descriptors and 400 threads, and each worker 24 more. */
+enum {
+    OPEN_FILES_WANTED = 8192,
+    THREADS_OF_HEAD = 512,
+    THREADS_PER_CPU = 64,
+};
+
+bool judge_plugin_version(json_t *verdicts, const char *path, uint32_t built_for, const char *slurm)
+{
+    unsigned major = built_for >> 16, minor = built_for >> 8 & 0xff;
+    char *rest;
+
+    if (strtoul(slurm, &rest, 10) == major && *rest == '.' && strtoul(rest + 1, NULL, 10) == minor)
+        return true;
+    verdict_set_fix(verdict_add(verdicts, LEVEL_PROBLEM, "plugin",
+                                "%s was built for Slurm %u.%02u, but this is %s", path, major,
+                                minor, slurm),
+                    "an admin rebuilds sray against this Slurm; until then, use `sray run`");
+    return false;
+}
+
+void judge_software(json_t *verdicts, const struct software *software, bool needs_tokens)
+{
+    const char *path = software->path;
+
+    if (!software->ray) {
+        verdict_set_fix(verdict_add(verdicts, LEVEL_PROBLEM, "Ray", "%s %s: %s", path,
+                                    software->python ? "cannot import Ray" : "does not run",
+                                    software->complaint),
+                        "activate an environment that has Ray, or run `pip install 'ray[default]'` "
+                        "in this one");
+        return;
+    }
+    json_t *verdict = verdict_add(verdicts, LEVEL_OK, "Ray", "Ray %s on Python %s, in %s",
+                                  software->ray, software->python, path);
+    put_textf(verdict, "versions", "%s %s", software->ray, software->python);
+
+    if (needs_tokens && !release_has_tokens(software->ray)) {
+        put_number(verdict, "level", LEVEL_PROBLEM);
+        verdict_set_fix(verdict, "upgrade to Ray " RELEASE_WITH_TOKENS
+                                 " or later, whose tokens keep other users out");
+    }
+    if (!software->has_dashboard) {
+        verdict_set_fix(verdict_add(verdicts, LEVEL_WARNING, "Ray",
+                                    "the dashboard and `ray job submit` are not installed"),
+                        "run `pip install 'ray[default]'`");
+    }
+}
+
+void judge_limits(json_t *verdicts, const struct limits *limits, int64_t cpus)
+{
+    int64_t threads = THREADS_OF_HEAD + THREADS_PER_CPU * cpus;
+    size_t before = json_array_size(verdicts);
+
+    if (limits->open_files < OPEN_FILES_WANTED) {
+        verdict_set_fix(
+            verdict_add(verdicts, LEVEL_WARNING, "limits",
+                        "at most %" PRId64 " open files (ulimit -Hn)", limits->open_files),
+            "an admin raises it to %d or more, for slurmd and for logins", OPEN_FILES_WANTED);
+    }
+    if (limits->processes < threads) {
+        verdict_set_fix(verdict_add(verdicts, LEVEL_WARNING, "limits",
+                                    "at most %" PRId64 " threads (ulimit -u) for %s",
+                                    limits->processes, count_text(cpus, "CPU").text),
+                        "run `ulimit -u %" PRId64 "` before sbatch, or give it --propagate=NONE",
+                        threads);
+    }
+    if (limits->address_space != UNLIMITED) {
+        verdict_set_fix(verdict_add(verdicts, LEVEL_WARNING, "limits",
+                                    "at most %s of address space (ulimit -v), and each of Ray's "
+                                    "processes maps the whole object store",
+                                    size_text(limits->address_space).text),
+                        "run `ulimit -v unlimited` before sbatch, or give it --propagate=NONE");
+    }
+    if (json_array_size(verdicts) == before)
+        verdict_add(verdicts, LEVEL_OK, "limits", "enough open files, threads and address space");
+}
+
+void judge_shm(json_t *verdicts, const char *object_store, int64_t memory, int64_t room)
+{
+    struct memory_plan plan = memory_plan(object_store, memory, room);
+
+    if (plan.error) {
+        verdict_add(verdicts, LEVEL_PROBLEM, "/dev/shm", "%s", plan.error); /* it has its fix */
+    } else if (plan.warning) {
+        verdict_set_fix(verdict_add(verdicts, LEVEL_WARNING, "/dev/shm", "%s", plan.warning),
+                        "remove old files from it, or an admin mounts it with a larger size=");
+    } else {
+        verdict_add(verdicts, LEVEL_OK, "/dev/shm", "has room for an object store of %s",
+                    object_store);
+    }
+    free(plan.warning);
+    free(plan.error);
+}
+
+static json_t *judge_writing(json_t *verdicts, const char *topic, const struct place *place)
+{
+    if (place->error) {
+        return verdict_add(verdicts, LEVEL_PROBLEM, topic, "cannot write in %s: %s", place->path,
+                           strerror(place->error));
+    }
+    if (place->room < GIB) {
+        return verdict_add(verdicts, LEVEL_WARNING, topic, "%s has only %s free", place->path,
+                           size_text(place->room).text);
+    }
+    return NULL;
+}
+
+void judge_tmpdir(json_t *verdicts, const struct place *place)
+{
+    json_t *fault = judge_writing(verdicts, "temp", place);
+
+    if (!fault && place->is_on_network) {
+        fault =
+            verdict_add(verdicts, LEVEL_PROBLEM, "temp",
+                        "%s is on a network file system, but Ray's sockets go there", place->path);
+    }
+    if (fault)
+        verdict_set_fix(fault, "an admin names a local folder with tmpdir= in plugstack.conf");
+    else
+        verdict_add(verdicts, LEVEL_OK, "temp", "%s is local and has room", place->path);
+}
+
+void judge_spill(json_t *verdicts, const struct place *place)
+{
+    json_t *fault = place->path ? judge_writing(verdicts, "spill", place)
+                                : verdict_add(verdicts, LEVEL_PROBLEM, "spill",
+                                              "found no disk for objects to spill to");
+
+    if (!fault && place->is_in_memory) {
+        fault = verdict_add(verdicts, LEVEL_WARNING, "spill",
+                            "%s is in memory, so spilling frees none", place->path);
+    }
+    if (fault)
+        verdict_set_fix(fault, "name a folder on a disk with --ray-spill=DIR");
+    else
+        verdict_add(verdicts, LEVEL_OK, "spill", "%s is on a disk and has room", place->path);
+}
+
+void judge_directory(json_t *verdicts, const struct place *place)
+{
+    if (place->is_on_network) {
+        verdict_add(verdicts, LEVEL_OK, "directory", "%s is on a network file system", place->path);
+        return;
+    }
+    verdict_set_fix(verdict_add(verdicts, LEVEL_WARNING, "directory",
+                                "%s is on a local file system, so other nodes may not see it",
+                                place->path),
+                    "work in a shared folder; `sray doctor --job JOBID` tries it on a job's nodes");
+}
+
+void judge_agreement(json_t *verdicts)
+{
+    json_auto_t *seen = record_new();
+    const json_t *verdict;
+    size_t i;
+
+    json_array_foreach (verdicts, i, verdict) {
+        if (get_text_or(verdict, "versions", NULL))
+            put_flag(seen, get_text(verdict, "versions"), true);
+    }
+    if (json_object_size(seen) > 1) {
+        verdict_set_fix(verdict_add(verdicts, LEVEL_PROBLEM, "Ray",
+                                    "the nodes have different versions of Ray or Python"),
+                        "use one environment, on a shared file system or in a container");
+    }
+}

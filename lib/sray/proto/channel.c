@@ -1,0 +1,226 @@
+#include "proto/channel.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "util/buffer.h"
+#include "util/socket.h"
+
+/* Anyone can connect, so those who have proved nothing are limited in time and in number. */
+enum {
+    HANDSHAKE_PATIENCE_MS = 30000,
+    STRANGERS_MAX = 8192
+};
+
+struct channel {
+    struct watch watch;
+    struct timer patience, next_line;
+    struct handshake handshake;
+    struct buffer input, output, unsent; /* unsent: messages that wait for the handshake */
+    size_t searched;
+    const struct channel_handler *handler;
+    void *context;
+    bool is_stranger, is_closing;
+    TAILQ_ENTRY(channel) link;
+};
+
+static TAILQ_HEAD(, channel) strangers = TAILQ_HEAD_INITIALIZER(strangers); /* oldest first */
+static size_t stranger_count;
+
+static void end_probation(struct channel *channel)
+{
+    timer_stop(&channel->patience);
+    if (channel->is_stranger) {
+        TAILQ_REMOVE(&strangers, channel, link);
+        stranger_count--;
+    }
+    channel->is_stranger = false;
+}
+
+static void destroy(struct channel *channel)
+{
+    (void)buffer_send(&channel->output, channel->watch.fd); /* the peer may be gone */
+    end_probation(channel);
+    timer_stop(&channel->next_line);
+    watch_close(&channel->watch);
+    buffer_clear(&channel->input);
+    buffer_clear(&channel->output);
+    buffer_clear(&channel->unsent);
+    free(channel->handshake.error);
+    free(channel);
+}
+
+void channel_close(struct channel *channel)
+{
+    if (channel && !channel->is_closing)
+        destroy(channel);
+}
+
+static void lose(struct channel *channel, const char *reason)
+{
+    channel->is_closing = true;
+    channel->handler->on_close(channel->context, channel, reason);
+    destroy(channel);
+}
+
+static void queue_line(struct buffer *queue, char *line)
+{
+    if (line) {
+        buffer_add(queue, line, strlen(line));
+        buffer_add(queue, "\n", 1);
+    }
+    free(line);
+}
+
+/* An error here comes up again when the loop finds the socket ready. */
+static void flush(struct channel *channel)
+{
+    (void)buffer_send(&channel->output, channel->watch.fd);
+    watch_change(&channel->watch, EPOLLIN | (buffer_size(&channel->output) ? EPOLLOUT : 0));
+}
+
+void channel_send(struct channel *channel, json_t *message)
+{
+    if (channel) {
+        queue_line(channel->handshake.done ? &channel->output : &channel->unsent,
+                   record_encode(message));
+        flush(channel);
+    }
+    json_decref(message);
+}
+
+static void continue_handshake(struct channel *channel, const char *line)
+{
+    queue_line(&channel->output, handshake_receive(&channel->handshake, line));
+    if (channel->handshake.error) {
+        lose(channel, channel->handshake.error);
+        return;
+    }
+    if (channel->handshake.done) {
+        end_probation(channel);
+        buffer_add(&channel->output, channel->unsent.memory, buffer_size(&channel->unsent));
+        buffer_clear(&channel->unsent);
+    }
+    flush(channel);
+}
+
+static void on_ready(void *context);
+
+/* Handles one line, as the last thing that it does, since the handler may close the channel. */
+static bool handle_line(struct channel *channel)
+{
+    AUTO_FREE char *line = buffer_take_line(&channel->input, &channel->searched);
+
+    if (!line)
+        return false;
+    if (buffer_size(&channel->input))
+        timer_start(&channel->next_line, 0, on_ready, channel);
+    if (!channel->handshake.done) {
+        continue_handshake(channel, line);
+        return true;
+    }
+    json_auto_t *message = record_decode(line, strlen(line));
+    if (message)
+        channel->handler->on_message(channel->context, channel, message);
+    else
+        lose(channel, "it sent a message that is not valid");
+    return true;
+}
+
+static void on_ready(void *context)
+{
+    struct channel *channel = context;
+    size_t limit = channel->handshake.done ? CHANNEL_MESSAGE_MAX : HANDSHAKE_LINE_MAX;
+
+    if (handle_line(channel))
+        return;
+    if (channel->searched > limit) {
+        lose(channel, "it sent a message that is too long");
+    } else if (buffer_read(&channel->input, channel->watch.fd) < 0) {
+        lose(channel, errno ? strerror(errno) : NULL);
+    } else {
+        flush(channel);
+        handle_line(channel);
+    }
+}
+
+static void on_impatience(void *context)
+{
+    lose(context, "it did not answer");
+}
+
+struct channel *channel_open(int fd, enum role role, uint32_t job,
+                             const struct channel_handler *handler, void *context)
+{
+    struct channel *channel = allocate(sizeof(*channel));
+
+    channel_set_handler(channel, handler, context);
+    queue_line(&channel->output, handshake_start(&channel->handshake, fd, role, job));
+    watch_start(&channel->watch, fd, EPOLLIN, on_ready, channel);
+    timer_start(&channel->patience, HANDSHAKE_PATIENCE_MS, on_impatience, channel);
+    flush(channel);
+
+    if (role == ROLE_SERVER) {
+        channel->is_stranger = true;
+        TAILQ_INSERT_TAIL(&strangers, channel, link);
+        if (++stranger_count > descriptor_allowance(STRANGERS_MAX)) {
+            struct channel *oldest = TAILQ_FIRST(&strangers);
+
+            end_probation(oldest);
+            timer_start(&oldest->patience, 0, on_impatience, oldest);
+        }
+    }
+    return channel;
+}
+
+void channel_set_handler(struct channel *channel, const struct channel_handler *handler,
+                         void *context)
+{
+    channel->handler = handler;
+    channel->context = context;
+}
+
+int channel_fd(const struct channel *channel)
+{
+    return channel->watch.fd;
+}
+
+void channel_ignore_message(void *context, struct channel *channel, json_t *message)
+{
+    (void)context, (void)channel, (void)message;
+}
+
+void channel_ignore_close(void *context, struct channel *channel, const char *reason)
+{
+    (void)context, (void)channel, (void)reason;
+}
+
+struct awaited {
+    json_t *message;
+    bool is_over;
+};
+
+static void keep_message(void *context, struct channel *channel, json_t *message)
+{
+    (void)channel;
+    *(struct awaited *)context = (struct awaited){json_incref(message), true};
+}
+
+static void note_close(void *context, struct channel *channel, const char *reason)
+{
+    (void)channel, (void)reason;
+    *(struct awaited *)context = (struct awaited){NULL, true};
+}
+
+json_t *channel_await(struct channel *channel)
+{
+    static const struct channel_handler handler = {keep_message, note_close};
+    static struct awaited awaited;
+
+    awaited.is_over = false;
+    channel_set_handler(channel, &handler, &awaited);
+    while (!awaited.is_over)
+        loop_step();
+    return awaited.message;
+}

@@ -1,0 +1,43 @@
+/* A connection between two of the owner's sray processes: a handshake, then one record a line.
+ * Nothing is sent or parsed before the peer has proved who it is. */
+#ifndef SRAY_PROTO_CHANNEL_H
+#define SRAY_PROTO_CHANNEL_H
+
+#include "proto/handshake.h"
+#include "proto/protocol.h"
+
+/* A whole environment fits several times over. */
+enum {
+    CHANNEL_MESSAGE_MAX = 32 << 20
+};
+
+struct channel;
+
+struct channel_handler {
+    void (*on_message)(void *context, struct channel *channel, json_t *borrowed);
+    /* The channel is gone when this returns. `reason` is NULL if the peer closed it. */
+    void (*on_close)(void *context, struct channel *channel, const char *reason);
+};
+
+/* For a handler that has no use for one of the two. */
+void channel_ignore_message(void *context, struct channel *channel, json_t *message);
+void channel_ignore_close(void *context, struct channel *channel, const char *reason);
+
+/* Takes over `fd`, which may still be connecting. No callback runs before this returns. */
+struct channel *channel_open(int fd, enum role role, uint32_t job,
+                             const struct channel_handler *handler, void *context) NEVER_NULL;
+void channel_set_handler(struct channel *channel, const struct channel_handler *handler,
+                         void *context);
+
+/* Takes over the message. With a NULL channel it only drops it. */
+void channel_send(struct channel *channel, json_t *message);
+
+/* Sends what fits at once, and ends the callbacks. Accepts NULL. */
+void channel_close(struct channel *channel);
+
+int channel_fd(const struct channel *channel);
+
+/* For a process that has nothing else to do: the next message, or NULL once the channel is gone. */
+json_t *channel_await(struct channel *channel);
+
+#endif

@@ -1,0 +1,183 @@
+#include "proto/locate.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "proto/ports.h"
+#include "util/clock.h"
+#include "util/socket.h"
+
+enum {
+    STRAGGLER_MS = 200,
+    FIRST_RETRY_MS = 10,
+    LONGEST_RETRY_MS = 500,
+    WIDEN_AFTER_MS = 10000,
+};
+
+struct round {
+    const struct search *search;
+    struct channel **calls; /* one for each address; NULL when it is over */
+    size_t open_calls;
+    struct timer deadline;
+    bool is_over;
+    struct finding best;
+};
+
+void search_add_host(struct search *search, const char *ip, const char *site_range)
+{
+    struct port_sequence sequence = port_sequence(search->job, site_range);
+
+    for (int i = 0; i < sequence.count; i++)
+        strv_addf(&search->addresses, "%s:%d", ip, sequence.firsts[i] + PORT_CONTROL);
+}
+
+void finding_clear(struct finding *finding)
+{
+    json_decref(finding->greeting);
+    free(finding->address);
+    free(finding->problem);
+    *finding = (struct finding){.channel = finding->channel};
+}
+
+static void set_flag(void *flag)
+{
+    *(bool *)flag = true;
+}
+
+/* Returns the address that was called, or NULL for the call that is the best so far. */
+static const char *end_call(struct round *round, const struct channel *channel)
+{
+    for (size_t i = 0; i < round->search->addresses.count; i++) {
+        if (round->calls[i] == channel) {
+            round->calls[i] = NULL;
+            round->is_over |= --round->open_calls == 0;
+            return round->search->addresses.items[i];
+        }
+    }
+    return NULL;
+}
+
+static void note_problem(struct round *round, const char *address, const char *reason)
+{
+    /* Most of the ports are expected to be closed. */
+    if (reason && strcmp(reason, strerror(ECONNREFUSED)) != 0 &&
+        (!round->best.problem || starts_with(reason, "munge"))) {
+        free(round->best.problem);
+        round->best.problem = format("%s: %s", address, reason);
+    }
+}
+
+static void on_close(void *context, struct channel *channel, const char *reason)
+{
+    struct round *round = context;
+    const char *address = end_call(round, channel);
+
+    if (address)
+        note_problem(round, address, reason ? reason : "it hung up");
+    else
+        round->best.channel = NULL;
+}
+
+static void on_greeting(void *context, struct channel *channel, json_t *greeting)
+{
+    struct round *round = context;
+    struct finding *best = &round->best;
+    const char *address = end_call(round, channel);
+    int64_t step = get_number(greeting, "step"), wanted = round->search->step;
+    int64_t best_step = best->channel ? get_number(best->greeting, "step") : INT64_MAX;
+    bool is_wanted = wanted == STEP_ANY || wanted == step;
+
+    if (!address)
+        return;
+    best->others +=
+        is_wanted && best->channel && step != best_step && !json_object_get(greeting, "forward");
+    if (!is_wanted || step >= best_step) {
+        channel_close(channel);
+        return;
+    }
+    int others = best->others;
+    channel_close(best->channel);
+    finding_clear(best);
+    *best = (struct finding){channel, json_incref(greeting), copy(address), others, NULL, false};
+    if (wanted == step || step == STEP_WHOLE_JOB)
+        round->is_over = true;
+    else
+        timer_start(&round->deadline, STRAGGLER_MS, set_flag, &round->is_over);
+}
+
+static struct finding call_all(const struct search *search)
+{
+    static const struct channel_handler handler = {on_greeting, on_close};
+    const struct strv *addresses = &search->addresses;
+    AUTO_FREE struct channel **calls = allocate(addresses->count * sizeof(void *));
+    struct round round = {.search = search, .calls = calls};
+
+    for (size_t i = 0; i < addresses->count; i++) {
+        int fd = socket_connect(addresses->items[i], NULL);
+
+        if (fd < 0) {
+            note_problem(&round, addresses->items[i], strerror(errno));
+            continue;
+        }
+        calls[i] = channel_open(fd, ROLE_CALLER, search->job, &handler, &round);
+        round.open_calls++;
+    }
+    timer_start(&round.deadline, search->patience_ms, set_flag, &round.is_over);
+    while (round.open_calls && !round.is_over)
+        loop_step();
+    timer_stop(&round.deadline);
+
+    for (size_t i = 0; i < addresses->count; i++) {
+        if (calls[i])
+            note_problem(&round, addresses->items[i], "it did not answer");
+        channel_close(calls[i]);
+    }
+    return round.best;
+}
+
+static void wait_for(int64_t milliseconds)
+{
+    struct timer timer = {0};
+    bool is_over = false;
+
+    timer_start(&timer, milliseconds, set_flag, &is_over);
+    while (!is_over)
+        loop_step();
+}
+
+static struct finding follow(struct finding guest, int64_t patience_ms)
+{
+    const json_t *host = json_object_get(guest.greeting, "forward");
+    struct search search = {
+        .job = (uint32_t)get_number(host, "job"), .step = STEP_ANY, .patience_ms = patience_ms};
+
+    strv_add(&search.addresses, get_text(host, "address"));
+    channel_close(guest.channel);
+    finding_clear(&guest);
+
+    struct finding found = call_all(&search);
+    strv_clear(&search.addresses);
+    found.is_forwarded = true;
+    return found;
+}
+
+struct finding locate(struct search *search)
+{
+    int64_t began = clock_ms(), deadline = began + search->persist_ms;
+
+    for (int64_t pause = FIRST_RETRY_MS;; pause += pause < LONGEST_RETRY_MS ? pause : 0) {
+        struct finding found = call_all(search);
+
+        if (found.channel && json_object_get(found.greeting, "forward"))
+            return follow(found, search->patience_ms);
+        if (found.channel || clock_ms() >= deadline)
+            return found;
+        finding_clear(&found);
+        if (search->widen && clock_ms() - began > WIDEN_AFTER_MS) {
+            search->widen(search);
+            search->widen = NULL;
+        }
+        wait_for(pause);
+    }
+}

@@ -1,0 +1,45 @@
+/* A cluster's private folder, which has the same path on every node.
+ *
+ *     TMPDIR/sray.RANDOM/token
+ *                        ray/           Ray's --temp-dir
+ *                        packages       a link to where Ray installs packages, which goes too
+ *                        tmpdir         a link to the node's own TMPDIR, for the client hook
+ *                        job-ID-NODE/   one for each agent that sees this folder
+ *                            start.log  what `ray start` printed
+ *                            spill      a link to the spill folder, which goes with this one
+ *                            keep-logs  a link to where the logs go if this one goes untended
+ *
+ * Each process that uses it holds a shared lock, so whoever finds no lock may remove it. */
+#ifndef SRAY_RAY_FOLDER_H
+#define SRAY_RAY_FOLDER_H
+
+#include <stdint.h>
+
+#include "util/strv.h"
+
+#define FOLDER_TOKEN "token"
+#define FOLDER_RAY "ray"
+#define FOLDER_PACKAGES "packages"
+#define FOLDER_TMPDIR "tmpdir"
+#define FOLDER_HOSTFILE "hostfile"
+#define FOLDER_START_LOG "start.log"
+#define FOLDER_SPILL "spill"
+#define FOLDER_KEEP_LOGS "keep-logs"
+#define FOLDER_NODE_ENV "surroundings" /* what `sray exec` enters */
+
+/* Paths, to be freed. */
+char *folder_new_path(const char *tmpdir) NEVER_NULL;
+char *folder_of_job(const char *folder, uint32_t job, const char *node) NEVER_NULL;
+
+/* Makes or enters the folder, with the token in it unless that is "". Returns the lock's
+ * descriptor, or -1 with errno set: EPERM if the folder is not this user's alone. */
+int folder_open(const char *path, const char *token);
+
+/* Keeps the logs if keep-logs is there, and removes a job's part and its spill folder. */
+void folder_settle_job(const char *job_folder);
+
+/* Settles and removes the folder, or all this user's in `tmpdir`, unless someone holds it. */
+void folder_remove_if_unused(const char *path);
+void folder_sweep(const char *tmpdir);
+
+#endif

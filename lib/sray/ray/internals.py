@@ -1,0 +1,561 @@
+"""All that sray leans on in Ray without Ray documenting it.
+
+An adjustment is skipped where a release lacks what it adjusts, and Ray then starts as it would. A
+guard, which keeps the token from other users, stops the start instead.
+"""
+
+import contextlib
+import importlib
+import importlib.util
+import json
+import os
+import re
+import socket
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, Callable
+
+import spill_limit
+from demand import Kind, Request
+from packing import PER_NODE, Bundle, Condition, Node, amounts
+from port_guard import await_listeners
+
+DEFAULTS = {
+    # `ray status` reads the autoscaler's last report. Version 2 would need none, but on a cluster
+    # of fixed size it calls every queued task infeasible.
+    "AUTOSCALER_UPDATE_INTERVAL_S": "1",
+    "RAY_ENABLE_CLUSTER_STATUS_LOG": "0",  # or each report is also logged, for the job's whole life
+    # Python can take minutes to start from a cold shared disk.
+    "RAY_agent_register_timeout_ms": "300000",
+    "RAY_worker_register_timeout_seconds": "300",
+    "RAY_DASHBOARD_STARTUP_TIMEOUT_S": "300",
+    "RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT": "300",
+    # ray.init() would wait for a worker on each of the head's CPUs, and only then ask other nodes.
+    "RAY_prestart_worker_first_driver": "0",
+    # The raylet otherwise loses a second when it is quicker than its own object store.
+    "RAY_raylet_client_connect_timeout_milliseconds": "20",
+    "RAY_raylet_client_num_connect_attempts": "1500",
+}
+OTHER_SUBCOMMANDS = (
+    "ray.util.state.state_cli",
+    "ray.dashboard.modules.job.cli",
+    "ray.serve.scripts",
+)
+DASHBOARD = "the dashboard"
+NOWHERE = b"127.0.0.1:9"  # the discard service's port, which no user can take
+# Clients send these the token, so the supervisor holds their ports until they are about to start.
+POSTPONED_SERVERS = {
+    "Ray Client's server": "start_ray_client_server",
+    DASHBOARD: "start_api_server",
+}
+AGENTS_PORTS = (
+    "dashboard_agent_listen_port",
+    "metrics_agent_port",
+    "metrics_export_port",
+    "runtime_env_agent_port",
+)
+# What a task in a placement group needs. It waits for the group, which is judged instead.
+GROUPS_RESOURCE = re.compile(r"_group_(\d+_)?[0-9a-f]{36}$")
+IMPLICIT_RESOURCE = "node:__internal_implicit_resource_"  # Serve's max_replicas_per_node
+# The classes of actors that are wanted all at once, and that do not end to make room for the next.
+POOLS = {
+    Kind.REPLICAS: re.compile(r"ServeReplica:(.*)"),
+    Kind.POOL: re.compile(r"MapWorker\((.*)\)"),
+}
+
+held_ports: "list[socket.socket]" = []
+agents_ports: "list[int]" = []  # those that are chosen before their agents listen
+uncalled_guards: "set[str]" = set()  # the guarded methods that `ray start` has yet to call
+postponed: "dict[str, Callable[[], None]]" = {}  # how to start each daemon that no task needs
+
+
+class GuardError(Exception):
+    def __init__(self, cause: object) -> None:
+        release = importlib.import_module("ray").__version__
+        super().__init__(
+            f"sray cannot keep the token from other users with Ray {release} in {sys.executable} "
+            f"({cause}); install an earlier Ray there, or ask your admin for a newer sray"
+        )
+
+
+def has_token() -> bool:
+    return os.environ.get("RAY_AUTH_MODE") == "token"
+
+
+def reports_usage() -> bool:
+    return os.environ.get("RAY_USAGE_STATS_ENABLED") == "1"
+
+
+def set_defaults() -> None:
+    """Before Ray is imported."""
+    for name, value in DEFAULTS.items():
+        os.environ.setdefault(name, value)
+    if not reports_usage():
+        os.environ.setdefault("RAY_USAGE_STATS_REPORT_URL", "")  # or it reports being off
+
+
+def limit_workers_threads(release: str) -> None:
+    """Each worker would size its pools by the machine's cores, and there is a worker for each core.
+    On a large node, that passes the limit on processes."""
+    if "RAY_num_grpc_internal_threads" not in os.environ:  # which the raylet would then replace
+        os.environ.setdefault("RAY_worker_num_grpc_internal_threads", "2")
+    # Until 2.53 this pool of a quarter of the cores is in every worker, and not only in daemons.
+    if release.startswith("2.52.") and (os.cpu_count() or 1) // 4 > 4:
+        os.environ.setdefault("RAY_num_server_call_thread", "4")
+
+
+def let_spill_fill_disk(arguments: "list[str]") -> None:
+    """Each raylet takes the limit from its own environment, so it can suit that node's disk."""
+    folder = spill_limit.folder_in(arguments)
+    if folder:
+        share = spill_limit.fullest_share(spill_limit.disk_size(folder))
+        os.environ.setdefault("RAY_local_fs_capacity_threshold", f"{share:.9f}")
+
+
+def load_command() -> Any:
+    """Ray's command does without the subcommands that it cannot import, which are half its cost."""
+    hidden = [name for name in OTHER_SUBCOMMANDS if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    with contextlib.suppress(ImportError):
+        importlib.import_module("ray.scripts.scripts")
+    for name in hidden:
+        del sys.modules[name]
+    return importlib.import_module("ray.scripts.scripts").cli
+
+
+def gpu_mask_of_tasks() -> str:
+    """The variable that Ray narrows: NVIDIA's, if it cannot load the cards' own library."""
+    with contextlib.suppress(ImportError, AttributeError):
+        managers = importlib.import_module("ray._private.accelerators")
+        manager = managers.get_accelerator_manager_for_resource("GPU")
+        return str(manager.get_visible_accelerator_ids_env_var())
+    return ""
+
+
+def is_minimal() -> bool:
+    """Such a Ray has neither the dashboard nor Ray Client's server."""
+    return not importlib.util.find_spec("grpc")
+
+
+def run_command(arguments: "list[str]") -> None:
+    if is_minimal():  # it refuses a port for what it lacks
+        arguments = [word for word in arguments if not word.startswith("--ray-client-server-port=")]
+    load_command().main([*arguments, "--log-color=false"], prog_name="ray", standalone_mode=False)
+
+
+def has_dashboard() -> bool:
+    """Whether this is ray[default], as far as can be told without importing its packages."""
+    return all(importlib.util.find_spec(name) for name in ("aiohttp", "aiohttp_cors", "grpc"))
+
+
+@contextlib.contextmanager
+def guarding() -> "Iterator[None]":
+    """What Ray lacks in here stops the start, if there is a token to protect."""
+    try:
+        yield
+    except (ImportError, AttributeError) as error:
+        if has_token():
+            raise GuardError(error) from error
+
+
+def require_call(node_class: Any, method: str) -> None:
+    """A guard on a method that `ray start` no longer calls would protect nothing."""
+    guarded = getattr(node_class, method)
+
+    def call(node: Any, *arguments: Any, **keywords: Any) -> Any:
+        result = guarded(node, *arguments, **keywords)
+        uncalled_guards.discard(method)
+        return result
+
+    setattr(node_class, method, call)
+    uncalled_guards.add(method)
+
+
+def check_guards_ran(*methods: str) -> None:
+    """Those on the methods, or else all."""
+    for method in sorted(uncalled_guards):
+        if has_token() and (method in methods or not methods):
+            raise GuardError(f"`ray start` did not call Node.{method}")
+
+
+def hold_token_until_gcs_listens(node_class: Any, port: int) -> None:
+    """`ray start` sends the token to the GCS's port at once, whoever has it."""
+    start_gcs_server = node_class.start_gcs_server
+
+    def start_and_check(node: Any, *arguments: Any, **keywords: Any) -> None:
+        start_gcs_server(node, *arguments, **keywords)
+        await_listeners([port])
+
+    node_class.start_gcs_server = start_and_check
+    require_call(node_class, "start_gcs_server")
+    get_gcs_client = node_class.get_gcs_client
+
+    def check_and_connect(node: Any) -> Any:
+        check_guards_ran("start_gcs_server")  # at the end of the start, it would be too late
+        return get_gcs_client(node)
+
+    node_class.get_gcs_client = check_and_connect
+
+
+def tell_when_gcs_is_up(node_class: Any, tell: "Callable[[str], None]") -> None:
+    """That is a second or more before the head's raylet is. `tell` gets the session's folder."""
+    start_head_processes = node_class.start_head_processes
+
+    def start_and_tell(node: Any) -> None:
+        start_head_processes(node)
+        check_guards_ran("start_gcs_server", "start_api_server")  # before other nodes rely on them
+        tell(node.get_session_dir_path())
+
+    node_class.start_head_processes = start_and_tell
+
+
+def go_ahead_of_head(node_module: Any, session: str) -> None:
+    """A worker would wait for the head's raylet, 2 s at a time, only to learn these folders."""
+    ask_gcs, alive = node_module.get_all_node_info_until_retrieved, node_module.GcsNodeInfo.ALIVE
+
+    def answer(*arguments: Any, **keywords: Any) -> "list[Any]":
+        class Head:
+            state, temp_dir, session_dir = alive, os.path.dirname(session), session
+
+            def __getattr__(self, name: str) -> Any:
+                return getattr(next(iter(ask_gcs(*arguments, **keywords))), name)
+
+        selectors = keywords.get("node_selectors") or []
+        if len(selectors) == 1 and selectors[0].is_head_node:
+            return [Head()]
+        return list(ask_gcs(*arguments, **keywords))
+
+    node_module.get_all_node_info_until_retrieved = answer
+
+
+def name_sockets_apart(node_class: Any) -> None:
+    """Ray takes the first name that is free, so raylets that start together in one folder clash."""
+    prepare = node_class._prepare_socket_file
+
+    def prepare_at_random(node: Any, path: Any, default_prefix: str) -> Any:
+        return prepare(node, path, default_prefix=f"{default_prefix[:3]}-{os.urandom(4).hex()}")
+
+    node_class._prepare_socket_file = prepare_at_random
+
+
+def notice_raylet_at_once(node_class: Any) -> None:
+    """`ray start` asks the GCS for its own node only once a second."""
+    start_ray_processes = node_class.start_ray_processes
+
+    def start_and_await(node: Any) -> None:
+        start_ray_processes(node)
+        with contextlib.suppress(Exception):
+            own = [importlib.import_module("ray._raylet").NodeID.from_hex(node.node_id)]
+            deadline = time.monotonic() + 15
+            while not all(node.get_gcs_client().check_alive(own)) and time.monotonic() < deadline:
+                time.sleep(0.05)
+
+    node_class.start_ray_processes = start_and_await
+
+
+def let_client_server_fork(node_class: Any) -> None:
+    """It forks and execs for each client, and on a busy node gRPC's fork handlers kill the child:
+    https://github.com/ray-project/ray/issues/63202"""
+    start_server, name = node_class.start_ray_client_server, "GRPC_ENABLE_FORK_SUPPORT"
+
+    def start_without_handlers(node: Any) -> None:
+        is_users = name in os.environ
+        os.environ.setdefault(name, "0")
+        try:
+            start_server(node)
+        finally:
+            if not is_users:
+                del os.environ[name]
+
+    node_class.start_ray_client_server = start_without_handlers
+
+
+def publish_dashboard(node: Any) -> None:
+    """ray.init() prints the address of one that will start. If none will, each node logs an error
+    a second until it has some address, and then sends the token there."""
+    gcs, flags = node.get_gcs_client(), node._ray_params
+    if flags.include_dashboard:
+        address = f"{flags.dashboard_host}:{flags.dashboard_port}".encode()
+        gcs.internal_kv_put(b"webui:url", address, True, b"dashboard")
+    else:
+        gcs.internal_kv_put(b"dashboard", NOWHERE, True, b"dashboard")
+        flags.dashboard_host, flags.dashboard_port = "127.0.0.1", 0  # for a reporter of usage
+
+
+def postpone(node_class: Any, name: str, method: str) -> None:
+    """Such a daemon would take CPU from the raylet's agents."""
+    start = getattr(node_class, method)
+
+    def note(node: Any, *arguments: Any, **keywords: Any) -> None:
+        postponed[name] = lambda: start(node, *arguments, **keywords)
+
+    setattr(node_class, method, note)
+
+
+def postpone_servers(node_class: Any) -> None:
+    """`ray start` also waits seconds for the dashboard's process, even if it is there only to say
+    that usage is not reported."""
+    for method in POSTPONED_SERVERS.values():
+        getattr(node_class, method)  # both or neither, as can_postpone has told the supervisor
+    for name, method in POSTPONED_SERVERS.items():
+        postpone(node_class, name, method)
+    note_dashboard = node_class.start_api_server
+
+    def publish_and_note(node: Any, *arguments: Any, **keywords: Any) -> None:
+        is_wanted = True
+        with guarding():
+            publish_dashboard(node)
+            is_wanted = node._ray_params.include_dashboard or reports_usage()
+        if is_wanted:
+            note_dashboard(node, *arguments, **keywords)
+
+    node_class.start_api_server = publish_and_note
+    require_call(node_class, "start_api_server")
+
+
+def can_postpone() -> bool:
+    with contextlib.suppress(ImportError, AttributeError):
+        node_class = importlib.import_module("ray._private.node").Node
+        return all(hasattr(node_class, method) for method in POSTPONED_SERVERS.values())
+    return False
+
+
+def announce_agents_ports(node_class: Any) -> None:
+    """The raylet aborts unless its Python agents have named their ports within 15 s, and no setting
+    lifts that. So the ports are picked here, held for the agents, and named on their behalf."""
+    raylet = importlib.import_module("ray._raylet")
+    start_raylet, persist_port = node_class.start_raylet, raylet.persist_port
+    files = {flag: getattr(raylet, flag.upper() + "_NAME") for flag in AGENTS_PORTS}
+
+    def announce_and_start(node: Any, *arguments: Any, **keywords: Any) -> None:
+        for flag, name in files.items():
+            holder = socket.socket()
+            holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            holder.bind(("", getattr(node._ray_params, flag) or 0))
+            held_ports.append(holder)
+            setattr(node._ray_params, flag, holder.getsockname()[1])
+            persist_port(node._session_dir, node._node_id, name, holder.getsockname()[1])
+        start_raylet(node, *arguments, **keywords)
+
+    node_class.start_raylet = announce_and_start
+
+
+def has_metrics_agent() -> bool:
+    """A minimal Ray has none. `ray start` tries this import too, so it costs nothing."""
+    try:
+        importlib.import_module("ray.dashboard.optional_deps")
+    except ImportError as error:
+        return (error.name or "").startswith("ray.") and has_dashboard()
+    return True
+
+
+def note_agents_ports(node_class: Any) -> None:
+    """The raylet calls two agents with the token. A port that is chosen ahead, by us, the user or
+    an older Ray, can be taken before its agent listens. With 0, the agent names the one it got."""
+    start_raylet = node_class.start_raylet
+
+    def start_and_note(node: Any, *arguments: Any, **keywords: Any) -> None:
+        with guarding():
+            flags = ["runtime_env_agent_port"] + ["metrics_agent_port"] * has_metrics_agent()
+            agents_ports.extend(filter(None, (getattr(node._ray_params, flag) for flag in flags)))
+        start_raylet(node, *arguments, **keywords)
+
+    node_class.start_raylet = start_and_note
+    require_call(node_class, "start_raylet")
+
+
+def finish_start() -> None:
+    check_guards_ran()
+    await_listeners(agents_ports)
+
+
+def adjust_start(order: Any, on_gcs_up: "Callable[[str], None]") -> None:
+    """`order` is a START of proto/protocol.h, whose port for the GCS is 0 except on the head."""
+
+    def module() -> Any:
+        return importlib.import_module("ray._private.node")
+
+    def adjust(adjustment: "Callable[..., None]", *arguments: Any) -> None:
+        with contextlib.suppress(ImportError, AttributeError):
+            adjustment(module().Node, *arguments)
+
+    def guard(adjustment: "Callable[..., None]", *arguments: Any) -> None:
+        with guarding():
+            adjustment(module().Node, *arguments)
+
+    # Of two that wrap one method, the later runs first.
+    guard(note_agents_ports)
+    if order["slow"]:
+        adjust(announce_agents_ports)
+    adjust(name_sockets_apart)
+    adjust(notice_raylet_at_once)
+    if order["gcs_port"]:
+        guard(hold_token_until_gcs_listens, order["gcs_port"])
+        adjust(tell_when_gcs_is_up, on_gcs_up)
+        adjust(postpone, "the autoscaler's monitor", "start_monitor")
+        adjust(let_client_server_fork)
+        guard(postpone_servers)
+    if "session" in order:
+        adjust(lambda _: go_ahead_of_head(module(), order["session"]))
+
+
+def await_fresh_report(address: str, patience: float) -> None:
+    """Returns once `ray status` would show the cluster as it is now, or gives up."""
+    with contextlib.suppress(Exception):
+        gcs = importlib.import_module("ray._raylet").GcsClient(address=address)
+        old = gcs.internal_kv_get(b"__autoscaling_status", None)
+        deadline = time.monotonic() + patience
+        while gcs.internal_kv_get(b"__autoscaling_status", None) == old:
+            if time.monotonic() > deadline:
+                return
+            time.sleep(0.05)
+
+
+def settings_of_driver(address: str, job: str) -> "bytes | None":
+    """What the client hook stored for a Ray job, if anything."""
+    gcs = importlib.import_module("ray._raylet").GcsClient(address=address)
+    stored: bytes | None = gcs.internal_kv_get(job.encode(), b"sray", timeout=30)
+    return stored
+
+
+def jobs_in_gcs(address: str) -> "list[dict[str, Any]]":
+    """What the job API would list."""
+    gcs = importlib.import_module("ray._raylet").GcsClient(address=address)
+    storage = importlib.import_module("ray.dashboard.modules.job.common").JobInfoStorageClient
+    prefix = storage.JOB_DATA_KEY_PREFIX.encode()
+    keys = gcs.internal_kv_keys(prefix, b"job", timeout=10)
+    return [
+        {**json.loads(record), "submission_id": key[len(prefix) :].decode()}
+        for key, record in gcs.internal_kv_multi_get(keys, b"job", timeout=10).items()
+    ]
+
+
+def global_state(address: str) -> Any:
+    """It reads the GCS's tables without being a driver, and connects when it is first used."""
+    raylet = importlib.import_module("ray._raylet")
+    state = importlib.import_module("ray._private.state").GlobalState()
+    state._initialize_global_state(raylet.GcsClientOptions.create(address, None, True, False))
+    return state
+
+
+def has_driver(address: str) -> bool:
+    """The job API's own driver does not count: it stays for good after one `ray job submit`."""
+    gcs = importlib.import_module("ray._raylet").GcsClient(address=address)
+    jobs = gcs.get_all_job_info(
+        skip_submission_job_info_field=True, skip_is_running_tasks_field=True, timeout=10
+    )
+    return any(
+        not job.is_dead and not job.config.ray_namespace.startswith("_ray_internal_")
+        for job in jobs.values()
+    )
+
+
+def has_work(address: str) -> bool:
+    """Whether a driver lives, or anything holds a CPU or a GPU."""
+    if has_driver(address):
+        return True
+    state = global_state(address)
+    try:
+        total, free = state.cluster_resources(), state.available_resources()
+        return any(free.get(name, 0) < total.get(name, 0) for name in ("CPU", "GPU"))
+    finally:
+        state.disconnect()
+
+
+def bundle_of(resources: Any, selectors: Any = ()) -> Bundle:
+    """`selectors` are LabelSelector messages: the one that was asked for, then its fallbacks."""
+    negation = importlib.import_module("ray.core.generated.common_pb2").LABEL_OPERATOR_NOT_IN
+
+    def condition(rule: Any) -> Condition:
+        return Condition(
+            rule.label_key, tuple(sorted(rule.label_values)), rule.operator == negation
+        )
+
+    needs = amounts({n.replace(IMPLICIT_RESOURCE, PER_NODE): resources[n] for n in resources})
+    choices = tuple(tuple(sorted(map(condition, one.label_constraints))) for one in selectors)
+    return Bundle(tuple(needs.items()), choices or ((),))
+
+
+def bundle_in(request: Any) -> Bundle:
+    return bundle_of(request.resources_bundle, request.label_selectors)
+
+
+def is_in_group(bundle: Bundle) -> bool:
+    return any(GROUPS_RESOURCE.search(name) for name, _ in bundle.needs)
+
+
+def group_request(gang: Any) -> Request:
+    """`details` reads ID:STRATEGY|STATE. Only the bundles under a selector have their labels."""
+    kinds = (Kind.STRICT_PACK, Kind.STRICT_SPREAD)
+    kind = next((kind for kind in kinds if f":{kind.name}|" in gang.details), Kind.GROUP)
+    bundles = gang.bundle_selectors[0].resource_requests if gang.bundle_selectors else gang.requests
+    return Request(kind, tuple(map(bundle_in, bundles)))
+
+
+class DemandReader:
+    """What waits for resources. It keeps its connections, and is no driver."""
+
+    def __init__(self, address: str) -> None:
+        self.gcs = importlib.import_module("ray._raylet").GcsClient(address=address)
+        self.tables = global_state(address)
+        self.messages = importlib.import_module("ray.core.generated.autoscaler_pb2")
+
+    def actors(self, state: str) -> "list[Any]":
+        record = importlib.import_module("ray.core.generated.gcs_pb2").ActorTableData
+        table = self.tables._connect_and_get_accessor().get_actor_table(None, state)
+        return list(map(record.FromString, table))
+
+    def pools(self) -> "list[Request]":
+        """Those with an actor that waits, each with its running actors too."""
+
+        def pool_of(actor: Any) -> "tuple[Kind, str, bytes, Bundle] | None":
+            for kind, pattern in POOLS.items():
+                if match := pattern.fullmatch(actor.class_name):
+                    bundle = bundle_of(actor.required_resources)
+                    return kind, match[1], actor.owner_address.worker_id, bundle
+            return None
+
+        sizes = Counter(filter(None, map(pool_of, self.actors("PENDING_CREATION"))))
+        if sizes:
+            sizes.update(p for p in map(pool_of, self.actors("ALIVE")) if p and p in sizes)
+        return [
+            Request(kind, (bundle,) * size, name)
+            for (kind, name, _, bundle), size in sizes.items()
+            if size > 1 and not is_in_group(bundle)
+        ]
+
+    def waiting_train_runs(self, state: Any) -> "list[Request]":
+        """An elastic run makes no placement group until the cluster has room for its fewest
+        workers, and only asks the autoscaler for its most. Such a wish alone holds nobody up."""
+        stored = self.gcs.internal_kv_get(b"autoscaler_resource_request", None, timeout=10)
+        wishes = list(map(bundle_of, json.loads(stored or "[]")))
+        for constraint in state.cluster_resource_constraints:  # with the autoscaler's version 2
+            for wish in constraint.resource_requests:
+                wishes += [bundle_in(wish.request)] * wish.count
+        if any(
+            node.available_resources.get("CPU", 0) < node.total_resources.get("CPU", 0)
+            for node in (state.node_states if wishes else ())
+        ):  # Ray Data, when it is busy, wishes for whole nodes, and those have memory
+            wishes = [wish for wish in wishes if "memory" not in dict(wish.needs)]
+        classes = {actor.class_name for actor in self.actors("ALIVE")} if wishes else set()
+        if "TrainController" in classes and "RayTrainWorker" not in classes:
+            return [Request(Kind.TRAIN, tuple(wishes))]
+        return []
+
+    def read(self) -> "tuple[list[Request], list[Node]]":
+        """The requests, and the live nodes if there is any request."""
+        reply = self.gcs.get_cluster_resource_state(timeout_s=10)
+        state = self.messages.GetClusterResourceStateReply.FromString(reply).cluster_resource_state
+        groups = list(map(group_request, state.pending_gang_resource_requests))
+        singles = [bundle_in(waiting.request) for waiting in state.pending_resource_requests]
+        singles = [bundle for bundle in singles if not is_in_group(bundle)]
+        requests = groups or self.waiting_train_runs(state)
+        requests += [Request(Kind.TASK, (bundle,)) for bundle in singles]
+        requests += self.pools() if singles else []
+        return requests, [
+            Node(amounts(node.total_resources), dict(node.labels))
+            for node in (state.node_states if requests else ())
+            if node.status != self.messages.DEAD
+        ]

@@ -1,0 +1,280 @@
+"""Runs `ray start` for a node's agent, in the user's Python, and stays as the daemons' parent.
+
+It imports Ray before it is told to start, so all nodes pay for that side by side. It takes the
+messages of proto/protocol.h on stdin and answers on stdout, among whatever Ray prints. It must parse
+in any Python 3, to be able to say that one has no Ray.
+"""
+
+import contextlib
+import glob
+import http.client
+import json
+import os
+import platform
+import re
+import signal
+import sys
+import threading
+import time
+import urllib.parse
+from typing import Any, NoReturn
+
+from enter import restore_hook
+from port_guard import PortTakenError, await_listeners, is_ours
+
+ESSENTIAL_DAEMONS = ("raylet", "gcs_server")
+PLENTY_OF_CPUS = 4
+HEAD_START_SECONDS = 2
+GUARD_SECONDS = 300
+DEMAND_EVERY_SECONDS = 5
+DEMAND_CPU_SHARE = 0.02  # of one CPU at most, however large the cluster and its queue
+HERE = os.path.dirname(os.path.abspath(__file__))
+
+dashboard_is_up = threading.Event()
+sending = threading.Lock()
+
+
+def convert(value: Any, function: Any) -> Any:
+    if isinstance(value, list):
+        return [convert(item, function) for item in value]
+    if isinstance(value, dict):
+        return {key: convert(item, function) for key, item in value.items()}
+    return function(value) if isinstance(value, str) else value
+
+
+def send(kind: str, **fields: Any) -> None:
+    """In a message, each character stands for one byte."""
+    message = convert(dict(fields, type=kind), lambda text: os.fsencode(text).decode("latin-1"))
+    line = ("\n@sray " + json.dumps(message) + "\n").encode()
+    with sending:
+        while line:
+            line = line[os.write(1, line) :]
+
+
+def decode(line: bytes) -> Any:
+    return convert(json.loads(line), lambda text: os.fsdecode(text.encode("latin-1")))
+
+
+def fail(text: str, **fields: Any) -> NoReturn:
+    sys.stdout.flush()
+    send("failed", text=text, **fields)
+    os._exit(1)
+
+
+def last_errors_of(daemon: str) -> str:
+    """Its log's last fatal or error lines, each after a newline and indented."""
+    logs = glob.glob(os.path.join(HERE, "..", "ray", "session_latest", "logs", daemon + "*.out"))
+    try:
+        with open(max(logs, key=os.path.getmtime), errors="replace") as file:
+            errors = [line.rstrip() for line in file if re.match(r"\[[^]]* [CE] ", line)]
+    except (OSError, ValueError):
+        return ""
+    return "".join("\n    " + re.sub(r"An unexpected.*?fix it. ", "", e) for e in errors[-3:])
+
+
+def watch_daemons(started: threading.Event) -> None:
+    """Without this, `ray start` waits 30 s for a raylet that has died, and does not say why."""
+    while True:
+        with contextlib.suppress(OSError):
+            ended = os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOWAIT)
+            assert ended is not None
+            with open(f"/proc/{ended.si_pid}/comm") as file:
+                name = file.read().strip()
+            if name in ESSENTIAL_DAEMONS:
+                exited = ended.si_code == os.CLD_EXITED
+                status = ended.si_status << 8 if exited else ended.si_status
+                errors = last_errors_of(name)
+                fail(name, status=status, errors=errors, slow="Timed out waiting" in errors)
+            if started.is_set():  # until then, Ray reaps its own
+                os.waitpid(ended.si_pid, 0)
+                continue
+        time.sleep(0.1)
+
+
+def guard_ports(ports: "dict[str, int]") -> None:
+    """A browser or a ray:// client gives the token to whoever listens there."""
+    try:
+        await_listeners(list(ports.values()), every=0.1, patience=GUARD_SECONDS)
+    except PortTakenError as error:
+        fail(str(error), exposed=True)
+
+
+def watch_demand() -> None:
+    """Ray waits for ever for resources that the job does not have, and names no Slurm flag."""
+    import demand
+    import internals
+
+    watch, reader, cost = demand.Watch(), None, 0.0
+    while not watch.is_spent():
+        time.sleep(max(DEMAND_EVERY_SECONDS, cost / DEMAND_CPU_SHARE))
+        began = time.thread_time()
+        try:
+            reader = reader or internals.DemandReader(os.environ["RAY_ADDRESS"])
+            requests, nodes = reader.read()
+        except (ImportError, AttributeError, TypeError) as error:
+            text = f"this Ray does not show sray which requests cannot start ({error})"
+            send("warning", text=f"{text}; if work waits, run `ray status`")
+            return
+        except Exception:  # the GCS is busy; its death is reported elsewhere
+            continue
+        for line in watch.look(time.monotonic(), requests, nodes):
+            send("warning", text=line)
+        cost = time.thread_time() - began
+
+
+def settle(order: Any) -> None:
+    """Starts the head's daemons that no task needs. On few CPUs, the first tasks go first."""
+    import internals
+
+    threading.Thread(target=watch_demand, daemon=True).start()
+    if not internals.is_minimal():
+        threading.Thread(target=guard_ports, args=(order["ports"],), daemon=True).start()
+    if not order["at_once"] and len(os.sched_getaffinity(0)) < PLENTY_OF_CPUS:
+        time.sleep(HEAD_START_SECONDS)
+    os.environ["TMPDIR"] = os.path.dirname(HERE)  # the dashboard leaves files there
+    failed = set()
+    for name, start_daemon in internals.postponed.items():
+        try:
+            start_daemon()
+        except Exception as error:
+            failed.add(name)
+            send("warning", text=f"{name} did not start: {error}")
+    if internals.DASHBOARD not in failed:
+        dashboard_is_up.set()
+    internals.await_fresh_report(os.environ["RAY_ADDRESS"], 120 if order["slow"] else 15)
+    send("settled", dashboard=dashboard_is_up.is_set())
+
+
+def start(order: Any) -> None:
+    import internals
+
+    internals.let_spill_fill_disk(order["arguments"])
+    started = threading.Event()
+    threading.Thread(target=watch_daemons, args=(started,), daemon=True).start()
+    try:
+        internals.adjust_start(order, lambda session: send("gcs-up", session=session))
+        internals.run_command(order["arguments"])
+        internals.finish_start()
+    except internals.GuardError as error:
+        fail(str(error), errors="")
+    except PortTakenError as error:
+        fail(str(error), exposed=True)
+    except SystemExit:
+        fail("`ray start` failed")
+    except Exception as error:
+        describe = getattr(error, "format_message", error.__str__)
+        print(f"{type(error).__name__}: {describe()}")
+        fail("`ray start` failed")
+    started.set()
+    sys.stdout.flush()
+    send("started")
+
+
+def jobs_in_dashboard(dashboard: str) -> Any:
+    """Unlike urllib, http.client takes the token to no proxy and follows no redirection."""
+    connection = http.client.HTTPConnection(urllib.parse.urlsplit(dashboard).netloc, timeout=20)
+    with contextlib.closing(connection):
+        connection.connect()  # first, or the port could change hands after the check
+        headers = {}
+        if "RAY_AUTH_TOKEN_PATH" in os.environ:
+            if not is_ours(connection.port):
+                raise PortTakenError(f"the dashboard no longer holds its port {connection.port}")
+            with open(os.environ["RAY_AUTH_TOKEN_PATH"]) as file:
+                headers["Authorization"] = "Bearer " + file.read()
+        connection.request("GET", "/api/jobs/", headers=headers)
+        response = connection.getresponse()
+        if response.status != http.HTTPStatus.OK:
+            raise OSError(f"the dashboard answered {response.status} {response.reason}")
+        return json.load(response)
+
+
+def submitted_jobs(dashboard: str) -> "list[dict[str, str]]":
+    """The id and state of each job of `ray job submit`. They outlive a dashboard that dies, whose
+    port anyone can then take, so it is asked only in a Ray that hides them from us."""
+    import internals
+
+    try:
+        jobs = internals.jobs_in_gcs(os.environ["RAY_ADDRESS"])
+    except (ImportError, AttributeError):
+        jobs = jobs_in_dashboard(dashboard)
+    return [{"id": j["submission_id"], "state": j["status"]} for j in jobs if j["submission_id"]]
+
+
+def report_activity(order: Any) -> None:
+    import internals
+
+    try:
+        has_job_api = order["dashboard"] and dashboard_is_up.is_set()
+        jobs = submitted_jobs(order["dashboard"]) if has_job_api else []
+        busy = not order["final"] and internals.has_work(os.environ["RAY_ADDRESS"])
+    except Exception as error:
+        send("activity", final=order["final"], error=str(error))
+    else:
+        send("activity", final=order["final"], busy=busy, submitted=jobs)
+
+
+def suit_gpu_mask_to_ray() -> None:
+    """Or each task would see all the node's cards, and take the first."""
+    import internals
+
+    cuda, hip, intel = "CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ZE_AFFINITY_MASK"
+    if hip in os.environ and internals.gpu_mask_of_tasks() == cuda:
+        os.environ[cuda] = os.environ.pop(hip)  # HIP obeys that one, in the absence of its own
+    elif intel in os.environ and internals.gpu_mask_of_tasks() == cuda:
+        send("warning", text="Ray does not know these GPUs, so each task sees all; install dpctl")
+
+
+def prepare() -> Any:
+    """Returns the server that tells workers their driver's settings."""
+    import internals
+    import worker_settings
+
+    restore_hook()
+    environment = [f"{name}={value}" for name, value in os.environ.items()]
+    internals.set_defaults()
+    settings_server = worker_settings.Server(send, decode)
+    try:
+        import ray
+    except ImportError as error:
+        if error.name != "ray":
+            raise
+        fail(
+            f"{sys.executable} has no Ray; run `pip install 'ray[default]'` there, or name "
+            "an environment that has it with --ray-python=PATH"
+        )
+    internals.limit_workers_threads(ray.__version__)
+    internals.load_command()
+    suit_gpu_mask_to_ray()
+    send(
+        "prepared",
+        ray=ray.__version__,
+        python=platform.python_version(),
+        executable=sys.executable,
+        dashboard=internals.has_dashboard(),
+        postpones=internals.can_postpone(),
+        env=environment,
+    )
+    settings_server.start()
+    return settings_server
+
+
+def main() -> None:
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # ray.cancel needs it, in workers
+    orders = os.fdopen(os.dup(0), "rb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    settings_server = prepare()
+    for line in orders:
+        order = decode(line)
+        if order["type"] == "start":
+            start(order)
+        elif order["type"] == "settle":
+            threading.Thread(target=settle, args=(order,), daemon=True).start()
+        elif order["type"] == "ask":
+            threading.Thread(target=report_activity, args=(order,), daemon=True).start()
+        elif order["type"] == "driver-settings":
+            settings_server.answers.put(order)
+    fail("its standard input was closed; a launcher must keep that open")
+
+
+if __name__ == "__main__":
+    main()

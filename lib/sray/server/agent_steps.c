@@ -1,0 +1,224 @@
+#include "server/agent_steps.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "agent/agent.h"
+#include "handover.h"
+#include "slurm/commands.h"
+#include "slurm/job_variables.h"
+#include "slurm/settings.h"
+#include "slurm/steps.h"
+#include "util/env.h"
+#include "util/hostlist.h"
+#include "util/io.h"
+#include "util/message.h"
+#include "util/process.h"
+
+enum {
+    PATIENCE_MS = 5000
+};
+
+struct agent_step {
+    struct agent_steps *steps;
+    struct child child;
+    struct lines output;
+    uint32_t job;
+    struct strv nodes;
+    LIST_ENTRY(agent_step) link;
+};
+
+static void report_loss(const struct agent_step *member, const struct strv *nodes,
+                        const char *output)
+{
+    AUTO_FREE char *why = format("sray's agent did not start%s", output);
+
+    for (size_t i = 0; i < nodes->count && member->steps->on_loss; i++)
+        member->steps->on_loss(member->steps->context, member->job, nodes->items[i], why);
+}
+
+/* srun lives on while any agent does, so one's early end shows only in a line such as
+ * "srun: error: n[2-3]: tasks 1-2: Exited with exit code 2". */
+static bool on_line(void *context, const char *line)
+{
+    static const char prefix[] = "srun: error: ";
+    struct agent_step *member = context;
+    const char *end = starts_with(line, prefix) ? strstr(line, ": task") : NULL;
+
+    if (end && end > line + strlen(prefix)) {
+        AUTO_FREE char *list =
+            copy_part(line + strlen(prefix), (size_t)(end - line) - strlen(prefix));
+        AUTO_FREE char *output = strv_join(&member->output.tail, "");
+        AUTO_STRV struct strv nodes = {0};
+
+        append(&output, "\n    %s", line);
+        if (hostlist_expand(list, &nodes))
+            report_loss(member, &nodes, output);
+    }
+    return true;
+}
+
+static void on_member_ended(void *context, int status)
+{
+    struct agent_step *member = context;
+    AUTO_FREE char *output = lines_close(&member->output);
+
+    (void)status;
+    LIST_REMOVE(member, link);
+    report_loss(member, &member->nodes, output);
+    strv_clear(&member->nodes);
+    free(member);
+}
+
+static void add_member(struct agent_steps *steps, struct strv *argv, const struct strv *env,
+                       uint32_t job, struct strv nodes, const struct rendezvous *rendezvous)
+{
+    struct agent_step *member = allocate(sizeof(*member));
+
+    strv_add(argv, process_self());
+    strv_add(argv, "_agent");
+    strv_addf(argv, "%u", rendezvous->job);
+    strv_addf(argv, "%" PRId64, rendezvous->step);
+    strv_addf(argv, "%u", job);
+    strv_add_all(argv, rendezvous->addresses.items);
+
+    *member = (struct agent_step){.steps = steps, .job = job, .nodes = nodes};
+    int output = lines_open(&member->output, on_line, member);
+    pid_t pid = process_start(&(struct launch){.argv = argv->items,
+                                               .env = env,
+                                               .input = FD_NULL,
+                                               .output = output,
+                                               .errors = output,
+                                               .detached = true});
+    if (pid < 0)
+        die("cannot run %s: %s", argv->items[0], strerror(errno));
+    close_fd(&output);
+    child_watch(&member->child, pid, on_member_ended, member);
+    LIST_INSERT_HEAD(&steps->members, member, link);
+}
+
+static void start_steps(struct agent_steps *steps, const json_t *nodes, bool are_hidden,
+                        const struct rendezvous *rendezvous)
+{
+    AUTO_STRV struct strv job_env = env_current();
+    json_auto_t *planned = steps_plan(nodes);
+    json_t *step;
+    size_t i;
+
+    job_variables_restore(&job_env); /* if the leader has moved from salloc's host to a step */
+    json_array_foreach (planned, i, step) {
+        AUTO_STRV struct strv argv = step_command(step), env = slurm_environment();
+
+        env_set(&env, HANDOVER_SWEEP, "1");
+        job_variables_hand_over(&job_env, get_number(step, "component"), &env);
+        if (are_hidden) /* not by the flag, which an older srun refuses */
+            env_set(&env, "SLURM_EXTERNAL_LAUNCHER", "1");
+        strv_add(&argv, "--job-name=ray");
+        add_member(steps, &argv, &env, (uint32_t)get_number(step, "job"), get_strv(step, "nodes"),
+                   rendezvous);
+    }
+}
+
+/* In a job with -c and no task count, Slurm 24.11 holds back a plain srun while its nodes have any
+ * step, even one that overlaps, but an external launcher's. That kind came with 23.11. */
+static bool must_hide_steps(void)
+{
+    if (getenv("SLURM_NTASKS"))
+        return false;
+    AUTO_FREE char *version = slurm_version();
+    return strverscmp(version, "23.11") >= 0;
+}
+
+static void start_in_job(struct agent_steps *steps, const struct plan *plan, const json_t *nodes,
+                         const struct rendezvous *rendezvous)
+{
+    bool are_hidden = must_hide_steps();
+    json_t *node;
+    size_t i;
+
+    if (!are_hidden || !setting(plan->settings, OPTION_MIN_NODES)) {
+        start_steps(steps, nodes, are_hidden, rendezvous);
+        return;
+    }
+    /* A hidden step ends with any of its nodes, so each gets its own. */
+    json_array_foreach (nodes, i, node) {
+        json_auto_t *alone = list_new();
+
+        list_add(alone, json_incref(node));
+        start_steps(steps, alone, true, rendezvous);
+    }
+}
+
+void agent_steps_start(struct agent_steps *steps, const struct plan *plan, const json_t *nodes,
+                       const struct rendezvous *rendezvous, agent_loss_fn *on_loss, void *context)
+{
+    const json_t *own = json_array_get(plan->nodes, 0);
+
+    *steps = (struct agent_steps){.on_loss = on_loss, .context = context};
+    if (plan->extent == EXTENT_JOB) {
+        start_in_job(steps, plan, nodes, rendezvous);
+    } else if (json_equal(json_array_get(nodes, 0), own)) {
+        AUTO_STRV struct strv argv = {0};
+        struct strv names = {0};
+
+        strv_add(&names, get_text(own, "name"));
+        add_member(steps, &argv, NULL, (uint32_t)get_number(own, "job"), names, rendezvous);
+    }
+}
+
+static void signal_members(const struct agent_steps *steps, int number)
+{
+    struct agent_step *member;
+
+    LIST_FOREACH (member, &steps->members, link)
+        (void)kill(member->child.pid, number); /* a child, so it is there */
+}
+
+static void kill_members(void *context)
+{
+    signal_members(context, SIGKILL);
+}
+
+static void terminate_members(void *context)
+{
+    struct agent_steps *steps = context;
+
+    signal_members(steps, SIGTERM);
+    timer_start(&steps->patience, PATIENCE_MS, kill_members, steps);
+}
+
+void agent_steps_finish(struct agent_steps *steps)
+{
+    steps->on_loss = NULL;
+    timer_start(&steps->patience, PATIENCE_MS, terminate_members, steps);
+    while (!LIST_EMPTY(&steps->members))
+        loop_step();
+    timer_stop(&steps->patience);
+}
+
+static bool all_have_called;
+
+void agent_steps_all_have_called(void)
+{
+    all_have_called = true;
+}
+
+static void release_step(void)
+{
+    if (all_have_called)
+        return;
+
+    bool succeeded;
+    AUTO_FREE char *signal = format("--signal=%d", SIGNAL_NO_CLUSTER);
+    AUTO_FREE char *step =
+        format("%s.%s", getenv_or("SLURM_JOB_ID", ""), getenv_or("SLURM_STEP_ID", ""));
+    free(slurm_ask(&succeeded, "scancel", signal, step, NULL)); /* or they give up in time */
+}
+
+void agent_steps_release_step_on_exit(void)
+{
+    if (getenv_number("SLURM_STEP_NUM_NODES", 1) > 1 && atexit(release_step) != 0)
+        die("out of memory");
+}

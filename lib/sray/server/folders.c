@@ -1,0 +1,46 @@
+#include "server/folders.h"
+
+#include "handover.h"
+#include "util/env.h"
+
+static struct pattern_facts facts_of(const struct plan *plan)
+{
+    struct pattern_facts facts = pattern_facts_here(plan->job);
+
+    facts.step = plan->step;
+    /* Not from SLURM_ARRAY_*, which a plain job inherits from an array that submits it. */
+    facts.array_job = (uint32_t)get_number(plan->slurm_job, "array_job");
+    facts.array_task = (uint32_t)get_number(plan->slurm_job, "array_task");
+    if (plan->extent == EXTENT_JOB)
+        facts.job_name = getenv_or(HANDOVER_JOB_VARIABLE "SLURM_JOB_NAME", facts.job_name);
+    return facts;
+}
+
+static char *folder_on(const struct plan *plan, enum option_id id, struct pattern_facts facts,
+                       size_t node)
+{
+    facts.node = get_text(json_array_get(plan->nodes, node), "name");
+    facts.node_number = (uint32_t)node;
+    return setting_folder(plan->settings, id, &facts);
+}
+
+char *folders_logs(const struct plan *plan)
+{
+    return folder_on(plan, OPTION_LOGS, facts_of(plan), 0);
+}
+
+void folders_put_spill(struct plan *plan)
+{
+    struct pattern_facts facts = facts_of(plan);
+    json_t *node;
+    size_t i;
+
+    json_array_foreach (plan->nodes, i, node) {
+        AUTO_FREE char *folder = folder_on(plan, OPTION_SPILL, facts, i);
+
+        put_text(node, "spill", folder);
+    }
+    /* A guest may join a cluster that an earlier release runs, which looks here instead. */
+    put_text(plan->settings, option_specs[OPTION_SPILL].name,
+             get_text_or(json_array_get(plan->nodes, 0), "spill", NULL));
+}

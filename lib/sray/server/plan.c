@@ -1,0 +1,173 @@
+#include "server/plan.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "agent/agent.h"
+#include "handover.h"
+#include "ray/client_env.h"
+#include "server/folders.h"
+#include "slurm/job.h"
+#include "util/clock.h"
+#include "util/env.h"
+#include "util/files.h"
+#include "util/hostlist.h"
+#include "util/message.h"
+#include "util/process.h"
+#include "util/units.h"
+
+enum {
+    LONGEST_PAUSE_S = 16
+};
+
+static json_t *this_machine(void)
+{
+    json_t *nodes = list_new(), *node = record_new();
+
+    put_text(node, "name", own_node_name());
+    list_add(nodes, node);
+    return nodes;
+}
+
+static json_t *names_in_step(void)
+{
+    const char *list = getenv_or("SLURM_STEP_NODELIST", "");
+    AUTO_STRV struct strv names = {0};
+    json_t *set = record_new();
+
+    if (!hostlist_expand(list, &names) || names.count == 0)
+        die("cannot read the step's nodes from SLURM_STEP_NODELIST='%s'", list);
+    for (size_t i = 0; i < names.count; i++)
+        put_flag(set, names.items[i], true);
+    return set;
+}
+
+/* A step of a heterogeneous job covers one component, unless it says otherwise. */
+static bool is_in_step(const json_t *node, const json_t *names, int64_t own_component)
+{
+    return get_flag(names, get_text(node, "name")) &&
+           (get_number(node, "job") == own_component || !text_is(node, "name", own_node_name()));
+}
+
+static void take_nodes(struct plan *plan)
+{
+    json_auto_t *in_step = plan->extent == EXTENT_STEP ? names_in_step() : NULL;
+    int64_t own_component = getenv_number(HANDOVER_COMPONENT, plan->job);
+    json_t *node;
+    size_t i;
+
+    plan->nodes = list_new();
+    json_array_foreach (json_object_get(plan->slurm_job, "nodes"), i, node) {
+        bool is_own = !plan->is_on_its_nodes && text_is(node, "name", own_node_name());
+
+        if (in_step && !is_in_step(node, in_step, own_component))
+            continue;
+        if (json_array_insert(plan->nodes, is_own ? 0 : json_array_size(plan->nodes), node) < 0)
+            die("out of memory");
+        plan->is_on_its_nodes |= is_own;
+    }
+    if (json_array_size(plan->nodes) == 0)
+        die("job %u has no nodes: it is %s", plan->job, get_text(plan->slurm_job, "state"));
+}
+
+/* A controller can be too busy to answer, as when a large array starts. */
+static json_t *query_patiently(const struct job_name *name, int64_t seconds)
+{
+    int64_t deadline = clock_ms() + seconds * 1000;
+
+    for (unsigned pause = 1;; pause += pause < LONGEST_PAUSE_S ? pause : 0) {
+        AUTO_FREE char *error = NULL;
+        json_t *job = job_query(name, &error);
+
+        if (job)
+            return job;
+        if (!strstr(error, "slurm_load_jobs") || strstr(error, "Invalid job id") ||
+            clock_ms() >= deadline)
+            die("cannot ask Slurm about job %u: %s", name->id, error);
+        if (pause == 1)
+            say("waiting for Slurm's controller: %s", error);
+        (void)sleep(pause); /* a signal that cuts it short does no harm */
+    }
+}
+
+static void ask_slurm(struct plan *plan)
+{
+    AUTO_FREE char *problem = munge_problem();
+    struct job_name name;
+
+    if (problem)
+        die("%s: %s; ask your admin to start munged", own_node_name(), problem);
+    if (!parse_job(getenv_or("SLURM_JOB_ID", ""), &name))
+        die("SLURM_JOB_ID is not a job's id");
+    plan->slurm_job = query_patiently(&name, setting_seconds(plan->settings, OPTION_START_TIMEOUT));
+    plan->job = (uint32_t)get_number(plan->slurm_job, "id");
+    take_nodes(plan);
+
+    const char *allowed = setting(plan->settings, OPTION_PARTITIONS);
+    const char *partition = get_text(plan->slurm_job, "partition");
+    if (allowed && !list_has(allowed, partition))
+        die("this site allows no Ray clusters in the partition %s; use %s", partition, allowed);
+}
+
+/* A requeued job has its old id, and must not overwrite its old logs. */
+static char *choose_log_folder(const struct plan *plan)
+{
+    AUTO_FREE char *given = folders_logs(plan);
+    AUTO_FREE char *here = path_absolute(".");
+    const char *submitted_in =
+        plan->extent == EXTENT_MACHINE ? "" : getenv_or("SLURM_SUBMIT_DIR", "");
+    const char *parent = given ? given : access(submitted_in, W_OK) == 0 ? submitted_in : here;
+    AUTO_FREE char *real = NULL, *stem = NULL;
+
+    if (given && (make_folders(given, S_IRWXU) < 0 || access(given, W_OK) < 0))
+        die("cannot keep logs in %s: %s; change --ray-logs", given, strerror(errno));
+    if (given && is_below_planted(given))
+        die("cannot keep logs in %s: another user made it or a folder above it; change --ray-logs",
+            given);
+    real = realpath(parent, NULL);
+    append(&stem, "%s/ray-%u", real ? real : parent, plan->job ? plan->job : (uint32_t)getpid());
+    if (plan->step != STEP_WHOLE_JOB)
+        append(&stem, ".%lld", (long long)plan->step);
+
+    char *path = copy(stem);
+    for (int run = 2; access(path, F_OK) == 0; run++) {
+        free(path);
+        path = format("%s-%d", stem, run);
+    }
+    return path;
+}
+
+static bool is_interactive_shell(char *const *command)
+{
+    if (!command || !isatty(STDIN_FILENO) || !is_shell(command[0]))
+        return false;
+    while (*++command) {
+        if (**command != '-' || strcmp(*command, "-c") == 0)
+            return false;
+    }
+    return true;
+}
+
+void plan_complete(struct plan *plan)
+{
+    plan->step = plan->extent == EXTENT_STEP ? getenv_number("SLURM_STEP_ID", 0) : STEP_WHOLE_JOB;
+    plan->is_interactive = is_interactive_shell(plan->command);
+    if (plan->extent == EXTENT_MACHINE) {
+        plan->nodes = this_machine();
+        plan->is_on_its_nodes = true;
+    } else {
+        ask_slurm(plan);
+    }
+    int64_t count = (int64_t)json_array_size(plan->nodes);
+    int64_t minimum = setting_count(plan->settings, OPTION_MIN_NODES, count);
+    if (minimum > count) {
+        die("--ray-min-nodes=%lld, but there is no more than %s; lower it, or raise --nodes",
+            (long long)minimum, count_text(count, "node").text);
+    }
+    folders_put_spill(plan);
+    plan->client_env = client_env_from_settings(plan->settings);
+    plan->logs = choose_log_folder(plan);
+}

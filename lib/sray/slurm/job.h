@@ -1,0 +1,25 @@
+/* What Slurm gave a job, from `scontrol -d show job`. */
+#ifndef SRAY_SLURM_JOB_H
+#define SRAY_SLURM_JOB_H
+
+#include "util/record.h"
+#include "values.h"
+
+/* A job is a record of "id" (for a heterogeneous job, its first component's), "uid", "user",
+ * "state", "reason", "seconds_run", "partition", "batch_host" and "nodes". An array's element also
+ * has "array_job" and "array_task".
+ *
+ * Each node is a record of "name", "job" and "component" (if it is heterogeneous), "cpu_ids",
+ * "memory" (bytes; 0 if Slurm does not allocate it), "gpus", "gpu_type" and "other_gres" (what else
+ * the job asked for with --gres). */
+
+/* The job with that id, or with 0 the first. NULL if the text does not describe it. */
+json_t *job_parse(const char *text, uint32_t id);
+
+/* On failure returns NULL, and *error, to be freed, is Slurm's complaint. */
+json_t *job_query(const struct job_name *name, char **error);
+
+/* The job's running srun steps: a list of records of "step" and "first_node". */
+json_t *job_steps(uint32_t job) NEVER_NULL;
+
+#endif

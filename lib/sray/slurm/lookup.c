@@ -1,0 +1,89 @@
+#include "slurm/lookup.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "slurm/commands.h"
+#include "slurm/job.h"
+#include "util/message.h"
+
+enum {
+    PATIENCE_MS = 10000,
+    NEW_JOB_S = 5
+};
+
+json_t *lookup_running_job(const char *name, int64_t *step)
+{
+    struct job_name parsed;
+    char *error;
+
+    if (!parse_job(name, &parsed))
+        die_usage("'%s' is not a job; give its id, such as 1234, or a step's, such as 1234.0",
+                  name);
+    *step = parsed.step == NO_STEP ? STEP_ANY : parsed.step;
+
+    json_t *job = job_query(&parsed, &error);
+    if (!job && (strstr(error, "Invalid job id") || starts_with(error, "JobId=")))
+        die("Slurm knows no job %s: it is mistyped, or ended a while ago; see `squeue --me`", name);
+    if (!job)
+        die("cannot ask Slurm about job %s: %s", name, error);
+
+    const char *state = get_text(job, "state");
+    if (get_number(job, "uid") != getuid())
+        die("job %s belongs to %s, and only its owner can use its cluster", name,
+            get_text(job, "user"));
+    if (strcmp(state, "PENDING") == 0 || strcmp(state, "CONFIGURING") == 0)
+        die("job %s has not started yet (%s); try again when it runs", name,
+            get_text(job, "reason"));
+    if (strcmp(state, "SUSPENDED") == 0 || strcmp(state, "STOPPED") == 0)
+        die("job %s is suspended; try again when it runs", name);
+    if (strcmp(state, "RUNNING") != 0)
+        die("job %s has ended (%s), and its cluster with it", name, state);
+    return job;
+}
+
+void lookup_add_hosts(struct search *search, const json_t *job, const json_t *steps,
+                      const char *site_range)
+{
+    AUTO_STRV struct strv nodes = {0};
+    const json_t *first_node = json_array_get(json_object_get(job, "nodes"), 0), *step;
+    size_t i;
+
+    strv_add(&nodes, get_text_or(job, "batch_host", get_text(first_node, "name")));
+    json_array_foreach (steps, i, step) {
+        if ((search->step == STEP_ANY || search->step == get_number(step, "step")) &&
+            !strv_contains(&nodes, get_text(step, "first_node")))
+            strv_add(&nodes, get_text(step, "first_node"));
+    }
+    for (i = 0; i < nodes.count; i++) {
+        AUTO_STRV struct strv addresses = slurm_node_addresses(nodes.items[i]);
+
+        for (size_t k = 0; k < addresses.count; k++)
+            search_add_host(search, addresses.items[k], site_range);
+    }
+}
+
+struct finding lookup_cluster(const char *name, const char *site_range)
+{
+    struct search search = {.patience_ms = PATIENCE_MS};
+    json_auto_t *job = lookup_running_job(name, &search.step);
+    int64_t age = get_number(job, "seconds_run");
+
+    search.job = (uint32_t)get_number(job, "id");
+    search.persist_ms = age < NEW_JOB_S ? (NEW_JOB_S - age) * 1000 : 0;
+
+    json_auto_t *steps = job_steps(search.job);
+    lookup_add_hosts(&search, job, steps, site_range);
+
+    struct finding found = locate(&search);
+    strv_clear(&search.addresses);
+    if (!found.channel && found.problem)
+        die("cannot reach the cluster of job %s: %s", name, found.problem);
+    if (!found.channel)
+        die("job %s has no Ray cluster; start one with --ray-cluster or --ray-workers", name);
+    if (found.others) {
+        say("job %s has %d clusters; taking %u.%lld", name, found.others + 1, search.job,
+            (long long)get_number(found.greeting, "step"));
+    }
+    return found;
+}

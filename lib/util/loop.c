@@ -1,0 +1,154 @@
+#include "util/loop.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "util/clock.h"
+#include "util/io.h"
+#include "util/memory.h"
+#include "util/message.h"
+
+static TAILQ_HEAD(timer_queue, timer) timers = TAILQ_HEAD_INITIALIZER(timers); /* soonest first */
+
+static struct {
+    struct watch watch;
+    signal_fn *callback;
+} caught;
+
+static LIST_HEAD(, child) children;
+
+static int epoll_fd(void)
+{
+    static int fd = -1;
+
+    if (fd < 0 && (fd = epoll_create1(EPOLL_CLOEXEC)) < 0)
+        die("cannot create an event loop: %s", strerror(errno));
+    return fd;
+}
+
+void watch_start(struct watch *watch, int fd, uint32_t events, loop_fn *callback, void *context)
+{
+    *watch = (struct watch){.fd = fd, .callback = callback, .context = context};
+    watch_change(watch, events);
+}
+
+void watch_change(struct watch *watch, uint32_t events)
+{
+    struct epoll_event event = {.events = events, .data.ptr = watch};
+    int operation = !events ? EPOLL_CTL_DEL : watch->events ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
+
+    if (events != watch->events && epoll_ctl(epoll_fd(), operation, watch->fd, &event) < 0)
+        die("cannot watch a descriptor: %s", strerror(errno));
+    watch->events = events;
+}
+
+void watch_close(struct watch *watch)
+{
+    if (!watch->callback)
+        return;
+    watch_change(watch, 0);
+    close_fd(&watch->fd);
+    watch->callback = NULL;
+}
+
+void timer_start(struct timer *timer, int64_t milliseconds, loop_fn *callback, void *context)
+{
+    struct timer *earlier;
+
+    timer_stop(timer);
+    timer->deadline = clock_ms() + milliseconds;
+    timer->callback = callback;
+    timer->context = context;
+    TAILQ_FOREACH_REVERSE (earlier, &timers, timer_queue, link) {
+        if (earlier->deadline <= timer->deadline) {
+            TAILQ_INSERT_AFTER(&timers, earlier, timer, link);
+            return;
+        }
+    }
+    TAILQ_INSERT_HEAD(&timers, timer, link);
+}
+
+void timer_stop(struct timer *timer)
+{
+    if (timer->deadline)
+        TAILQ_REMOVE(&timers, timer, link);
+    timer->deadline = 0;
+}
+
+void child_watch(struct child *child, pid_t pid, child_fn *callback, void *context)
+{
+    *child = (struct child){.pid = pid, .callback = callback, .context = context};
+    LIST_INSERT_HEAD(&children, child, link);
+}
+
+static void reap_children(void)
+{
+    struct child *child;
+    int status;
+
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+        LIST_FOREACH (child, &children, link) {
+            if (child->pid == pid) {
+                LIST_REMOVE(child, link);
+                child->pid = 0;
+                child->callback(child->context, status);
+                break;
+            }
+        }
+    }
+}
+
+static void on_signal(void *context)
+{
+    struct signalfd_siginfo info;
+
+    if (read(caught.watch.fd, &info, sizeof(info)) != sizeof(info) || info.ssi_signo == SIGPIPE)
+        return;
+    if (info.ssi_signo == SIGCHLD)
+        reap_children();
+    else
+        caught.callback(context, &info);
+}
+
+void loop_catch_signals(signal_fn *callback, void *context)
+{
+    static const int left_alone[] = {SIGTSTP, SIGTTIN, SIGCONT, SIGWINCH, SIGSEGV,
+                                     SIGBUS,  SIGFPE,  SIGILL,  SIGABRT};
+    sigset_t signals;
+    bool ok = sigfillset(&signals) == 0;
+
+    for (size_t i = 0; i < LENGTH(left_alone); i++)
+        ok = ok && sigdelset(&signals, left_alone[i]) == 0;
+
+    int fd = ok ? signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC) : -1;
+    if (fd < 0 || sigprocmask(SIG_BLOCK, &signals, NULL) < 0)
+        die("cannot catch signals: %s", strerror(errno));
+    watch_close(&caught.watch);
+    caught.callback = callback;
+    watch_start(&caught.watch, fd, EPOLLIN, on_signal, context);
+}
+
+/* One event at a time, so that no callback can free a watch that is next in a batch. */
+void loop_step(void)
+{
+    struct timer *timer = TAILQ_FIRST(&timers);
+    int64_t wait = timer ? timer->deadline - clock_ms() : -1;
+    struct epoll_event event;
+
+    if (timer && wait <= 0) {
+        timer_stop(timer);
+        timer->callback(timer->context);
+        return;
+    }
+    int count = epoll_wait(epoll_fd(), &event, 1, wait > INT_MAX ? INT_MAX : (int)wait);
+    if (count < 0 && errno != EINTR)
+        die("cannot wait for events: %s", strerror(errno));
+    if (count > 0) {
+        struct watch *watch = event.data.ptr;
+
+        watch->callback(watch->context);
+    }
+}

@@ -1,0 +1,173 @@
+#include "util/procfs.h"
+
+#include <fnmatch.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "util/files.h"
+#include "util/io.h"
+#include "values.h"
+
+enum {
+    STRINGS_MAX = 16 << 20,
+    STAT_MAX = 4096
+};
+
+struct process {
+    pid_t pid, parent;
+    long long started;
+};
+
+static void pids_add(struct pids *pids, pid_t pid)
+{
+    pids->items = reallocate(pids->items, pids->count + 1, sizeof(pid));
+    pids->items[pids->count++] = pid;
+}
+
+static bool pids_have(const struct pids *pids, pid_t pid)
+{
+    for (size_t i = 0; i < pids->count; i++) {
+        if (pids->items[i] == pid)
+            return true;
+    }
+    return false;
+}
+
+size_t pids_signal(struct pids pids, int signal)
+{
+    for (size_t i = 0; i < pids.count; i++)
+        (void)kill(pids.items[i], signal); /* it may have ended since */
+    free(pids.items);
+    return pids.count;
+}
+
+/* Those that hide their memory from us appear to be root's, hence `any_owner`. */
+static struct pids list_processes(bool any_owner)
+{
+    AUTO_STRV struct strv names = list_folder("/proc");
+    struct pids pids = {0};
+
+    for (size_t i = 0; i < names.count; i++) {
+        AUTO_FREE char *path = format("/proc/%s", names.items[i]);
+        struct stat status;
+        int64_t pid;
+
+        if (parse_count(names.items[i], &pid) && pid != getpid() &&
+            (any_owner || (stat(path, &status) == 0 && status.st_uid == getuid())))
+            pids_add(&pids, (pid_t)pid);
+    }
+    return pids;
+}
+
+static bool read_living_process(pid_t pid, struct process *process)
+{
+    enum {
+        STATE,
+        PARENT,
+        THREADS = 17,
+        START_TIME = 19
+    }; /* fields, from the one after the name */
+    AUTO_FREE char *path = format("/proc/%d/stat", pid);
+    AUTO_FREE char *text = read_file(path, STAT_MAX, NULL);
+    const char *name_end = text ? strrchr(text, ')') : NULL;
+    AUTO_STRV struct strv fields = strv_split(name_end ? name_end + 1 : "", " ");
+
+    if (fields.count <= START_TIME)
+        return false;
+    *process = (struct process){pid, (pid_t)strtol(fields.items[PARENT], NULL, 10),
+                                strtoll(fields.items[START_TIME], NULL, 10)};
+    return fields.items[STATE][0] != 'Z' || strcmp(fields.items[THREADS], "1") != 0;
+}
+
+static int by_age(const void *left, const void *right)
+{
+    const struct process *a = left, *b = right;
+
+    return a->started != b->started ? (a->started > b->started) - (a->started < b->started)
+                                    : a->pid - b->pid;
+}
+
+struct pids procfs_descendants(pid_t ancestor)
+{
+    struct pids all = list_processes(true), found = {0};
+    AUTO_FREE struct process *processes = allocate(all.count * sizeof(*processes));
+    size_t count = 0;
+
+    for (size_t i = 0; i < all.count; i++)
+        count += read_living_process(all.items[i], &processes[count]);
+    free(all.items);
+
+    /* A parent is never younger than its child, so one pass finds every generation. */
+    qsort(processes, count, sizeof(*processes), by_age);
+    for (size_t i = 0; i < count; i++) {
+        if (processes[i].parent == ancestor || pids_have(&found, processes[i].parent))
+            pids_add(&found, processes[i].pid);
+    }
+    return found;
+}
+
+struct pids procfs_with_environment(const struct strv *entries)
+{
+    struct pids all = list_processes(false), found = {0};
+
+    for (size_t i = 0; i < all.count; i++) {
+        AUTO_STRV struct strv env = procfs_strings(all.items[i], "environ");
+        size_t matched = 0;
+
+        while (matched < entries->count && strv_contains(&env, entries->items[matched]))
+            matched++;
+        if (matched == entries->count && matched > 0)
+            pids_add(&found, all.items[i]);
+    }
+    free(all.items);
+    return found;
+}
+
+struct strv procfs_strings(pid_t pid, const char *name)
+{
+    size_t size = 0;
+    AUTO_FREE char *path = format("/proc/%d/%s", pid, name);
+    AUTO_FREE char *block = read_file(path, STRINGS_MAX, &size);
+
+    return strv_unpack(block, size);
+}
+
+char *procfs_link(pid_t pid, const char *name)
+{
+    AUTO_FREE char *path = format("/proc/%d/%s", pid, name);
+
+    return path_read_link(path);
+}
+
+char *procfs_open_file(pid_t pid, const char *pattern)
+{
+    AUTO_FREE char *folder = format("/proc/%d/fd", pid);
+    AUTO_STRV struct strv descriptors = list_folder(folder);
+
+    for (size_t i = 0; i < descriptors.count; i++) {
+        AUTO_FREE char *path = format("%s/%s", folder, descriptors.items[i]);
+        AUTO_FREE char *target = path_read_link(path);
+
+        if (target && fnmatch(pattern, target, 0) == 0)
+            return copy(path);
+    }
+    return NULL;
+}
+
+pid_t procfs_socket_holder(unsigned long inode)
+{
+    AUTO_FREE char *target = format("socket:\\[%lu]", inode);
+    struct pids all = list_processes(false);
+    pid_t holder = 0;
+
+    for (size_t i = all.count; i-- > 0 && !holder;) {
+        AUTO_FREE char *path = procfs_open_file(all.items[i], target);
+
+        holder = path ? all.items[i] : 0;
+    }
+    free(all.items);
+    return holder;
+}

@@ -1,0 +1,33 @@
+/* What /proc says of this user's processes. A process that has gone gives empty answers. */
+#ifndef UTIL_PROCFS_H
+#define UTIL_PROCFS_H
+
+#include <sys/types.h>
+
+#include "util/strv.h"
+
+struct pids {
+    pid_t *items;
+    size_t count;
+};
+
+/* All living descendants, oldest first. The caller frees `items`. */
+struct pids procfs_descendants(pid_t ancestor);
+
+/* Those whose environment has every one of `entries`, each a NAME=VALUE. */
+struct pids procfs_with_environment(const struct strv *entries);
+
+/* Signals and frees the list, and returns how long it was. */
+size_t pids_signal(struct pids pids, int signal);
+
+/* A file of strings, "environ" or "cmdline"; and a link, such as "cwd", to be freed, or NULL. */
+struct strv procfs_strings(pid_t pid, const char *name);
+char *procfs_link(pid_t pid, const char *name);
+
+/* The path in /proc of a file that it has open, whose name fits a pattern; to be freed, or NULL. */
+char *procfs_open_file(pid_t pid, const char *pattern);
+
+/* A process of this user's that holds the socket, or 0. */
+pid_t procfs_socket_holder(unsigned long inode);
+
+#endif

@@ -1,0 +1,42 @@
+/* Sockets that never block, named by text: "10.0.0.1:20032", or a path for a Unix socket. Calls
+ * that return a descriptor return -1 with errno set on failure. */
+#ifndef UTIL_SOCKET_H
+#define UTIL_SOCKET_H
+
+#include "util/loop.h"
+#include "util/strv.h"
+
+/* The connection is made when the socket becomes writable; socket_error then says how it went.
+ * `from` is a local IP address to use, or NULL. */
+int socket_connect(const char *address, const char *from);
+int socket_error(int fd);
+
+int socket_listen(const char *address);
+
+/* The two ends of a TCP connection, to be freed; "" for another kind. */
+char *socket_local(int fd) NEVER_NULL;
+char *socket_peer(int fd) NEVER_NULL;
+
+/* The IP address in "IP:PORT", to be freed. */
+char *address_host(const char *address) NEVER_NULL;
+
+/* IPv4 addresses: those of a name, and this host's own, with loopback only if it has no other. */
+struct strv resolve_host(const char *name);
+struct strv own_addresses(void);
+
+/* How many connections one kind of caller may hold: `most`, or a fifth of the descriptors. */
+size_t descriptor_allowance(size_t most);
+
+/* Hands each new connection to a callback, which owns it. */
+struct listener {
+    struct watch watch;
+    struct timer pause;
+    void (*callback)(void *context, int fd);
+    void *context;
+};
+
+void listener_start(struct listener *listener, int fd, void (*callback)(void *context, int fd),
+                    void *context);
+void listener_close(struct listener *listener);
+
+#endif

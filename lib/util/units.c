@@ -1,0 +1,25 @@
+#include "util/units.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+struct short_text size_text(int64_t bytes)
+{
+    struct short_text result;
+    double mebibytes = (double)bytes / (1 << 20);
+
+    if (mebibytes < 1024)
+        (void)snprintf(result.text, sizeof(result.text), "%.0f MiB", mebibytes);
+    else
+        (void)snprintf(result.text, sizeof(result.text), "%.1f GiB", mebibytes / 1024);
+    return result;
+}
+
+struct short_text count_text(int64_t count, const char *noun)
+{
+    struct short_text result;
+
+    (void)snprintf(result.text, sizeof(result.text), "%" PRId64 " %.24s%s", count, noun,
+                   count == 1 ? "" : "s");
+    return result;
+}
