@@ -11,11 +11,11 @@ def test_a_driver_is_work_and_a_submitted_job_that_has_ended_is_not(lab):
         f"""
         {ACTIVATE}
         python -c "{driver}" &
-        ray job submit -- echo submitted by $USER
+        ray job submit -- touch $PWD/submitted
         wait; sleep 120; echo never idle
         """,
     )
     output = job.succeed()
-    assert "\nsubmitted by alice\n" in output and "slept\n" in output
+    assert (lab.home / "submitted").exists() and "slept" in output, output
     assert "Ray has been idle for 15s" in output
     assert "never idle" not in output and "cannot tell" not in output

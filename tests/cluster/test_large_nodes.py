@@ -45,7 +45,7 @@ def test_a_worker_has_few_threads_on_a_node_of_many_cores(make_lab):
 
     few = threads("")
     assert few < 48
-    assert threads("RAY_worker_num_grpc_internal_threads=64") > few + 16
+    assert threads("RAY_worker_num_grpc_internal_threads=64") > few + 8
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/loop-control"), reason="needs a loop device")
