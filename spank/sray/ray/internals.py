@@ -507,6 +507,17 @@ class DemandReader:
         table = self.tables._connect_and_get_accessor().get_actor_table(None, state)
         return list(map(record.FromString, table))
 
+    def infeasible(self) -> "set[Bundle]":
+        """What the raylets can place nowhere."""
+        record = importlib.import_module("ray.core.generated.gcs_pb2").ResourceUsageBatchData
+        usage = self.tables._connect_and_get_accessor().get_all_resource_usage()
+        return {
+            bundle_of(load.shape, load.label_selectors)
+            for node in record.FromString(usage or b"").batch
+            for load in node.resource_load_by_shape.resource_demands
+            if load.num_infeasible_requests_queued
+        }
+
     def pools(self) -> "list[Request]":
         """Those with an actor that waits, each with its running actors too."""
 
@@ -551,8 +562,11 @@ class DemandReader:
         groups = list(map(group_request, state.pending_gang_resource_requests))
         singles = [bundle_in(waiting.request) for waiting in state.pending_resource_requests]
         singles = [bundle for bundle in singles if not is_in_group(bundle)]
+        # Ray 2.52 hides a selector's fallbacks, so a task may be queuing for one of those.
+        labelled = {bundle for bundle in singles if any(bundle.selectors)}
+        queuing = labelled - self.infeasible() if labelled else set()
         requests = groups or self.waiting_train_runs(state)
-        requests += [Request(Kind.TASK, (bundle,)) for bundle in singles]
+        requests += [Request(Kind.TASK, (bundle,)) for bundle in singles if bundle not in queuing]
         requests += self.pools() if singles else []
         return requests, [
             Node(amounts(node.total_resources), dict(node.labels))
