@@ -1,6 +1,6 @@
 # The plugin. It takes from lib/util only what needs libc alone.
 
-PLUGIN_SOURCES := $(wildcard spank/plugin/*.c spank/*.c) lib/util/io.c
+PLUGIN_SOURCES := $(wildcard spank/plugin/*.c spank/*.c) lib/util/io.c lib/util/parse.c
 
 all: $(BUILD)/spank_ray.so
 

@@ -3,9 +3,7 @@
 #ifndef SPANK_HANDOVER_H
 #define SPANK_HANDOVER_H
 
-enum {
-    EXIT_CLUSTER_FAILED = 125
-};
+#include "util/exit_status.h"
 
 #define HANDOVER_PREFIX "_SRAY_"
 

@@ -21,30 +21,17 @@ static bool take(const char **text, char expected)
     return found;
 }
 
-/* Not strtol, which takes signs and spaces, and whose overflow is easy to miss. */
-static bool take_number(const char **text, int64_t *number)
-{
-    int digits = 0;
-
-    for (*number = 0; isdigit((unsigned char)**text); ++*text) {
-        if (++digits > 12)
-            return false;
-        *number = *number * 10 + (**text - '0');
-    }
-    return digits > 0;
-}
-
 /* Not strtod, which obeys the locale. */
 static bool take_decimal(const char **text, double *value)
 {
     int64_t whole = 0, fraction = 0, scale = 1;
 
-    if (**text != '.' && !take_number(text, &whole))
+    if (**text != '.' && !take_digits(text, &whole))
         return false;
     if (take(text, '.')) {
         const char *digit = *text;
 
-        if (!take_number(text, &fraction))
+        if (!take_digits(text, &fraction))
             return false;
         for (; digit < *text; digit++)
             scale *= 10;
@@ -52,11 +39,6 @@ static bool take_decimal(const char **text, double *value)
     *value = (double)whole + (double)fraction / (double)scale;
     *text += strspn(*text, " ");
     return true;
-}
-
-bool parse_count(const char *text, int64_t *count)
-{
-    return take_number(&text, count) && !*text && *count <= INT32_MAX;
 }
 
 bool parse_switch(const char *text, bool *on)
@@ -103,10 +85,10 @@ static bool parse_slurm_time(const char *text, double *seconds)
     bool has_days = strchr(text, '-') != NULL;
     int count = 0;
 
-    if (has_days && !(take_number(&text, &days) && take(&text, '-')))
+    if (has_days && !(take_digits(&text, &days) && take(&text, '-')))
         return false;
     do {
-        if (count == 3 || !take_number(&text, &fields[count++]))
+        if (count == 3 || !take_digits(&text, &fields[count++]))
             return false;
     } while (take(&text, ':'));
 
@@ -194,7 +176,7 @@ bool take_pattern_code(const char **text, struct pattern_code *code)
     const char *rest = *text;
     int64_t width = 0;
 
-    if (!take(&rest, '%') || (isdigit((unsigned char)*rest) && !take_number(&rest, &width)))
+    if (!take(&rest, '%') || (isdigit((unsigned char)*rest) && !take_digits(&rest, &width)))
         return false;
     if (!*rest || !(strchr("AabJjNnrSstux", *rest) || (*rest == '%' && rest == *text + 1)))
         return false;
@@ -203,23 +185,17 @@ bool take_pattern_code(const char **text, struct pattern_code *code)
     return true;
 }
 
-bool parse_range(const char *text, int64_t *low, int64_t *high)
-{
-    return take_number(&text, low) && take(&text, '-') && take_number(&text, high) && !*text &&
-           *low <= *high;
-}
-
 bool parse_job(const char *text, struct job_name *job)
 {
     int64_t id;
 
     *job = (struct job_name){.element = NO_STEP, .step = NO_STEP};
-    if (!take_number(&text, &id) || id == 0 || id > UINT32_MAX)
+    if (!take_digits(&text, &id) || id == 0 || id > UINT32_MAX)
         return false;
     job->id = (uint32_t)id;
-    if (take(&text, '_') && !take_number(&text, &job->element))
+    if (take(&text, '_') && !take_digits(&text, &job->element))
         return false;
-    if (take(&text, '.') && !take_number(&text, &job->step))
+    if (take(&text, '.') && !take_digits(&text, &job->step))
         return false;
     return !*text;
 }
@@ -270,14 +246,4 @@ bool parse_words(const char *text, char *words, size_t *size)
             return false;
     }
     return true;
-}
-
-bool list_has(const char *names, const char *name)
-{
-    for (size_t length; *names; names += length + (names[length] == ',')) {
-        length = strcspn(names, ",");
-        if (length == strlen(name) && strncmp(names, name, length) == 0)
-            return true;
-    }
-    return false;
 }

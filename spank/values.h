@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "util/parse.h"
+
 enum {
     NO_STEP = -1
 };
@@ -16,7 +18,6 @@ struct job_name {
     int64_t step;    /* or NO_STEP */
 };
 
-bool parse_count(const char *text, int64_t *count);
 bool parse_switch(const char *text, bool *on);
 
 /* 4G, 4g, 4GB, 4Gi, 4GiB, 1.5G and .5G. As in Slurm, every spelling counts in powers of 1024. */
@@ -39,14 +40,10 @@ struct pattern_code {
 };
 bool take_pattern_code(const char **text, struct pattern_code *code);
 
-bool parse_range(const char *text, int64_t *low, int64_t *high);
 bool parse_job(const char *text, struct job_name *job);
 
 /* Splits text as a shell would, expanding nothing. `words` needs room for strlen(text) + 1 bytes,
  * and gets *size of them: each word, then a NUL. It may be NULL, to check the quoting alone. */
 bool parse_words(const char *text, char *words, size_t *size);
-
-/* Whether `name` is in a list with commas. */
-bool list_has(const char *names, const char *name);
 
 #endif

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "values.h"
+#include "util/parse.h"
 
 enum {
     NAME_MAX_LENGTH = 255,

@@ -2,7 +2,7 @@
 #ifndef UTIL_MESSAGE_H
 #define UTIL_MESSAGE_H
 
-#include "handover.h"
+#include "util/exit_status.h"
 #include "util/memory.h"
 
 enum {

@@ -13,7 +13,7 @@
 #include "util/io.h"
 #include "util/limits.h"
 #include "util/message.h"
-#include "values.h"
+#include "util/parse.h"
 
 enum {
     OUTPUT_LIMIT = 64 << 20

@@ -9,7 +9,7 @@
 
 #include "util/files.h"
 #include "util/io.h"
-#include "values.h"
+#include "util/parse.h"
 
 enum {
     STRINGS_MAX = 16 << 20,

@@ -11,7 +11,7 @@
 #include <sys/un.h>
 
 #include "util/io.h"
-#include "values.h"
+#include "util/parse.h"
 
 /* The kernel notices a dead node or a cut link after this long, so no process has to poll, and
  * one that is only suspended is not taken for dead. */
