@@ -2,7 +2,7 @@
 
 CLUSTER_SONAME := libcluster.so.0
 CLUSTER_FILE := libcluster.so.$(VERSION)
-CLUSTER_PYTHON := $(wildcard lib/cluster/bridge/*.py)
+CLUSTER_PYTHON := $(wildcard lib/cluster/ray/*.py)
 CLUSTER_SOURCES := $(wildcard lib/cluster/*.c lib/cluster/*/*.c) \
 	$(addprefix lib/util/,clock.c io.c random.c)
 CLUSTER_OBJECTS := $(call objects,$(CLUSTER_SOURCES)) $(CLUSTER_PYTHON:%.py=$(BUILD)/%.o)
@@ -13,7 +13,7 @@ SHIPPED_PYTHON += $(CLUSTER_PYTHON)
 $(BUILD)/lib/cluster/%.o: ALL_CFLAGS += -fno-semantic-interposition
 
 # Each Python file becomes the string python_NAME, so the library needs no file beside itself.
-$(BUILD)/lib/cluster/bridge/%.o: lib/cluster/bridge/%.py
+$(BUILD)/lib/cluster/ray/%.o: lib/cluster/ray/%.py
 	@mkdir -p $(@D)
 	{ echo 'const unsigned char python_$*[] = {'; od -An -v -tu1 $< | sed 's/[0-9][0-9]*/&,/g'; \
 		echo '0};'; } | $(CC) $(ALL_CFLAGS) -x c -c -o $@ -

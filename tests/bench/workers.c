@@ -2,8 +2,8 @@
  * workers NODES: one real driver with 64 simulated workers on each node, a connection each, and a
  * second process that answers every task at once. It starts with the usual 1024 descriptors.
  */
-#include "cluster/driver/peer.h"
 #include "cluster/registry.h"
+#include "cluster/sched/peer.h"
 #include "util/io.h"
 
 #include <err.h>

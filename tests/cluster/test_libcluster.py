@@ -143,7 +143,7 @@ def test_ray_shows_what_c_holds_and_gets_it_back_from_a_killed_driver(cluster):
     with cluster.probing("hang") as driver:
         assert [driver.stdout.readline().split()[0] for _ in range(4)] == ["hanging"] * 4
         until(lambda: "4.0/4.0 CPU" in cluster.run("ray status").stdout, "Ray to count them")
-        assert len(cluster.processes("n2")) == 6  # two of each: keeper, worker and child
+        assert len(cluster.processes("n2")) == 6  # two of each: monitor, worker and child
         cluster.lab.on("n1", f"kill -KILL {cluster.driver_pid()}", check=True)
         # The one that is left is the driver's forked copy, which holds all of its sockets.
         until(lambda: not cluster.processes("n2"), "the workers to end")
@@ -187,9 +187,9 @@ def test_c_and_python_take_turns_within_the_allocation(cluster):
         assert most == 2
 
 
-def test_strangers_get_nothing_from_the_driver_s_port_and_hold_up_no_worker(cluster):
-    stranger = cluster.lab.write(
-        "stranger.py",
+def test_other_users_get_nothing_from_the_driver_s_port_and_hold_up_no_worker(cluster):
+    outsider = cluster.lab.write(
+        "outsider.py",
         """
         import os, socket, struct, sys, time
 
@@ -197,10 +197,10 @@ def test_strangers_get_nothing_from_the_driver_s_port_and_hold_up_no_worker(clus
         idle = [socket.create_connection(address) for _ in range(300)]
         guesses = [b"a" * 32 + struct.pack("=IIQQ128s", 2, 136, 0, n, b"n2") for n in range(1, 400)]
         for text in [os.urandom(4096), b"GET / HTTP/1.0\\r\\n\\r\\n" * 20, *guesses]:
-            with socket.create_connection(address) as guest:
+            with socket.create_connection(address) as client:
                 try:
-                    guest.sendall(text)
-                    assert guest.recv(1) == b""
+                    client.sendall(text)
+                    assert client.recv(1) == b""
                 except ConnectionError:
                     pass
         idle += [socket.create_connection(address) for _ in range(300)]
@@ -217,11 +217,11 @@ def test_strangers_get_nothing_from_the_driver_s_port_and_hold_up_no_worker(clus
         (listener,) = listing.splitlines()
         host, port = listener.split()[3].split(":")
         assert host != "0.0.0.0"
-        assert cluster.lab.run(f"python3 {stranger} {port}", user="bob").stdout == "refused\n"
+        assert cluster.lab.run(f"python3 {outsider} {port}", user="bob").stdout == "refused\n"
     assert driver.returncode == 0, driver.said
 
 
-def test_every_result_is_right_through_kills_of_workers_keepers_and_holders(cluster):
+def test_every_result_is_right_through_kills_of_workers_monitors_and_holders(cluster):
     with cluster.probing("busy") as driver:
         for generations in 0, 1, 2, 0, 1, 2:
             cluster.wait_for_naps("n2")

@@ -4,8 +4,8 @@
  */
 #include "cluster_fuzz.h"
 
-#include "cluster/driver/peer.h"
 #include "cluster/registry.h"
+#include "cluster/sched/peer.h"
 #include "util/io.h"
 
 #include <string.h>
@@ -107,11 +107,11 @@ static void say(int worker, uint32_t kind, struct script *script)
     (void)send(worker, &frame, size, MSG_NOSIGNAL);
 }
 
-static void settle(struct driver *driver)
+static void run_until_idle(struct driver *driver)
 {
     do
         loop_turn(driver, 0);
-    while (driver->tend_at == 0);
+    while (driver->rebalance_at == 0);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -136,7 +136,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     while (script.left) {
         uint8_t step = next(&script), kind = step / WORKERS;
 
-        settle(driver);
+        run_until_idle(driver);
         if (kind == 0)
             close_fd(&workers[step % WORKERS]);
         else if (kind >= 32)
@@ -144,14 +144,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         else
             say(workers[step % WORKERS], kind, &script);
     }
-    settle(driver);
+    run_until_idle(driver);
 
     driver_close(driver);
     for (size_t i = 0; i < WORKERS; i++)
         close_fd(&workers[i]);
     while (loop_turn(driver, -1))
         continue;
-    driver_dismantle(driver);
+    driver_teardown(driver);
     for (size_t i = 0; i < TASKS; i++) {
         require(cluster_get_timed(futures[i], 0, NULL, NULL) != CLUSTER_ETIMEDOUT);
         cluster_release(futures[i]);

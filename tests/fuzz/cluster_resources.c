@@ -1,7 +1,7 @@
 /* The bridge's list of nodes, and a shape from a worker, and the arithmetic on both. */
 #include "cluster_fuzz.h"
 
-#include "cluster/driver/bridge.h"
+#include "cluster/ray/bridge.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -21,7 +21,7 @@ struct mapping {
 
 void holder_tell(struct holder_request request)
 {
-    while (birth.has_holder && send(HOLDER_FD, &request, sizeof request, MSG_NOSIGNAL) < 0) {
+    while (this_worker.has_holder && send(HOLDER_FD, &request, sizeof request, MSG_NOSIGNAL) < 0) {
         if (errno != EINTR)
             worker_abort("its Ray task has gone");
     }

@@ -154,12 +154,12 @@ cluster_t *cluster_task_cluster(cluster_task_t *task)
 
 const char *cluster_task_node(cluster_task_t *task)
 {
-    return task ? birth.node : NULL;
+    return task ? this_worker.node : NULL;
 }
 
 const char *cluster_task_gpus(cluster_task_t *task)
 {
-    return task ? birth.gpus : NULL;
+    return task ? this_worker.gpus : NULL;
 }
 
 size_t cluster_task_inputs(cluster_task_t *task)

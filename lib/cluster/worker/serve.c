@@ -31,13 +31,13 @@ static _Noreturn void end_quietly(void)
 
 void worker_post(enum frame_kind kind, const void *body, size_t size, const struct blob *payload)
 {
-    if (!outbox_post(birth.outbox, kind, body, size, payload))
+    if (!outbox_post(this_worker.outbox, kind, body, size, payload))
         end_quietly();
 }
 
 void worker_flush(void)
 {
-    if (!outbox_flush(birth.outbox))
+    if (!outbox_flush(this_worker.outbox))
         end_quietly();
 }
 
@@ -166,7 +166,7 @@ static int64_t run_job(struct worker *worker, struct job *job, int64_t now)
     if (!job->cancelled) {
         worker->running = job;
         worker->started_at = now;
-        atomic_store_explicit(&birth.outbox->last_started, job->run.id, memory_order_release);
+        atomic_store_explicit(&this_worker.outbox->last_started, job->run.id, memory_order_release);
         watcher_wake(worker);
         client_unlock(&worker->cluster);
 
@@ -215,7 +215,7 @@ static void wait_for_frames(struct worker *worker)
 static _Noreturn void serve(void)
 {
     static struct worker worker;
-    struct ready ready = {registry_fingerprint(), clock_ns() - birth.time};
+    struct ready ready = {registry_fingerprint(), clock_ns() - this_worker.started_at};
 
     if (client_init(&worker.cluster, &remote_backend))
         worker_abort(cluster_last_error());
@@ -245,6 +245,6 @@ static _Noreturn void serve(void)
 void cluster_serve(void)
 {
     registry_freeze();
-    if (birth.pid == getpid() && !atomic_exchange(&serving, true))
+    if (this_worker.pid == getpid() && !atomic_exchange(&serving, true))
         serve();
 }

@@ -56,7 +56,7 @@ static bool look(struct worker *worker, int64_t *last_start)
     if (worker->running && !worker->stalled)
         return true;
 
-    bool has_output = birth.outbox->used > 0;
+    bool has_output = this_worker.outbox->used > 0;
     worker_flush();
     if (worker->running && worker->waiters && now - worker->waiting_since > LEND_NS)
         worker_lend_cpus(worker, true);

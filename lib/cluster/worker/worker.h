@@ -6,10 +6,10 @@
 #ifndef CLUSTER_WORKER_H
 #define CLUSTER_WORKER_H
 
-#include "cluster/client.h"
-#include "cluster/inbox.h"
+#include "cluster/api/client.h"
 #include "cluster/list.h"
-#include "cluster/worker/keeper.h"
+#include "cluster/transport/inbox.h"
+#include "cluster/worker/worker_monitor.h"
 
 struct value {
     struct input source;

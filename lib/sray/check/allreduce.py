@@ -19,7 +19,7 @@ import ray
 from ray.exceptions import GetTimeoutError, RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-PATIENCE = 300  # seconds, enough to import torch from a cold shared disk
+TIMEOUT_SECONDS = 300  # seconds, enough to import torch from a cold shared disk
 GPU_BYTES = 256 << 20
 CPU_BYTES = 16 << 20
 REPEATS = 5
@@ -51,7 +51,7 @@ def store_on(board: Any) -> Any:
             ray.get(board.set.remote(key, value.encode() if isinstance(value, str) else value))
 
         def get(self, key: str) -> bytes:
-            deadline = time.monotonic() + PATIENCE
+            deadline = time.monotonic() + TIMEOUT_SECONDS
             while (value := ray.get(board.get.remote(key))) is None:
                 if time.monotonic() > deadline:
                     raise TimeoutError(f"another rank never gave its {key}")
@@ -97,7 +97,7 @@ class Rank:
                 store=store,
                 rank=rank,
                 world_size=ranks,
-                timeout=timedelta(seconds=PATIENCE),
+                timeout=timedelta(seconds=TIMEOUT_SECONDS),
             )
             count = (GPU_BYTES if on_gpu else CPU_BYTES) // 4
             data = torch.full((count,), rank + 1.0, device="cuda" if on_gpu else "cpu")
@@ -135,7 +135,7 @@ def run() -> dict[str, Any]:
     nodes = [node for node in ray.nodes() if node["Alive"]]
     ranks = start_ranks(nodes, on_gpu=True)
     on_gpu = bool(ranks) and all(
-        ray.get([rank.has_gpu.remote() for rank in ranks], timeout=PATIENCE)
+        ray.get([rank.has_gpu.remote() for rank in ranks], timeout=TIMEOUT_SECONDS)
     )
     if not on_gpu:
         if ranks:
@@ -144,7 +144,7 @@ def run() -> dict[str, Any]:
 
     board = ray.remote(num_cpus=0)(Board).remote()
     calls = [rank.measure.remote(board, i, len(ranks), on_gpu) for i, rank in enumerate(ranks)]
-    results = ray.get(calls, timeout=2 * PATIENCE)
+    results = ray.get(calls, timeout=2 * TIMEOUT_SECONDS)
     size = GPU_BYTES if on_gpu else CPU_BYTES
     seconds = max(seconds for seconds, _ in results)
     return {

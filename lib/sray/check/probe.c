@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "check/door.h"
+#include "check/probe_listener.h"
 #include "check/rdma_test.h"
 #include "check/schedule.h"
 #include "check/tcp_test.h"
@@ -18,7 +18,7 @@
 
 struct probe {
     const char *name;
-    struct door door;
+    struct probe_listener listener;
     json_t *ports, *roster;
     int position; /* in the roster; -1 before it comes, or if another probe serves this node */
     const char *address;
@@ -45,7 +45,7 @@ static void serve(void *context, int fd)
 
 static void measure_link(const struct probe *probe, const json_t *peer, json_t *link)
 {
-    int fd = door_enter(probe->address, peer);
+    int fd = probe_connect(probe->address, peer);
 
     if (fd < 0)
         put_textf(link, "error", "cannot connect from %s to %s:%d: %s", probe->address,
@@ -98,7 +98,7 @@ static void take_roster(struct probe *probe, json_t *roster)
 
     probe->roster = json_incref(roster);
     json_array_foreach (roster, i, entry) {
-        if (text_is(entry, "key", probe->door.key)) {
+        if (text_is(entry, "key", probe->listener.key)) {
             probe->position = (int)i;
             probe->address = get_text(entry, "address");
         }
@@ -135,11 +135,11 @@ void probe_run(const char *name)
     struct probe probe = {.name = name, .ports = usable_ports(), .position = -1, .address = ""};
     json_auto_t *greeting = record_new();
 
-    probe.door = (struct door){.serve = serve, .context = &probe};
-    if (!door_open(&probe.door))
+    probe.listener = (struct probe_listener){.serve = serve, .context = &probe};
+    if (!probe_listener_open(&probe.listener))
         put_textf(greeting, "error", "cannot listen on a port: %s", strerror(errno));
-    put_number(greeting, "port", probe.door.port);
-    put_text(greeting, "key", probe.door.key);
+    put_number(greeting, "port", probe.listener.port);
+    put_text(greeting, "key", probe.listener.key);
     put_text(greeting, "rdma_kind", get_text_or(json_array_get(probe.ports, 0), "kind", NULL));
     put_number(greeting, "rdma_ports", (int64_t)json_array_size(probe.ports));
     answer(&probe, greeting);

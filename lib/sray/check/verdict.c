@@ -1,5 +1,5 @@
 /* A bad link has two ends. The one at fault does badly with all of its partners, so each node is
- * judged by its best link, against the median node. */
+ * rated by its best link, against the median node. */
 #include "check/verdict.h"
 
 #include "check/sample.h"
@@ -152,7 +152,7 @@ const char *verdict_link_error(const json_t *link)
     return get_text_or(link, "error", get_text_or(link, "rdma_error", NULL));
 }
 
-bool verdict_judge(json_t *nodes, const json_t *links)
+bool verdict_decide(json_t *nodes, const json_t *links)
 {
     AUTO_FREE struct tally *tallies = allocate((json_array_size(nodes) + 1) * sizeof(*tallies));
     json_auto_t *positions = record_new();

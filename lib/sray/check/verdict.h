@@ -12,7 +12,7 @@
  * Adds to each node its best "round_trip_ns", "send_mbps", "receive_mbps", "rdma_round_trip_ns"
  * and "rdma_mbps", a "status" ("ok", "slow", "failed" or "untested") and, unless it is ok, the
  * "problem". Returns whether all are ok or merely slow. */
-bool verdict_judge(json_t *nodes, const json_t *links);
+bool verdict_decide(json_t *nodes, const json_t *links);
 
 /* Why a link is broken, over TCP or RDMA; or NULL. */
 const char *verdict_link_error(const json_t *link);

@@ -7,7 +7,7 @@
 
 #include "agent/agent.h"
 #include "check/allreduce.h"
-#include "check/conductor.h"
+#include "check/coordinator.h"
 #include "check/display.h"
 #include "check/probe.h"
 #include "cli/arguments.h"

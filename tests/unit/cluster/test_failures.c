@@ -1,7 +1,7 @@
 /* A failure touches only the tasks concerned, and its message says what happened and where. */
 #include "suite.h"
 
-#include "cluster/protocol.h"
+#include "cluster/transport/protocol.h"
 
 #include <math.h>
 #include <signal.h>

@@ -102,7 +102,7 @@ static json_t *check_with(int count, const struct fault *faults, const char *las
         }
         list_add(links, link);
     }
-    put_flag(result, "passed", verdict_judge(nodes, links));
+    put_flag(result, "passed", verdict_decide(nodes, links));
     put(result, "nodes", nodes);
     put(result, "links", links);
     return result;

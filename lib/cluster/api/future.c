@@ -1,0 +1,253 @@
+/* Waiting for futures, reading them and letting them go. */
+#include "cluster/api/client.h"
+
+#include "util/clock.h"
+
+#include <errno.h>
+#include <math.h>
+
+/*
+ * A thread in wait_for(). It is not woken until as many watched futures have finished as it
+ * lacks. They may be another thread's, so it then counts its own again.
+ */
+struct waiter {
+    struct waiter *next;
+    size_t lacking;
+};
+
+void future_finish(cluster_future_t *future, int code, struct blob *value)
+{
+    cluster_t *cluster = future->cluster;
+
+    blob_drop(future->value);
+    future->value = value;
+    future->code = code;
+    future->finished = true;
+    if (!future->watchers)
+        return;
+    for (struct waiter *waiter = cluster->waiters; waiter; waiter = waiter->next) {
+        if (waiter->lacking && --waiter->lacking == 0)
+            cluster->wake_waiters = true;
+    }
+}
+
+const char *future_message(const cluster_future_t *future)
+{
+    return future->value ? future->value->bytes : cluster_strerror(future->code);
+}
+
+static int deadline_after(double seconds, int64_t *deadline)
+{
+    if (isnan(seconds))
+        return fail(CLUSTER_EINVAL, "the time-out is NaN; give seconds, or CLUSTER_FOREVER");
+    if (seconds < 0 || seconds > 1e9)
+        *deadline = NEVER;
+    else
+        *deadline = clock_ns() + (int64_t)(seconds * (double)NS_PER_SECOND);
+    return 0;
+}
+
+/* Returns false if the deadline came first. */
+static bool sleep_until_woken(cluster_t *cluster, size_t lacking, int64_t deadline)
+{
+    struct waiter self = {cluster->waiters, lacking}, **at = &cluster->waiters;
+    struct timespec until = {deadline / NS_PER_SECOND, deadline % NS_PER_SECOND};
+    int error = 0;
+
+    cluster->waiters = &self;
+    while (self.lacking && !error) {
+        error = deadline == NEVER
+                    ? pthread_cond_wait(&cluster->changed, &cluster->lock)
+                    : pthread_cond_timedwait(&cluster->changed, &cluster->lock, &until);
+    }
+    while (*at != &self)
+        at = &(*at)->next;
+    *at = self.next;
+    return !error;
+}
+
+static size_t count_finished(cluster_future_t *const *futures, size_t count)
+{
+    size_t finished = 0;
+
+    for (size_t i = 0; i < count; i++)
+        finished += futures[i]->finished;
+    return finished;
+}
+
+static int wait_for(cluster_future_t *const *futures, size_t count, size_t needed, int64_t deadline)
+{
+    cluster_t *cluster = futures[0]->cluster;
+    size_t finished = count_finished(futures, count);
+
+    if (finished >= needed)
+        return 0;
+    if (deadline == NEVER || deadline > clock_ns()) {
+        for (size_t i = 0; i < count; i++)
+            futures[i]->watchers++;
+        if (cluster->backend->waiting)
+            cluster->backend->waiting(cluster, true);
+        for (bool in_time = true; in_time && finished < needed;) {
+            in_time = sleep_until_woken(cluster, needed - finished, deadline);
+            finished = count_finished(futures, count);
+        }
+        if (cluster->backend->waiting)
+            cluster->backend->waiting(cluster, false);
+        for (size_t i = 0; i < count; i++)
+            futures[i]->watchers--;
+    }
+    if (finished < needed)
+        return fail(CLUSTER_ETIMEDOUT, "timed out with %zu of %zu finished", finished, needed);
+    return 0;
+}
+
+static int wait_for_value(cluster_future_t *future, int64_t deadline)
+{
+    int error = wait_for(&future, 1, 1, deadline);
+
+    if (!error && future->evicted) {
+        if (future->cluster->closed)
+            return fail(CLUSTER_ESTATE, "the object went with the cluster; read it earlier");
+        future->cluster->backend->fetch(future);
+        error = wait_for(&future, 1, 1, deadline);
+    }
+    if (!error && future->code)
+        error = fail(future->code, "%s", future_message(future));
+    return error;
+}
+
+int cluster_get_timed(cluster_future_t *future, double seconds, const void **data, size_t *size)
+{
+    int64_t deadline;
+
+    if (data)
+        *data = NULL;
+    if (size)
+        *size = 0;
+    if (!future)
+        return fail(CLUSTER_EINVAL, "the future is NULL");
+
+    int error = deadline_after(seconds, &deadline);
+    if (error || (error = client_lock(future->cluster)))
+        return error;
+    error = wait_for_value(future, deadline);
+    if (!error && data)
+        *data = blob_bytes(future->value);
+    if (!error && size)
+        *size = blob_size(future->value);
+    client_unlock(future->cluster);
+    return error;
+}
+
+int cluster_get(cluster_future_t *future, const void **data, size_t *size)
+{
+    return cluster_get_timed(future, CLUSTER_FOREVER, data, size);
+}
+
+static int check_distinct(cluster_future_t *const *futures, size_t count)
+{
+    size_t distinct = 0;
+
+    while (distinct < count && !futures[distinct]->marked)
+        futures[distinct++]->marked = true;
+    for (size_t i = 0; i < distinct; i++)
+        futures[i]->marked = false;
+    if (distinct < count)
+        return fail(CLUSTER_EINVAL, "future %zu is in the array twice", distinct);
+    return 0;
+}
+
+static size_t move_finished_to_front(cluster_future_t **futures, size_t count)
+{
+    size_t finished = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        cluster_future_t *future = futures[i];
+
+        if (future->finished) {
+            futures[i] = futures[finished];
+            futures[finished++] = future;
+        }
+    }
+    return finished;
+}
+
+int cluster_wait(cluster_future_t **futures, size_t count, size_t needed, double seconds,
+                 size_t *finished)
+{
+    int64_t deadline;
+
+    if (finished)
+        *finished = 0;
+    if (count && !futures)
+        return fail_null("futures");
+    if (needed > count)
+        return fail(CLUSTER_EINVAL, "cannot wait for %zu of %zu futures", needed, count);
+    for (size_t i = 0; i < count; i++) {
+        if (!futures[i] || futures[i]->cluster != futures[0]->cluster)
+            return fail(CLUSTER_EINVAL, "future %zu is NULL, or belongs to another cluster", i);
+    }
+
+    int error = deadline_after(seconds, &deadline);
+    if (error || count == 0 || (error = client_lock(futures[0]->cluster)))
+        return error;
+    error = check_distinct(futures, count);
+    if (!error) {
+        error = wait_for(futures, count, needed, deadline);
+
+        size_t moved = move_finished_to_front(futures, count);
+        if (finished)
+            *finished = moved;
+    }
+    client_unlock(futures[0]->cluster);
+    return error;
+}
+
+int cluster_cancel(cluster_future_t *future)
+{
+    if (!future)
+        return fail_null("future");
+
+    int error = client_lock(future->cluster);
+    if (error)
+        return error;
+    if (!future->finished)
+        future->cluster->backend->cancel(future);
+    client_unlock(future->cluster);
+    return 0;
+}
+
+void cluster_release(cluster_future_t *future)
+{
+    if (!future)
+        return;
+
+    cluster_t *cluster = future->cluster;
+    int saved_errno = errno;
+
+    if (client_lock(cluster) == 0) {
+        cluster->backend->release(future);
+        client_unlock_and_drop(cluster);
+    }
+    errno = saved_errno;
+}
+
+const char *cluster_error(const cluster_future_t *future)
+{
+    if (!future || client_lock(future->cluster))
+        return "";
+
+    const char *message = future->code ? future_message(future) : "";
+    client_unlock(future->cluster);
+    return message;
+}
+
+int cluster_error_code(const cluster_future_t *future)
+{
+    if (!future || client_lock(future->cluster))
+        return 0;
+
+    int code = future->code == CLUSTER_ETASK ? future->task_code : 0;
+    client_unlock(future->cluster);
+    return code;
+}

@@ -1,0 +1,340 @@
+"""The Ray driver behind a C driver: it takes leases, stores objects and calls Python for it.
+
+It is the C driver's child, and ends when their socket does. provider.c is the other side.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import json
+import logging
+import os
+import pickle
+import queue
+import signal
+import socket
+import struct
+import sys
+import threading
+import time
+from typing import TYPE_CHECKING, Any, Callable, NoReturn
+
+import libcluster_holder as holder
+import libcluster_remote as remote
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+ETASK, ECRASHED, ERESOURCES, ECLUSTER = -9, -10, -12, -15  # from cluster.h
+POLL_SECONDS = 1
+FAREWELL_SECONDS = 5
+
+
+class Driver:
+    """The connection to the C driver."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self.connection = connection
+        self.reader = connection.makefile("rb")
+        self.lock = threading.Lock()
+
+    def send(self, verb: str, payload: Any, name: int = 0, code: int = 0) -> None:
+        body = json.dumps({"verb": verb, "id": name, "code": code}).encode()
+        if isinstance(payload, str):
+            payload = payload.encode(errors="replace")
+        header = struct.pack(
+            holder.HEADER, holder.FRAME_BRIDGE, len(body), memoryview(payload).nbytes
+        )
+        with self.lock, contextlib.suppress(ConnectionError):  # receive() will see the end
+            self.connection.sendall(header + body)
+            self.connection.sendall(payload)
+
+    def receive(self) -> tuple[dict[str, Any], bytes] | None:
+        with contextlib.suppress(ConnectionError):
+            header = self.reader.read(struct.calcsize(holder.HEADER))
+            if len(header) == struct.calcsize(holder.HEADER):
+                _, body_size, size = struct.unpack(holder.HEADER, header)
+                body, payload = self.reader.read(body_size), self.reader.read(size)
+                if (len(body), len(payload)) == (body_size, size):
+                    return json.loads(body), payload
+        return None
+
+    def give_up(self, error: BaseException) -> NoReturn:
+        self.send("fatal", f"Ray at {os.environ['RAY_ADDRESS']}: {type(error).__name__}: {error}")
+        os._exit(1)
+
+    def start_thread(self, work: Callable[[], None]) -> threading.Thread:
+        def guarded() -> None:
+            try:
+                work()
+            except Exception as error:
+                self.give_up(error)
+
+        thread = threading.Thread(target=guarded, daemon=True)
+        thread.start()
+        return thread
+
+
+def describe_program(pid: int) -> remote.Program:
+    original = f"/proc/{pid}/exe"
+    folders = os.environ.get("LD_LIBRARY_PATH", "").split(":")
+    return remote.Program(
+        path=os.readlink(original),
+        original=original,
+        digest=remote.digest_of(original),
+        folder=os.getcwd(),
+        library_path=[os.path.abspath(folder) for folder in folders if folder],
+    )
+
+
+def names_of(node: dict[str, Any]) -> tuple[str, str]:
+    names: tuple[str, str] = holder.names_of(
+        node.get("Labels", {}), node["NodeManagerHostname"], node["NodeID"]
+    )
+    return names
+
+
+def by_name(nodes: list[dict[str, Any]], before: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """A node keeps its name. Of new ones on one host, the oldest job's gets the plain one."""
+    living = {names_of(node): node for node in nodes}
+    known = {names_of(node): name for name, node in before.items()}
+    named = {known[names]: node for names, node in living.items() if names in known}
+    for plain, full in sorted(living.keys() - known, key=lambda names: (len(names[1]), names[1])):
+        named[full if plain in named else plain] = living[plain, full]
+    return named
+
+
+@functools.cache
+def holder_function(waiting: int) -> Any:
+    """Ray delays a function's tasks by seconds once it has more of them than CPUs, even if they
+    are waiting. Python escapes that by nesting; holders do not nest, so they change function."""
+    # Ray would also end its worker after each task with a GPU, which a holder never touches.
+    return ray.remote(max_calls=0)(holder.hold)
+
+
+class Bridge:
+    """Each on_VERB method handles one of the driver's messages."""
+
+    def __init__(self, driver: Driver, program: remote.Program) -> None:
+        self.driver, self.program = driver, program
+        self.references: dict[int, Any] = {}  # leases, calls and objects, by the driver's ids
+        self.holders: set[Any] = set()  # that have not returned, even if they are released
+        self.inputs: list[Any] = []  # of the next call
+        self.finished: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self.nodes: dict[str, dict[str, Any]] = {}
+        self.nodes_lock = threading.Lock()
+        self.call: Any = ray.remote(remote.call)
+        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+        service: Any = ray.remote(remote.DriverService)
+        self.service = service.options(
+            num_cpus=0, max_concurrency=1 << 20, scheduling_strategy=here
+        ).remote()
+
+    def report_nodes(self) -> None:
+        with self.nodes_lock:
+            living = by_name([node for node in ray.nodes() if node["Alive"]], self.nodes)
+            if living != self.nodes:
+                self.nodes = living
+                totals = {
+                    name: {
+                        resource: amount
+                        for resource, amount in living[name]["Resources"].items()
+                        if not resource.startswith(("node:", "bundle_"))
+                        and "_group_" not in resource
+                    }
+                    for name in sorted(living)
+                }
+                self.program.node_cpus = {
+                    name: int(has.get("CPU", 0)) for name, has in totals.items()
+                }
+                self.driver.send("nodes", json.dumps(totals))
+
+    def watch_nodes(self) -> None:
+        while True:
+            time.sleep(POLL_SECONDS * (1 + len(self.nodes) / 100))
+            self.report_nodes()
+
+    def print_output(self) -> None:
+        while True:
+            for stream, text in ray.get(self.service.take_output.remote()):
+                if not stream:
+                    return
+                with contextlib.suppress(OSError), open(stream, "wb", closefd=False) as file:
+                    file.write(text)
+
+    def report_outcomes(self) -> None:
+        """Ray's callbacks run in its own thread, which must not block or call Ray."""
+        while True:
+            self.finished.get()()
+
+    def when_finished(self, reference: Any, report: Callable[[Future[Any]], None]) -> None:
+        def enqueue(future: Future[Any]) -> None:
+            self.finished.put(functools.partial(report, future))
+
+        reference.future().add_done_callback(enqueue)
+
+    def options(self, needs: dict[str, float], node: str, spread: bool = False) -> dict[str, Any]:
+        custom = dict(needs)
+        options: dict[str, Any] = {
+            "num_cpus": custom.pop("CPU", 0),
+            "num_gpus": custom.pop("GPU", 0),
+            "memory": int(custom.pop("memory", 0)) or None,
+            "resources": custom,
+        }
+        if node:
+            # A node that has just died gets an id that fails the task, as its own would.
+            known = self.nodes.get(node)
+            node_id = known["NodeID"] if known else os.urandom(28).hex()
+            options["scheduling_strategy"] = NodeAffinitySchedulingStrategy(node_id, soft=False)
+        elif spread:
+            options["scheduling_strategy"] = "SPREAD"
+        return options
+
+    def on_arguments(self, payload: bytes, id: int) -> None:
+        self.program.arguments = payload.split(b"\0")[:-1]
+
+    def on_library(self, payload: bytes, id: int) -> None:
+        self.program.libraries.append(os.path.abspath(os.fsdecode(payload)))
+
+    def on_listening(
+        self, payload: bytes, port: int, worker_secret: str, driver_secret: str, bind: bool
+    ) -> None:
+        self.program.address = ray.util.get_node_ip_address(), port
+        self.program.worker_secret = worker_secret.encode()
+        self.program.driver_secret = driver_secret.encode()
+        self.program.bind = bind
+        self.report_nodes()
+        self.driver.start_thread(self.watch_nodes)
+
+    def on_lease(
+        self, payload: bytes, id: int, width: int, needs: dict[str, float], node: str, waiting: int
+    ) -> None:
+        total = {resource: round(amount * width, 4) for resource, amount in needs.items()}
+        name = f"libcluster:{os.path.basename(self.program.path)}".encode(errors="replace").decode()
+        try:
+            task = holder_function(waiting).options(
+                name=name, max_retries=0, **self.options(total, node)
+            )
+            reference = task.remote(self.program, self.service, id, width, needs.get("CPU", 0))
+        except ValueError as error:
+            self.driver.send("ended", f"Ray refuses its needs: {error}", id)
+            return
+        self.references[id] = reference
+        self.holders.add(reference)
+
+        def report(future: Future[Any]) -> None:
+            self.holders.discard(reference)
+            if self.references.pop(id, None) is None:
+                return
+            if error := future.exception():
+                self.report_nodes()  # first, so that nothing more is asked of a dead node
+            reason = f"Ray ended its lease: {error}" if error else future.result()
+            self.driver.send("ended", reason or "its lease ended", id)
+
+        self.when_finished(reference, report)
+
+    def on_release(self, payload: bytes, id: int, started: bool) -> None:
+        reference = self.references.pop(id, None)
+        if reference is not None and not started:
+            ray.cancel(reference, recursive=False)
+
+    def on_put(self, payload: bytes, id: int) -> None:
+        try:
+            # As a PickleBuffer it is laid in the store as it is, where workers can map it.
+            self.references[id] = ray.put(pickle.PickleBuffer(payload))
+        except ray.exceptions.RayError as error:
+            self.driver.send("done", f"cannot be stored: {error}", id, ECLUSTER)
+            return
+        kept = self.service.keep.remote(id, [self.references[id]])
+        self.answer(id, kept, "cannot be stored")
+
+    def on_fetch(self, payload: bytes, id: int) -> None:
+        self.answer(id, self.references[id], "was lost")
+
+    def answer(self, name: int, reference: Any, trouble: str) -> None:
+        def report(future: Future[Any]) -> None:
+            if error := future.exception():
+                self.driver.send("done", f"{trouble}: {error}", name, ECLUSTER)
+            else:
+                self.driver.send("done", future.result() or b"", name)
+
+        self.when_finished(reference, report)
+
+    def on_forget(self, payload: bytes, id: int) -> None:
+        self.references.pop(id, None)
+        self.service.forget.remote(id)
+
+    def on_cancel(self, payload: bytes, id: int) -> None:
+        if (reference := self.references.pop(id, None)) is not None:
+            ray.cancel(reference, force=True)
+
+    def on_input(self, payload: bytes, id: int) -> None:
+        self.inputs.append(self.references[id] if id else payload)
+
+    def on_call(
+        self, payload: bytes, id: int, target: str, as_json: bool, retries: int, **where: Any
+    ) -> None:
+        inputs, self.inputs = self.inputs, []
+        folders = [self.program.folder, *os.environ.get("PYTHONPATH", "").split(":")]
+        search_path = [os.path.abspath(folder) for folder in folders if folder]
+        try:
+            task = self.call.options(name=target, max_retries=retries, **self.options(**where))
+            self.references[id] = task.remote(target, as_json, search_path, payload, *inputs)
+        except ValueError as error:
+            self.driver.send("done", f"cannot run: Ray refuses its needs: {error}", id, ERESOURCES)
+            return
+
+        def report(future: Future[Any]) -> None:
+            self.references.pop(id, None)
+            error = future.exception()
+            if isinstance(error, ray.exceptions.RayTaskError):
+                self.driver.send("done", f"raised an exception:\n{error.cause}", id, ETASK)
+            elif error:
+                self.driver.send("done", f"did not finish: {error}", id, ECRASHED)
+            else:
+                self.driver.send("done", future.result(), id)
+
+        self.when_finished(self.references[id], report)
+
+    def run(self) -> None:
+        self.driver.start_thread(self.report_outcomes)
+        printer = self.driver.start_thread(self.print_output)
+        self.driver.send("connected", ray.util.get_node_ip_address())
+        while received := self.driver.receive():
+            message, payload = received
+            getattr(self, "on_" + message.pop("verb"))(payload, **message)
+            del received, payload  # it may be large
+
+        # A holder hands over its workers' last output before it returns.
+        if holders := list(self.holders):
+            ray.wait(holders, num_returns=len(holders), timeout=FAREWELL_SECONDS)
+        self.service.write.remote(0, b"")
+        printer.join(FAREWELL_SECONDS)
+
+
+def follow(parent: int) -> None:
+    """Covers what the socket cannot: a wait in ray.init(), and a forked copy of the driver."""
+    while os.getppid() == parent:
+        time.sleep(POLL_SECONDS)
+    os._exit(0)
+
+
+def main(connection: socket.socket) -> None:
+    driver, parent = Driver(connection), os.getppid()
+    connection.set_inheritable(False)
+    driver.start_thread(functools.partial(follow, parent))
+    for module in holder, remote:
+        ray.cloudpickle.register_pickle_by_value(module)
+    try:
+        program = describe_program(parent)
+        ray.init(logging_level=logging.ERROR)
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # Ray has just taken it over
+        Bridge(driver, program).run()
+    except Exception as error:
+        driver.give_up(error)
+    ray.shutdown()
+    sys.stdout.flush()
+    os._exit(0)

@@ -1,0 +1,153 @@
+#include "cluster/sched/actor.h"
+
+#include "cluster/registry.h"
+#include "cluster/sched/peer.h"
+
+#include <stdlib.h>
+
+static void forget_creation(struct actor *actor)
+{
+    while (actor->creation.input_count)
+        task_drop(task_of(actor->inputs[--actor->creation.input_count]));
+    blob_drop(actor->creation.arg);
+    actor->creation.arg = NULL;
+}
+
+static void forget(struct pool *pool)
+{
+    pool->actor->forgotten = true;
+    table_remove(&pool->driver->actors, &pool->key);
+}
+
+static void refuse(const struct actor *actor, struct task *task)
+{
+    if (task->call.kind == CALL_DESTROY || task->call.kind == CALL_KILL)
+        task_finish(task, 0, NULL);
+    else
+        task_finish(task, CLUSTER_EACTOR, blob_hold(actor->death_message));
+}
+
+static void die(struct pool *pool, const char *cause)
+{
+    struct actor *actor = pool->actor;
+
+    if (actor->dead)
+        return;
+    actor->dead = true;
+    actor->death_message = blob_printf("actor '%s' is dead: %s",
+                                       registry_at(actor->creation.call.function)->name, cause);
+    forget_creation(actor);
+    list_for_each (at, &pool->leases) {
+        list_for_each (member, &container_of(at, struct lease, link)->peers) {
+            struct peer *peer = container_of(member, struct peer, in_lease);
+
+            link_break(&peer->link, NULL);
+            list_for_each (sent, &peer->sent)
+                refuse(actor, task_at(sent));
+        }
+    }
+    while (pool->queued)
+        refuse(actor, task_at(pool->queue.next));
+    pool_wake(pool);
+}
+
+static void construct(struct pool *pool)
+{
+    struct actor *actor = pool->actor;
+    struct task *constructor = task_new(pool->driver, &actor->creation, pool);
+
+    if (!constructor) {
+        die(pool, "the driver ran out of memory");
+        return;
+    }
+    constructor->call.retries = UINT32_MAX; /* actor_lost() does the counting */
+    pool_enqueue(pool, constructor, true);
+}
+
+int actor_create(struct driver *driver, const struct request *request)
+{
+    struct pool *pool;
+
+    if (table_find(&driver->actors, request->call.actor))
+        return fail(CLUSTER_EEXIST, "another actor drew the same id; try again");
+
+    struct actor *actor =
+        calloc(1, sizeof *actor + request->input_count * sizeof(cluster_future_t *));
+    if (!actor)
+        return fail_memory();
+
+    int error = pool_new(driver, request->shape, &pool);
+    if (error) {
+        free(actor);
+        return error;
+    }
+    actor->creation = (struct request){.call = request->call,
+                                       .arg = blob_hold(request->arg),
+                                       .inputs = actor->inputs,
+                                       .input_count = request->input_count};
+    for (size_t i = 0; i < request->input_count; i++)
+        actor->inputs[i] = &task_hold(task_of(request->inputs[i]))->future;
+    pool->actor = actor;
+    pool->key.key = request->call.actor;
+    table_insert(&driver->actors, &pool->key);
+    construct(pool);
+    return 0;
+}
+
+int actor_find(struct driver *driver, const struct call *call, struct pool **pool)
+{
+    struct entry *entry = table_find(&driver->actors, call->actor);
+    struct pool *found = entry ? container_of(entry, struct pool, key) : NULL;
+
+    if (!found || (found->actor->closing && call->kind != CALL_KILL))
+        return fail(CLUSTER_ENOENT, "there is no such actor; it may have been destroyed");
+    *pool = found;
+    return 0;
+}
+
+void actor_free(struct pool *pool)
+{
+    forget(pool);
+    forget_creation(pool->actor);
+    blob_drop(pool->actor->death_message);
+    free(pool->actor);
+}
+
+void actor_accept(struct pool *pool, struct task *task)
+{
+    if (task->call.kind == CALL_KILL)
+        die(pool, "it was killed");
+    if (task->call.kind == CALL_DESTROY)
+        pool->actor->closing = true;
+    if (pool->actor->dead)
+        refuse(pool->actor, task);
+    else
+        pool_enqueue(pool, task, false);
+}
+
+void actor_task_retired(struct pool *pool, const struct task *task)
+{
+    if (task->call.kind == CALL_DESTROY || task->call.kind == CALL_KILL) {
+        forget(pool);
+        die(pool, "it was destroyed");
+    } else if (task->call.kind == CALL_CREATE && task->future.code) {
+        die(pool, future_message(&task->future));
+    } else if (task->call.kind == CALL_CREATE && pool->actor->creation.call.restarts == 0) {
+        forget_creation(pool->actor);
+    }
+}
+
+void actor_lost(struct pool *pool, const char *cause)
+{
+    struct actor *actor = pool->actor;
+
+    if (actor->dead || pool->driver->cluster.closed || pool->driver->failed)
+        return;
+    if (actor->creation.call.restarts == 0) {
+        die(pool, cause);
+        return;
+    }
+    actor->creation.call.restarts--;
+    if (!pool->queued || task_at(pool->queue.next)->call.kind != CALL_CREATE)
+        construct(pool);
+}

@@ -1,0 +1,206 @@
+#include "cluster/sched/task.h"
+
+#include "cluster/registry.h"
+#include "cluster/sched/actor.h"
+#include "cluster/sched/peer.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+_Static_assert(sizeof(struct task) <= 224, "with its argument's header, under 300 bytes of heap");
+
+static struct driver *driver_for(const struct task *task)
+{
+    return driver_of(task->future.cluster);
+}
+
+static void link_input(struct task *task, struct edge *edge, struct task *input)
+{
+    *edge = (struct edge){.task = task, .input = task_hold(input)};
+    list_init(&edge->link);
+    if (input->future.finished && !input->future.code)
+        return;
+    task->unfinished_inputs++;
+    list_append(input->future.finished ? &driver_for(task)->finished_inputs : &input->dependents,
+                &edge->link);
+}
+
+struct task *task_new(struct driver *driver, const struct request *request, struct pool *pool)
+{
+    struct task *task = malloc(sizeof *task);
+    struct edge *inputs = NULL;
+
+    if (task && request->input_count)
+        inputs = malloc(request->input_count * sizeof *inputs);
+    if (!task || (request->input_count && !inputs)) {
+        free(task);
+        return NULL;
+    }
+    *task = (struct task){
+        .future.cluster = &driver->cluster,
+        .id.key = ++driver->last_id,
+        .call = request->call,
+        .arg = blob_hold(request->arg),
+        .pool = pool,
+        .inputs = inputs,
+        .input_count = (uint32_t)request->input_count,
+        .references = 1,
+        .stored_fd = -1,
+    };
+    list_init(&task->link);
+    list_init(&task->dependents);
+    for (size_t i = 0; i < request->input_count; i++)
+        link_input(task, &inputs[i], task_of(request->inputs[i]));
+    if (pool)
+        pool->tasks++;
+    return task;
+}
+
+struct task *task_hold(struct task *task)
+{
+    task->references++;
+    return task;
+}
+
+void task_drop(struct task *task)
+{
+    if (--task->references)
+        return;
+
+    struct driver *driver = driver_for(task);
+    if (task->stored_size)
+        driver->provider->forget(driver, task);
+    blob_drop(task->future.value);
+    free(task);
+}
+
+void task_take(struct task *task)
+{
+    if (task->place == PLACE_QUEUED)
+        task->pool->queued--;
+    else if (task->place == PLACE_SENT)
+        task->runner->sent_count--;
+    else if (task->place == PLACE_BRIDGED)
+        table_remove(&driver_for(task)->awaited, &task->id);
+    list_remove(&task->link);
+    task->place = PLACE_HELD;
+}
+
+void task_await_provider(struct task *task)
+{
+    struct driver *driver = driver_for(task);
+
+    task->place = PLACE_BRIDGED;
+    list_append(&driver->bridged, &task->link);
+    table_insert(&driver->awaited, &task->id);
+}
+
+/* Frees all that the task needed in order to run, and gives up the scheduler's reference. */
+static void retire(struct task *task)
+{
+    struct pool *pool = task->pool;
+
+    task_take(task);
+    task->place = PLACE_DONE;
+    for (size_t i = 0; i < task->input_count; i++) {
+        list_remove(&task->inputs[i].link);
+        task_drop(task->inputs[i].input);
+    }
+    free(task->inputs);
+    free(task->python);
+    blob_drop(task->arg);
+    task->inputs = NULL;
+    task->input_count = 0;
+    task->python = NULL;
+    task->arg = NULL;
+    task->pool = NULL;
+    if (pool) {
+        pool->tasks--;
+        pool_wake(pool);
+        if (pool->actor)
+            actor_task_retired(pool, task);
+    }
+    task_drop(task);
+}
+
+void task_finish(struct task *task, int code, struct blob *value)
+{
+    struct list *edge;
+
+    if (task->future.finished) {
+        blob_drop(value);
+    } else {
+        future_finish(&task->future, code, value);
+        if (task->parent)
+            nested_answer(task);
+        while ((edge = list_pop(&task->dependents)))
+            list_append(&driver_for(task)->finished_inputs, edge);
+    }
+    if (task->place != PLACE_SENT)
+        retire(task);
+}
+
+void task_fail(struct task *task, int code, const char *what)
+{
+    task_finish(task, code, blob_printf("%s %s", task_title(task), what));
+}
+
+void task_stored(struct task *object)
+{
+    object->stored_size = blob_size(object->arg);
+    object->future.evicted = true;
+    task_finish(object, 0, NULL);
+}
+
+void task_input_finished(struct edge *edge)
+{
+    struct task *task = edge->task;
+    const cluster_future_t *input = &edge->input->future;
+
+    if (input->code == CLUSTER_EINPUT) {
+        /* Down a chain, every task gives the first cause, and the message does not grow. */
+        task_finish(task, CLUSTER_EINPUT, blob_hold(input->value));
+    } else if (input->code) {
+        task_finish(task, CLUSTER_EINPUT,
+                    blob_printf("an input failed: %s", future_message(input)));
+    } else if (--task->unfinished_inputs == 0 && task->place == PLACE_QUEUED) {
+        pool_wake(task->pool); /* an actor's call keeps its place in the queue while it waits */
+    } else if (task->unfinished_inputs == 0) {
+        task_take(task);
+        task_start(task);
+    }
+}
+
+void task_cancel(struct task *task)
+{
+    struct driver *driver = driver_for(task);
+
+    if (task->future.finished || task->stored_size)
+        return;
+    if (task->place == PLACE_SENT)
+        link_send(driver, &task->runner->link, FRAME_CANCEL, &task->id.key, sizeof task->id.key,
+                  NULL);
+    else if (task->place == PLACE_BRIDGED)
+        driver->provider->forget(driver, task);
+    task_fail(task, CLUSTER_ECANCELED, "was cancelled");
+}
+
+const char *task_title(const struct task *task)
+{
+    static _Thread_local char title[2 * NAME_SIZE + 32];
+    const struct function *function = registry_at(task->call.function);
+
+    if (task->python)
+        (void)snprintf(title, sizeof title, "Python call '%s'", task->python->target);
+    else if (task->call.kind == CALL_TASK)
+        (void)snprintf(title, sizeof title, "task '%s'", function->name);
+    else if (task->call.kind == CALL_METHOD)
+        (void)snprintf(title, sizeof title, "method '%s.%s'", function->type, function->name);
+    else if (task->call.kind == CALL_CREATE || task->call.kind == CALL_DESTROY)
+        (void)snprintf(title, sizeof title, "the %s of '%s'",
+                       task->call.kind == CALL_CREATE ? "constructor" : "destructor",
+                       function->name);
+    else
+        return "the object";
+    return title;
+}

@@ -1,0 +1,33 @@
+/*
+ * A worker's unsent frames. They lie in memory shared with its monitor, so results can be written
+ * in batches and still not be lost when the next task crashes.
+ */
+#ifndef CLUSTER_OUTBOX_H
+#define CLUSTER_OUTBOX_H
+
+#include "cluster/store/blob.h"
+#include "cluster/transport/protocol.h"
+
+#include <stdatomic.h>
+
+enum {
+    OUTBOX_SIZE = 64 << 10
+};
+
+/* Atomic only so that a death between any two instructions leaves the truth. */
+struct outbox {
+    _Atomic uint64_t last_started; /* the task's id */
+    _Atomic size_t used;           /* always whole frames */
+    _Atomic bool writing;          /* so nobody knows where the stream stands */
+    char bytes[OUTBOX_SIZE];
+};
+
+/* NULL on failure. */
+struct outbox *outbox_new(void);
+
+/* Both may block, and return false if the driver has gone. */
+bool outbox_post(struct outbox *outbox, enum frame_kind kind, const void *body, size_t body_size,
+                 const struct blob *payload);
+bool outbox_flush(struct outbox *outbox);
+
+#endif
