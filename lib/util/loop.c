@@ -1,7 +1,6 @@
 #include "util/loop.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -11,8 +10,6 @@
 #include "util/memory.h"
 #include "util/message.h"
 
-static TAILQ_HEAD(timer_queue, timer) timers = TAILQ_HEAD_INITIALIZER(timers); /* soonest first */
-
 static struct {
     struct watch watch;
     signal_fn *callback;
@@ -20,13 +17,13 @@ static struct {
 
 static LIST_HEAD(, child) children;
 
-static int epoll_fd(void)
+struct event_loop *default_loop(void)
 {
-    static int fd = -1;
+    static struct event_loop loop = {.epoll = -1};
 
-    if (fd < 0 && (fd = epoll_create1(EPOLL_CLOEXEC)) < 0)
+    if (loop.epoll < 0 && event_loop_open(&loop) < 0)
         die("cannot create an event loop: %s", strerror(errno));
-    return fd;
+    return &loop;
 }
 
 void watch_start(struct watch *watch, int fd, uint32_t events, loop_fn *callback, void *context)
@@ -37,12 +34,8 @@ void watch_start(struct watch *watch, int fd, uint32_t events, loop_fn *callback
 
 void watch_change(struct watch *watch, uint32_t events)
 {
-    struct epoll_event event = {.events = events, .data.ptr = watch};
-    int operation = !events ? EPOLL_CTL_DEL : watch->events ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
-
-    if (events != watch->events && epoll_ctl(epoll_fd(), operation, watch->fd, &event) < 0)
+    if (event_loop_watch(default_loop(), watch, events) < 0)
         die("cannot watch a descriptor: %s", strerror(errno));
-    watch->events = events;
 }
 
 void watch_close(struct watch *watch)
@@ -56,26 +49,17 @@ void watch_close(struct watch *watch)
 
 void timer_start(struct timer *timer, int64_t milliseconds, loop_fn *callback, void *context)
 {
-    struct timer *earlier;
+    int64_t deadline = clock_ms() + milliseconds;
 
-    timer_stop(timer);
-    timer->deadline = clock_ms() + milliseconds;
     timer->callback = callback;
     timer->context = context;
-    TAILQ_FOREACH_REVERSE (earlier, &timers, timer_queue, link) {
-        if (earlier->deadline <= timer->deadline) {
-            TAILQ_INSERT_AFTER(&timers, earlier, timer, link);
-            return;
-        }
-    }
-    TAILQ_INSERT_HEAD(&timers, timer, link);
+    event_loop_set_timer(default_loop(), timer, deadline > 0 ? deadline : 1);
 }
 
 void timer_stop(struct timer *timer)
 {
     if (timer->deadline)
-        TAILQ_REMOVE(&timers, timer, link);
-    timer->deadline = 0;
+        event_loop_set_timer(default_loop(), timer, 0);
 }
 
 void child_watch(struct child *child, pid_t pid, child_fn *callback, void *context)
@@ -134,21 +118,13 @@ void loop_catch_signals(signal_fn *callback, void *context)
 /* One event at a time, so that no callback can free a watch that is next in a batch. */
 void loop_step(void)
 {
-    struct timer *timer = TAILQ_FIRST(&timers);
-    int64_t wait = timer ? timer->deadline - clock_ms() : -1;
     struct epoll_event event;
 
-    if (timer && wait <= 0) {
-        timer_stop(timer);
-        timer->callback(timer->context);
+    if (event_loop_run_timer(default_loop()))
         return;
-    }
-    int count = epoll_wait(epoll_fd(), &event, 1, wait > INT_MAX ? INT_MAX : (int)wait);
-    if (count < 0 && errno != EINTR)
-        die("cannot wait for events: %s", strerror(errno));
-    if (count > 0) {
-        struct watch *watch = event.data.ptr;
 
-        watch->callback(watch->context);
-    }
+    int count = event_loop_wait(default_loop(), &event, 1, -1);
+    if (count < 0)
+        die("cannot wait for events: %s", strerror(errno));
+    event_loop_dispatch(&event, count);
 }

@@ -1,30 +1,12 @@
-/* The process's one event loop. Watches, timers and children are embedded in their owners, start
- * zeroed, and may be stopped or freed from any callback. */
+/* sray's own event loop, whose calls die on failure. Watches, timers and children are embedded in
+ * their owners, start zeroed, and may be stopped or freed from any callback. */
 #ifndef UTIL_LOOP_H
 #define UTIL_LOOP_H
 
 #include <signal.h>
-#include <stdbool.h>
-#include <stdint.h>
-#include <sys/epoll.h>
-#include <sys/queue.h>
 #include <sys/signalfd.h>
 
-typedef void loop_fn(void *context);
-
-struct watch {
-    int fd;
-    uint32_t events; /* EPOLLIN, EPOLLOUT; 0 while stopped */
-    loop_fn *callback;
-    void *context;
-};
-
-struct timer {
-    int64_t deadline; /* 0 while stopped */
-    loop_fn *callback;
-    void *context;
-    TAILQ_ENTRY(timer) link;
-};
+#include "util/event_loop.h"
 
 struct child {
     pid_t pid; /* 0 unless it runs */
@@ -49,6 +31,8 @@ void loop_catch_signals(signal_fn *callback, void *context);
 /* Calls back with the wait status when a child ends. */
 typedef void child_fn(void *context, int status);
 void child_watch(struct child *child, pid_t pid, child_fn *callback, void *context);
+
+struct event_loop *default_loop(void);
 
 /* Waits for one event or timer, and runs its callback. */
 void loop_step(void);

@@ -11,14 +11,14 @@
 #include <sys/un.h>
 
 #include "util/io.h"
+#include "util/message.h"
 #include "util/parse.h"
 
 /* The kernel notices a dead node or a cut link after this long, so no process has to poll, and
  * one that is only suspended is not taken for dead. */
 enum {
     SILENCE_LIMIT_S = 25,
-    PROBE_EVERY_S = 5,
-    ACCEPT_PAUSE_MS = 100
+    PROBE_EVERY_S = 5
 };
 
 union endpoint {
@@ -104,8 +104,7 @@ int socket_listen(const char *address)
     socklen_t size;
     int fd = open_socket(address, &endpoint, &size);
 
-    if (fd >= 0 && (set_socket_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) < 0 ||
-                    bind(fd, &endpoint.any, size) < 0 || listen(fd, INT16_MAX) < 0))
+    if (fd >= 0 && listen_at(fd, &endpoint.any, size) < 0)
         close_fd(&fd);
     return fd;
 }
@@ -190,35 +189,8 @@ size_t descriptor_allowance(size_t most)
                                                                               : most;
 }
 
-static void resume(void *context)
+void listener_start(struct listener *listener, int fd, connection_fn *callback, void *context)
 {
-    struct listener *listener = context;
-
-    watch_change(&listener->watch, EPOLLIN);
-}
-
-static void on_connection(void *context)
-{
-    struct listener *listener = context;
-    int fd = accept4(listener->watch.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-
-    if (fd >= 0) {
-        listener->callback(listener->context, fd);
-    } else if (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM) {
-        watch_change(&listener->watch, 0); /* or the loop would spin on it */
-        timer_start(&listener->pause, ACCEPT_PAUSE_MS, resume, listener);
-    }
-}
-
-void listener_start(struct listener *listener, int fd, void (*callback)(void *context, int fd),
-                    void *context)
-{
-    *listener = (struct listener){.callback = callback, .context = context};
-    watch_start(&listener->watch, fd, EPOLLIN, on_connection, listener);
-}
-
-void listener_close(struct listener *listener)
-{
-    timer_stop(&listener->pause);
-    watch_close(&listener->watch);
+    if (listener_open(listener, default_loop(), fd, callback, context) < 0)
+        die("cannot watch a descriptor: %s", strerror(errno));
 }

@@ -3,6 +3,7 @@
 #ifndef UTIL_SOCKET_H
 #define UTIL_SOCKET_H
 
+#include "util/listener.h"
 #include "util/loop.h"
 #include "util/strv.h"
 
@@ -27,16 +28,7 @@ struct strv own_addresses(void);
 /* How many connections one kind of caller may hold: `most`, or a fifth of the descriptors. */
 size_t descriptor_allowance(size_t most);
 
-/* Hands each new connection to a callback, which owns it. */
-struct listener {
-    struct watch watch;
-    struct timer pause;
-    void (*callback)(void *context, int fd);
-    void *context;
-};
-
-void listener_start(struct listener *listener, int fd, void (*callback)(void *context, int fd),
-                    void *context);
-void listener_close(struct listener *listener);
+/* listener_open on the default loop. */
+void listener_start(struct listener *listener, int fd, connection_fn *callback, void *context);
 
 #endif

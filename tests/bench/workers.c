@@ -138,10 +138,10 @@ int main(int argc, char **argv)
     for (size_t i = 0; i < count; i++)
         ((struct node *)nodes->bytes)[i] =
             (struct node){"n", {1, {{"CPU", (int64_t)CPUS * UNITS}}}};
-    require(driver_new(&driver) == 0 && loop_open(driver) == 0);
+    require(driver_new(&driver) == 0 && driver_open_loop(driver) == 0);
     driver->provider = &provider;
     driver_set_nodes(driver, nodes);
-    require(loop_start(driver) == 0);
+    require(driver_start_thread(driver) == 0);
 
     run_all_tasks(&driver->cluster); /* to start the workers */
     double task_us = run_all_tasks(&driver->cluster);

@@ -110,8 +110,8 @@ static void say(int worker, uint32_t kind, struct script *script)
 static void run_until_idle(struct driver *driver)
 {
     do
-        loop_turn(driver, 0);
-    while (driver->rebalance_at == 0);
+        driver_step(driver, 0);
+    while (driver->rebalance.deadline == 1);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -126,7 +126,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     register_functions();
     memset(workers, -1, sizeof workers);
-    require(driver_new(&driver) == 0 && loop_open(driver) == 0);
+    require(driver_new(&driver) == 0 && driver_open_loop(driver) == 0);
     require(blob_from_user(&node, sizeof node, &nodes) == 0);
     driver->provider = &provider;
     driver_set_nodes(driver, nodes);
@@ -149,7 +149,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     driver_close(driver);
     for (size_t i = 0; i < WORKERS; i++)
         close_fd(&workers[i]);
-    while (loop_turn(driver, -1))
+    while (driver_step(driver, -1))
         continue;
     driver_teardown(driver);
     for (size_t i = 0; i < TASKS; i++) {

@@ -14,7 +14,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     register_functions();
     require(worker && socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
-    list_init(&worker->jobs);
+    TAILQ_INIT(&worker->jobs);
     for (size_t at = 1; at < size && !error; at += piece) {
         require(write(ends[0], data + at, piece < size - at ? piece : size - at) > 0);
         while (!error && inbox_fill(&worker->inbox, ends[1], 0) > 0)

@@ -20,19 +20,18 @@ extern const char python_bootstrap[], python_libcluster_remote[], python_libclus
     python_libcluster_bridge[];
 
 /* These come on its socket, so that Python needs no file of ours. */
-static int send_module(struct driver *driver, struct bridge *bridge, const char *source)
+static int send_module(struct bridge *bridge, const char *source)
 {
     struct blob *blob;
     int error = blob_from_user(source, strlen(source), &blob);
 
     if (!error)
-        link_send(driver, &bridge->link, FRAME_BRIDGE, NULL, 0, blob);
+        link_send(&bridge->link, FRAME_BRIDGE, NULL, 0, blob);
     blob_drop(blob);
     return error;
 }
 
-int bridge_start(struct driver *driver, struct bridge *bridge,
-                 void (*ready)(struct driver *, struct watch *))
+int bridge_start(struct driver *driver, struct bridge *bridge, loop_fn *ready)
 {
     char *chosen = getenv("SRAY_PYTHON"), *python = chosen && *chosen ? chosen : "python3";
     char *arguments[] = {python, "-c", (char *)python_bootstrap, NULL}, *settings[] = {NULL};
@@ -43,10 +42,10 @@ int bridge_start(struct driver *driver, struct bridge *bridge,
                     "%s: %s; activate the environment that has Ray, or set "
                     "SRAY_PYTHON to its interpreter",
                     python, cluster_last_error());
-    if ((error = link_open(driver, &bridge->link, socket, ready)) ||
-        (error = send_module(driver, bridge, python_libcluster_remote)) ||
-        (error = send_module(driver, bridge, python_libcluster_holder)) ||
-        (error = send_module(driver, bridge, python_libcluster_bridge)))
+    if ((error = link_open(&bridge->link, &driver->transport, socket, ready, driver)) ||
+        (error = send_module(bridge, python_libcluster_remote)) ||
+        (error = send_module(bridge, python_libcluster_holder)) ||
+        (error = send_module(bridge, python_libcluster_bridge)))
         return error;
     driver_flush(driver);
     return 0;
@@ -66,7 +65,7 @@ static bool wait_for_hangup(int fd)
     return ready > 0;
 }
 
-void bridge_stop(struct driver *driver, struct bridge *bridge)
+void bridge_stop(struct bridge *bridge)
 {
     if (!bridge->pid)
         return;
@@ -74,14 +73,13 @@ void bridge_stop(struct driver *driver, struct bridge *bridge)
     bool is_open = bridge->link.watch.fd >= 0;
     bool has_ended = is_open && !bridge->link.broken && wait_for_hangup(bridge->link.watch.fd);
     if (is_open)
-        link_close(driver, &bridge->link);
+        link_close(&bridge->link);
     if (!reap(bridge->pid, has_ended) && kill(bridge->pid, SIGKILL) == 0)
         reap(bridge->pid, true);
     bridge->pid = 0;
 }
 
-void bridge_send(struct driver *driver, struct bridge *bridge, struct blob *payload,
-                 const char *format, ...)
+void bridge_send(struct bridge *bridge, struct blob *payload, const char *format, ...)
 {
     char body[MAX_BODY];
     va_list arguments;
@@ -94,7 +92,7 @@ void bridge_send(struct driver *driver, struct bridge *bridge, struct blob *payl
     if (size == 0 || size > sizeof body)
         link_break(&bridge->link, "the driver ran out of memory");
     else
-        link_send(driver, &bridge->link, FRAME_BRIDGE, body, size, payload);
+        link_send(&bridge->link, FRAME_BRIDGE, body, size, payload);
     json_decref(message);
 }
 

@@ -2,7 +2,7 @@
 #ifndef CLUSTER_BRIDGE_H
 #define CLUSTER_BRIDGE_H
 
-#include "cluster/transport/link.h"
+#include "cluster/sched/driver.h"
 
 #include <jansson.h>
 
@@ -11,14 +11,12 @@ struct bridge {
     struct link link;
 };
 
-int bridge_start(struct driver *driver, struct bridge *bridge,
-                 void (*ready)(struct driver *, struct watch *));
+int bridge_start(struct driver *driver, struct bridge *bridge, loop_fn *ready);
 /* Waits for it to hand over the workers' last output, and end. */
-void bridge_stop(struct driver *driver, struct bridge *bridge);
+void bridge_stop(struct bridge *bridge);
 
 /* `format` and what follows are json_pack()'s. A failure breaks the link. */
-void bridge_send(struct driver *driver, struct bridge *bridge, struct blob *payload,
-                 const char *format, ...);
+void bridge_send(struct bridge *bridge, struct blob *payload, const char *format, ...);
 
 json_t *needs_to_json(const struct resources *needs);
 /* From an object of objects, {node: {resource: amount}}, to an array of struct node. */

@@ -21,14 +21,14 @@ static struct bridge *bridge_of(const struct driver *driver)
 
 static void tell(struct driver *driver, const char *verb, uint64_t id, struct blob *payload)
 {
-    bridge_send(driver, bridge_of(driver), payload, "{ss sI}", "verb", verb, "id", (json_int_t)id);
+    bridge_send(bridge_of(driver), payload, "{ss sI}", "verb", verb, "id", (json_int_t)id);
 }
 
 static void acquire(struct driver *driver, struct lease *lease)
 {
     const struct shape *shape = &lease->pool->shape;
 
-    bridge_send(driver, bridge_of(driver), NULL, "{ss sI si so ss sI}", "verb", "lease", "id",
+    bridge_send(bridge_of(driver), NULL, "{ss sI si so ss sI}", "verb", "lease", "id",
                 (json_int_t)lease->id.key, "width", (int)lease->width, "needs",
                 needs_to_json(&shape->needs), "node", shape->node, "waiting",
                 (json_int_t)driver->waiting_peers);
@@ -37,7 +37,7 @@ static void acquire(struct driver *driver, struct lease *lease)
 static void release(struct driver *driver, struct lease *lease)
 {
     /* A holder that has started a worker ends by itself. */
-    bridge_send(driver, bridge_of(driver), NULL, "{ss sI sb}", "verb", "release", "id",
+    bridge_send(bridge_of(driver), NULL, "{ss sI sb}", "verb", "release", "id",
                 (json_int_t)lease->id.key, "started", lease->has_started);
 }
 
@@ -78,8 +78,8 @@ static void call_python(struct driver *driver, struct task *task)
         else
             tell(driver, "input", 0, input->future.value);
     }
-    bridge_send(driver, bridge_of(driver), task->arg, "{ss sI so sb so ss sb sI}", "verb", "call",
-                "id", (json_int_t)task->id.key, "target", target, "as_json",
+    bridge_send(bridge_of(driver), task->arg, "{ss sI so sb so ss sb sI}", "verb", "call", "id",
+                (json_int_t)task->id.key, "target", target, "as_json",
                 task->call.kind == CALL_PYTHON_JSON, "needs", needs_to_json(&call->shape.needs),
                 "node", call->shape.node, "spread", call->shape.spread != 0, "retries",
                 (json_int_t)task->call.retries);
@@ -119,15 +119,15 @@ static int on_connected(struct driver *driver, const char *address)
 {
     struct ray *ray = driver->provider_state;
 
-    if (ray->listener.listener.fd >= 0)
+    if (ray->listener.driver)
         return fail(CLUSTER_ECLUSTER, "the bridge connected twice");
 
     int error = worker_listener_open(driver, &ray->listener, address);
     if (!error)
         error = describe_program(driver);
     if (!error)
-        bridge_send(driver, &ray->bridge, NULL, "{ss si ss ss sb}", "verb", "listening", "port",
-                    ray->listener.port, "worker_secret", ray->listener.worker_secret,
+        bridge_send(&ray->bridge, NULL, "{ss si ss ss sb}", "verb", "listening", "port",
+                    ray->listener.tcp.port, "worker_secret", ray->listener.tcp.secret,
                     "driver_secret", ray->listener.driver_secret, "bind", driver->bind);
     return error;
 }
@@ -179,7 +179,7 @@ static int act(struct driver *driver, const char *verb, uint64_t id, int code, s
     return fail(CLUSTER_ECLUSTER, "%s", blob_bytes(payload)); /* "fatal" */
 }
 
-static bool on_frame(struct driver *driver, struct link *link, const struct frame *frame)
+static bool on_frame(void *driver, const struct frame *frame)
 {
     json_t *message = json_loadb(frame->body, frame->body_size, 0, NULL);
     const char *verb;
@@ -190,31 +190,30 @@ static bool on_frame(struct driver *driver, struct link *link, const struct fram
         json_unpack(message, "{ss sI si}", "verb", &verb, "id", &id, "code", &code) == 0 &&
         code <= 0;
 
-    (void)link;
     if (understood && act(driver, verb, (uint64_t)id, code, frame->payload))
         driver_fail(driver, blob_printf("%s", cluster_last_error()));
     json_decref(message);
     return understood;
 }
 
-static void on_bridge_ready(struct driver *driver, struct watch *watch)
+static void on_bridge_ready(void *driver)
 {
-    struct link *link = container_of(watch, struct link, watch);
+    struct link *link = &bridge_of(driver)->link;
 
-    if (link_serve(driver, link, on_frame))
+    if (link_serve(link, on_frame))
         return;
     driver_fail(driver, blob_printf("the connection to Ray was lost: %s",
                                     link->reason ? link->reason->bytes
                                                  : "its Python client ended; see stderr"));
-    link_close(driver, link);
+    link_close(link);
 }
 
 static void close_ray(struct driver *driver)
 {
     struct ray *ray = driver->provider_state;
 
-    worker_listener_close(driver, &ray->listener);
-    bridge_stop(driver, &ray->bridge);
+    secret_listener_close(&ray->listener.tcp);
+    bridge_stop(&ray->bridge);
     free(ray);
     driver->provider_state = NULL;
 }
@@ -236,7 +235,6 @@ int ray_open(struct driver *driver)
 
     if (!ray)
         return fail_memory();
-    worker_listener_init(&ray->listener);
     driver->provider = &provider;
     driver->provider_state = ray;
     return bridge_start(driver, &ray->bridge, on_bridge_ready);

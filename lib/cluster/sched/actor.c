@@ -37,17 +37,15 @@ static void die(struct pool *pool, const char *cause)
     actor->death_message = blob_printf("actor '%s' is dead: %s",
                                        registry_at(actor->creation.call.function)->name, cause);
     forget_creation(actor);
-    list_for_each (at, &pool->leases) {
-        list_for_each (member, &container_of(at, struct lease, link)->peers) {
-            struct peer *peer = container_of(member, struct peer, in_lease);
-
+    TAILQ_EACH (lease, lease, &pool->leases, link) {
+        TAILQ_EACH (peer, peer, &lease->peers, in_lease) {
             link_break(&peer->link, NULL);
-            list_for_each (sent, &peer->sent)
-                refuse(actor, task_at(sent));
+            TAILQ_EACH (task, task, &peer->sent, link)
+                refuse(actor, task);
         }
     }
     while (pool->queued)
-        refuse(actor, task_at(pool->queue.next));
+        refuse(actor, TAILQ_FIRST(&pool->queue));
     pool_wake(pool);
 }
 
@@ -148,6 +146,6 @@ void actor_lost(struct pool *pool, const char *cause)
         return;
     }
     actor->creation.call.restarts--;
-    if (!pool->queued || task_at(pool->queue.next)->call.kind != CALL_CREATE)
+    if (!pool->queued || TAILQ_FIRST(&pool->queue)->call.kind != CALL_CREATE)
         construct(pool);
 }

@@ -57,7 +57,7 @@ void task_start(struct task *task)
         actor_accept(task->pool, task);
     } else if (task->unfinished_inputs) {
         task->place = PLACE_PARKED;
-        list_append(&driver->parked, &task->link);
+        TAILQ_INSERT_TAIL(&driver->parked, task, link);
     } else if (task->pool) {
         /* Children first: going deep before wide keeps few parents waiting at once. */
         pool_enqueue(task->pool, task, task->parent != NULL);

@@ -77,31 +77,29 @@ void driver_set_nodes(struct driver *driver, struct blob *nodes)
 {
     blob_drop(driver->nodes);
     driver->nodes = nodes;
-    list_for_each (at, &driver->pools)
-        pool_nodes_changed(container_of(at, struct pool, link));
+    TAILQ_EACH (pool, pool, &driver->pools, link)
+        pool_nodes_changed(pool);
     announce_start(driver);
 }
 
-static void fail_list(struct list *tasks, int code, struct blob *message)
+static void fail_list(struct task_queue *tasks, int code, struct blob *message)
 {
-    while (!list_is_empty(tasks))
-        task_finish(task_at(tasks->next), code, blob_hold(message));
+    while (!TAILQ_EMPTY(tasks))
+        task_finish(TAILQ_FIRST(tasks), code, blob_hold(message));
 }
 
 static void fail_everything(struct driver *driver, int code, struct blob *message)
 {
     fail_list(&driver->parked, code, message);
     fail_list(&driver->bridged, code, message);
-    list_for_each (at, &driver->pools) {
-        struct pool *pool = container_of(at, struct pool, link);
-
+    TAILQ_EACH (pool, pool, &driver->pools, link) {
         /* From the back, or a failed constructor would give the calls behind it another cause. */
         while (pool->queued)
-            task_finish(task_at(pool->queue.previous), code, blob_hold(message));
-        list_for_each (lease, &pool->leases) {
-            list_for_each (peer, &container_of(lease, struct lease, link)->peers) {
-                list_for_each (task, &container_of(peer, struct peer, in_lease)->sent)
-                    task_finish(task_at(task), code, blob_hold(message));
+            task_finish(TAILQ_BACK(task, &pool->queue, link), code, blob_hold(message));
+        TAILQ_EACH (lease, lease, &pool->leases, link) {
+            TAILQ_EACH (peer, peer, &lease->peers, in_lease) {
+                TAILQ_EACH (task, task, &peer->sent, link)
+                    task_finish(task, code, blob_hold(message));
             }
         }
     }
@@ -156,11 +154,11 @@ void driver_teardown(struct driver *driver)
     pthread_mutex_lock(&driver->cluster.lock);
     driver->cluster.closed = true;
     driver_flush(driver);
-    list_for_each (at, &driver->pools)
-        pool_free(container_of(at, struct pool, link));
+    TAILQ_EACH (pool, pool, &driver->pools, link)
+        pool_free(pool);
     if (driver->provider)
         driver->provider->close(driver);
-    loop_close(driver);
+    event_loop_close(&driver->transport.loop);
     client_unlock_and_drop(&driver->cluster);
 }
 
@@ -176,12 +174,12 @@ int driver_new(struct driver **created)
         free(driver);
         return error;
     }
-    list_init(&driver->pools);
-    list_init(&driver->parked);
-    list_init(&driver->bridged);
-    list_init(&driver->finished_inputs);
-    list_init(&driver->woken_pools);
-    list_init(&driver->unflushed_links);
+    TAILQ_INIT(&driver->pools);
+    TAILQ_INIT(&driver->parked);
+    TAILQ_INIT(&driver->bridged);
+    TAILQ_INIT(&driver->finished_inputs);
+    TAILQ_INIT(&driver->woken_pools);
+    TAILQ_INIT(&driver->transport.unflushed);
     *created = driver;
     return 0;
 }
@@ -216,8 +214,8 @@ int cluster_init(const cluster_config_t *config, cluster_t **cluster)
     if (error)
         return error;
     driver->bind = !config->unbound;
-    if ((error = loop_open(driver)) || (error = open_provider(driver, config)) ||
-        (error = loop_start(driver)))
+    if ((error = driver_open_loop(driver)) || (error = open_provider(driver, config)) ||
+        (error = driver_start_thread(driver)))
         driver_teardown(driver);
     else if ((error = wait_for_start(driver)))
         (void)cluster_finalize(&driver->cluster);

@@ -11,18 +11,15 @@
 #define CLUSTER_DRIVER_H
 
 #include "cluster/api/client.h"
-#include "cluster/list.h"
 #include "cluster/table.h"
+#include "cluster/transport/link.h"
 
 struct driver;
 struct lease;
 struct task;
 
-/* A descriptor in the loop. Only its own `ready` may free it. */
-struct watch {
-    int fd;
-    void (*ready)(struct driver *driver, struct watch *watch);
-};
+TAILQ_HEAD(task_queue, task);
+TAILQ_HEAD(edge_queue, edge);
 
 /* Where resources come from: Ray, or this machine. */
 struct provider {
@@ -54,9 +51,8 @@ struct driver {
     bool bind;
 
     pthread_t thread;
-    int epoll;
-    struct watch timer;
-    int64_t rebalance_at;
+    struct transport transport;
+    struct timer rebalance;
     int64_t close_by; /* when cluster_finalize() stops waiting for destructors */
 
     struct blob *nodes; /* an array of struct node */
@@ -65,15 +61,16 @@ struct driver {
     struct blob *failure;
 
     uint64_t last_id;
-    struct list pools;
+    TAILQ_HEAD(, pool) pools;
     struct table shapes, actors; /* of pools */
     struct table leases;
-    struct table awaited;        /* tasks that the provider has yet to answer */
-    struct list parked, bridged; /* tasks */
+    struct table awaited; /* tasks that the provider has yet to answer */
+    struct task_queue parked, bridged;
     size_t starved_pools, waiting_peers;
 
     /* What driver_flush() has to do. */
-    struct list finished_inputs, woken_pools, unflushed_links;
+    struct edge_queue finished_inputs;
+    TAILQ_HEAD(, pool) woken_pools;
 };
 
 static inline struct driver *driver_of(cluster_t *cluster)
@@ -91,15 +88,10 @@ static inline const struct node *driver_nodes(const struct driver *driver, size_
 int local_open(struct driver *driver, const cluster_config_t *config);
 
 /* events.c */
-int loop_open(struct driver *driver);
+int driver_open_loop(struct driver *driver);
 /* Waits once, and handles what came. Returns false when the driver has closed. */
-bool loop_turn(struct driver *driver, int timeout_ms);
-int loop_start(struct driver *driver);
-void loop_close(struct driver *driver);
-int loop_add(struct driver *driver, struct watch *watch);
-int loop_want_output(struct driver *driver, struct watch *watch, bool wanted);
-/* Returns the descriptor, still open. */
-int loop_remove(struct driver *driver, struct watch *watch);
+bool driver_step(struct driver *driver, int timeout_ms);
+int driver_start_thread(struct driver *driver);
 /* Has the loop rebalance the pools at that time, or earlier. */
 void driver_rebalance_by(struct driver *driver, int64_t time);
 void driver_flush(struct driver *driver);

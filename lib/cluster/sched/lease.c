@@ -31,20 +31,15 @@ struct lease *lease_find(struct driver *driver, uint64_t id)
     return entry ? container_of(entry, struct lease, id) : NULL;
 }
 
-static struct lease *lease_at(struct list *link)
-{
-    return container_of(link, struct lease, link);
-}
-
 void lease_close_if_empty(struct lease *lease)
 {
     struct pool *pool = lease->pool;
 
-    if (lease->expected || !list_is_empty(&lease->peers))
+    if (lease->expected || !TAILQ_EMPTY(&lease->peers))
         return;
     pool->driver->provider->release(pool->driver, lease);
     table_remove(&pool->driver->leases, &lease->id);
-    list_remove(&lease->link);
+    TAILQ_REMOVE(&pool->leases, lease, link);
     free(lease);
     driver_rebalance_by(pool->driver, 0);
 }
@@ -71,10 +66,8 @@ void lease_drain(struct lease *lease)
     /* The others of this beat end within a task, and their successors are asked for together. */
     if (suits_wide_leases(lease->pool) && lease->pool->ask_at < clock_ns())
         lease->pool->ask_at = clock_ns() + lease->pool->mean_ns + GATHER_NS;
-    list_for_each (at, &lease->peers) {
-        struct peer *peer = container_of(at, struct peer, in_lease);
-
-        if (list_is_linked(&peer->idle))
+    TAILQ_EACH (peer, peer, &lease->peers, in_lease) {
+        if (TAILQ_LINKED(peer, idle))
             peer_stop(peer);
     }
 }
@@ -105,14 +98,14 @@ void lease_fail(struct lease *lease, const char *why)
 {
     if (lease->expected)
         pool_start_failed(lease->pool, why);
-    list_for_each (at, &lease->peers)
-        link_break(&container_of(at, struct peer, in_lease)->link, why);
+    TAILQ_EACH (peer, peer, &lease->peers, in_lease)
+        link_break(&peer->link, why);
     expect_no_more(lease);
 }
 
 static bool others_are_waiting(const struct pool *pool)
 {
-    return pool->driver->starved_pools > pool->starved || !list_is_empty(&pool->driver->bridged);
+    return pool->driver->starved_pools > pool->starved || !TAILQ_EMPTY(&pool->driver->bridged);
 }
 
 static int64_t larger(int64_t a, int64_t b)
@@ -143,11 +136,11 @@ bool pool_peer_is_spent(const struct pool *pool, const struct peer *peer, int64_
 /* When the longest idle worker should go. */
 static int64_t idle_deadline(const struct pool *pool)
 {
-    if (pool->actor || list_is_empty(&pool->idle))
+    if (pool->actor || TAILQ_EMPTY(&pool->idle))
         return NEVER;
 
     /* A worker that was slow to start is worth keeping for longer. */
-    const struct peer *peer = container_of(pool->idle.previous, struct peer, idle);
+    const struct peer *peer = TAILQ_BACK(peer, &pool->idle, idle);
     int64_t since = peer->idle_since + peer->startup_ns;
     if (others_are_waiting(pool))
         return since + WANTED_IDLE_NS;
@@ -171,7 +164,7 @@ static size_t workers_wanted(const struct pool *pool)
     if (!pool_next(pool))
         return 0;
     if (pool->actor)
-        return list_is_empty(&pool->leases);
+        return TAILQ_EMPTY(&pool->leases);
     return minus(smallest(pool->queued, minus(pool->capacity, pool->working),
                           pool->working + FIRST_REQUESTS),
                  pool->starting);
@@ -179,7 +172,7 @@ static size_t workers_wanted(const struct pool *pool)
 
 static bool is_unused(const struct pool *pool)
 {
-    return pool->tasks == 0 && list_is_empty(&pool->leases) &&
+    return pool->tasks == 0 && TAILQ_EMPTY(&pool->leases) &&
            (!pool->actor || pool->actor->forgotten);
 }
 
@@ -225,8 +218,8 @@ static void request_leases(struct pool *pool)
         lease->pool = pool;
         lease->asked_at = clock_ns();
         lease->width = lease->expected = choose_width(pool, wanted);
-        list_init(&lease->peers);
-        list_append(&pool->leases, &lease->link);
+        TAILQ_INIT(&lease->peers);
+        TAILQ_INSERT_TAIL(&pool->leases, lease, link);
         table_insert(&driver->leases, &lease->id);
         pool->starting += lease->width;
         pool->unarrived += lease->width;
@@ -240,8 +233,7 @@ static void withdraw_requests(struct pool *pool, int64_t now)
 {
     bool unneeded = !pool->starved && !pool_next(pool) && now >= pool->backlog_at + UNNEEDED_NS;
 
-    list_for_each (at, &pool->leases) {
-        struct lease *lease = lease_at(at);
+    TAILQ_EACH (lease, lease, &pool->leases, link) {
         int64_t deadline =
             lease->width > 1 && !lease->has_started ? lease->asked_at + WIDE_TIMEOUT_NS : NEVER;
 
@@ -260,16 +252,14 @@ static void stop_workers(struct pool *pool, int64_t now)
 {
     struct driver *driver = pool->driver;
 
-    list_for_each (at, &pool->leases) {
-        list_for_each (member, &lease_at(at)->peers) {
-            struct peer *peer = container_of(member, struct peer, in_lease);
-
+    TAILQ_EACH (lease, lease, &pool->leases, link) {
+        TAILQ_EACH (peer, peer, &lease->peers, in_lease) {
             if (now >= driver->close_by || peer->state == PEER_STARTING || peer->sent_count)
                 link_break(&peer->link, NULL);
             else
                 peer_stop(peer);
         }
-        expect_no_more(lease_at(at));
+        expect_no_more(lease);
     }
     if (now < driver->close_by)
         driver_rebalance_by(driver, driver->close_by);
@@ -282,7 +272,7 @@ void pool_rebalance(struct pool *pool, int64_t now)
         return;
     }
     while (idle_deadline(pool) <= now)
-        peer_stop(container_of(pool->idle.previous, struct peer, idle));
+        peer_stop(TAILQ_BACK(peer, &pool->idle, idle));
     if (pool->unarrived)
         withdraw_requests(pool, now);
     request_leases(pool);

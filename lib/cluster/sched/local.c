@@ -18,7 +18,7 @@
 
 /* A lease here, from its request until its process has been reaped. */
 struct slot {
-    struct list link; /* in `pending` or `dying`, or in neither while it is granted */
+    TAILQ_ENTRY(slot) link; /* in `pending` or `dying`, or in neither while it is granted */
     struct lease *lease;
     bool granted;
     uint64_t gpus;
@@ -27,15 +27,10 @@ struct slot {
 
 struct local {
     struct machine machine;
-    struct list pending, dying;
+    TAILQ_HEAD(, slot) pending, dying;
     int64_t actor_cpus; /* which no waiting will free */
     char **arguments;
 };
-
-static struct slot *slot_at(struct list *link)
-{
-    return container_of(link, struct slot, link);
-}
 
 static int64_t cpus_of(const struct lease *lease)
 {
@@ -82,8 +77,7 @@ static void grant(struct driver *driver)
     int64_t all_cpus = resources_get(&local->machine.node.resources, "CPU");
     bool cpus_reserved = false;
 
-    list_for_each (at, &local->pending) {
-        struct slot *slot = slot_at(at);
+    TAILQ_EACH (slot, slot, &local->pending, link) {
         int64_t cpus = cpus_of(slot->lease);
 
         if (!machine_fits(&local->machine, &slot->lease->pool->shape.needs, &slot->gpus))
@@ -92,7 +86,7 @@ static void grant(struct driver *driver)
             cpus_reserved |= cpus <= all_cpus - local->actor_cpus;
             continue;
         }
-        list_remove(&slot->link);
+        TAILQ_REMOVE(&local->pending, slot, link);
         slot->granted = true;
         account(local, slot, 1);
         if (start_worker(driver, slot))
@@ -102,10 +96,10 @@ static void grant(struct driver *driver)
 
 static void reap_slots(struct local *local, bool wait)
 {
-    list_for_each (at, &local->dying) {
-        if (slot_at(at)->pid == 0 || reap(slot_at(at)->pid, wait)) {
-            list_remove(at);
-            free(slot_at(at));
+    TAILQ_EACH (slot, slot, &local->dying, link) {
+        if (slot->pid == 0 || reap(slot->pid, wait)) {
+            TAILQ_REMOVE(&local->dying, slot, link);
+            free(slot);
         }
     }
 }
@@ -116,7 +110,7 @@ static void rebalance(struct driver *driver)
 
     grant(driver);
     reap_slots(local, false);
-    if (!list_is_empty(&local->dying))
+    if (!TAILQ_EMPTY(&local->dying))
         driver_rebalance_by(driver, clock_ns() + REAP_NS);
 }
 
@@ -131,7 +125,7 @@ static void acquire(struct driver *driver, struct lease *lease)
     }
     slot->lease = lease;
     lease->provider_state = slot;
-    list_append(&local->pending, &slot->link);
+    TAILQ_INSERT_TAIL(&local->pending, slot, link);
 }
 
 static void lend(struct driver *driver, struct lease *lease)
@@ -153,8 +147,9 @@ static void release(struct driver *driver, struct lease *lease)
         machine_use_cpus(&local->machine, cpus_of(lease));
     if (slot->granted)
         account(local, slot, -1);
-    list_remove(&slot->link);
-    list_append(&local->dying, &slot->link);
+    else
+        TAILQ_REMOVE(&local->pending, slot, link);
+    TAILQ_INSERT_TAIL(&local->dying, slot, link);
 }
 
 static void fail_with_errno(struct task *object, const char *action)
@@ -229,8 +224,8 @@ int local_open(struct driver *driver, const cluster_config_t *config)
 
     if (!local)
         return fail_memory();
-    list_init(&local->pending);
-    list_init(&local->dying);
+    TAILQ_INIT(&local->pending);
+    TAILQ_INIT(&local->dying);
     driver->provider = &provider;
     driver->provider_state = local;
     local->arguments = program_arguments();

@@ -75,9 +75,9 @@ static struct task *oversized_task(const struct peer *peer)
 
     if (!peer->death.out_of_memory && !(WIFEXITED(status) && WEXITSTATUS(status) == EX_SOFTWARE))
         return NULL;
-    list_for_each (at, &peer->sent) {
-        if (!largest || bytes_sent_for(task_at(at)) > bytes_sent_for(largest))
-            largest = task_at(at);
+    TAILQ_EACH (task, task, &peer->sent, link) {
+        if (!largest || bytes_sent_for(task) > bytes_sent_for(largest))
+            largest = task;
     }
     return largest;
 }
@@ -91,12 +91,12 @@ static bool charge_tasks(struct peer *peer, const char *cause)
     if (!peer->sent_count)
         return false;
     if (!peer->died) {
-        list_for_each (at, &peer->sent)
-            charge(task_at(at), cause);
+        TAILQ_EACH (task, task, &peer->sent, link)
+            charge(task, cause);
         return true;
     }
 
-    struct task *first = task_at(peer->sent.next);
+    struct task *first = TAILQ_FIRST(&peer->sent);
     struct task *culprit = first->id.key == peer->death.last_started ? first : oversized_task(peer);
     if (culprit)
         charge(culprit, cause);
@@ -121,8 +121,8 @@ void peer_lost(struct peer *peer)
     else if (!charged && !peer->has_answered && state != PEER_STOPPING)
         pool_start_failed(pool, cause);
 
-    link_close(pool->driver, &peer->link);
-    list_remove(&peer->in_lease);
+    link_close(&peer->link);
+    TAILQ_REMOVE(&lease->peers, peer, in_lease);
     free(peer);
     lease_drain(lease);
     lease_close_if_empty(lease);

@@ -7,8 +7,7 @@
 
 static void answer(struct peer *peer, struct outcome outcome, struct blob *value)
 {
-    link_send(peer->lease->pool->driver, &peer->link, FRAME_ANSWER, &outcome, sizeof outcome,
-              value);
+    link_send(&peer->link, FRAME_ANSWER, &outcome, sizeof outcome, value);
 }
 
 void nested_answer(const struct task *task)
@@ -100,7 +99,7 @@ static bool claim_handle(struct peer *peer, uint64_t handle)
 
 static uint64_t running_id(const struct peer *peer)
 {
-    return peer->sent_count ? task_at(peer->sent.next)->id.key : 0;
+    return peer->sent_count ? TAILQ_FIRST(&peer->sent)->id.key : 0;
 }
 
 static bool on_request(struct peer *peer, const struct frame *frame)

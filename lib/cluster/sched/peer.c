@@ -19,32 +19,31 @@ void peer_set_state(struct peer *peer, enum peer_state state)
     pool->driver->waiting_peers -= peer->state == PEER_WAITING;
     pool->driver->waiting_peers += state == PEER_WAITING;
     peer->state = state;
-    list_remove(&peer->idle);
+    TAILQ_UNLINK(&pool->idle, peer, idle);
     pool_wake(pool);
 }
 
 void peer_stop(struct peer *peer)
 {
     if (peer->state != PEER_STOPPING)
-        link_send(peer->lease->pool->driver, &peer->link, FRAME_STOP, NULL, 0, NULL);
+        link_send(&peer->link, FRAME_STOP, NULL, 0, NULL);
     peer_set_state(peer, PEER_STOPPING);
     lease_drain(peer->lease);
 }
 
-static void send_input(struct driver *driver, struct peer *peer, const struct task *value)
+static void send_input(struct peer *peer, const struct task *value)
 {
     struct input input = {0};
 
     if (value->stored_size)
         input = (struct input){value->id.key, value->stored_size,
                                value->stored_fd < 0 ? 0 : getpid(), value->stored_fd};
-    link_send(driver, &peer->link, FRAME_INPUT, &input, sizeof input,
+    link_send(&peer->link, FRAME_INPUT, &input, sizeof input,
               input.object ? NULL : value->future.value);
 }
 
 void peer_send_task(struct peer *peer, struct task *task)
 {
-    struct driver *driver = peer->lease->pool->driver;
     struct run run = {
         .id = task->id.key,
         .items = task->call.items,
@@ -57,17 +56,17 @@ void peer_send_task(struct peer *peer, struct task *task)
     task_take(task);
     task->place = PLACE_SENT;
     task->runner = peer;
-    list_append(&peer->sent, &task->link);
+    TAILQ_INSERT_TAIL(&peer->sent, task, link);
     peer->sent_count++;
     for (size_t i = 0; i < task->input_count; i++)
-        send_input(driver, peer, task->inputs[i].input);
-    link_send(driver, &peer->link, FRAME_RUN, &run, sizeof run, task->arg);
+        send_input(peer, task->inputs[i].input);
+    link_send(&peer->link, FRAME_RUN, &run, sizeof run, task->arg);
 }
 
 void peer_take_back(struct peer *peer, size_t keep)
 {
     while (peer->sent_count > keep) {
-        struct task *task = task_at(peer->sent.previous);
+        struct task *task = TAILQ_BACK(task, &peer->sent, link);
 
         task_take(task);
         if (task->future.finished)
@@ -107,7 +106,7 @@ static bool on_result(struct peer *peer, const struct frame *frame)
     if (!peer->sent_count || !frame_body(frame, &outcome, sizeof outcome))
         return false;
 
-    struct task *task = task_at(peer->sent.next);
+    struct task *task = TAILQ_FIRST(&peer->sent);
     if (outcome.id != task->id.key || outcome.code > 0 || !is_duration(outcome.run_ns))
         return false;
     peer->stalled = false;
@@ -155,11 +154,10 @@ static bool on_waiting(struct peer *peer, bool waiting)
     return true;
 }
 
-static bool on_frame(struct driver *driver, struct link *link, const struct frame *frame)
+static bool on_frame(void *context, const struct frame *frame)
 {
-    struct peer *peer = container_of(link, struct peer, link);
+    struct peer *peer = context;
 
-    (void)driver;
     if (frame->kind == FRAME_DIED)
         return peer->died = frame_body(frame, &peer->death, sizeof peer->death);
     if (frame->kind == FRAME_READY)
@@ -180,11 +178,11 @@ static bool on_frame(struct driver *driver, struct link *link, const struct fram
     }
 }
 
-static void on_link_ready(struct driver *driver, struct watch *watch)
+static void on_link_ready(void *context)
 {
-    struct peer *peer = container_of(watch, struct peer, link.watch);
+    struct peer *peer = context;
 
-    if (!link_serve(driver, &peer->link, on_frame) || peer->died)
+    if (!link_serve(&peer->link, on_frame) || peer->died)
         peer_lost(peer);
     else if (peer->state == PEER_WORKING && !peer->link.broken)
         pool_offer(peer->lease->pool, peer);
@@ -199,16 +197,15 @@ int peer_open(struct lease *lease, int fd, const char *node)
         return fail_memory();
     }
 
-    int error = link_open(lease->pool->driver, &peer->link, fd, on_link_ready);
+    int error = link_open(&peer->link, &lease->pool->driver->transport, fd, on_link_ready, peer);
     if (error) {
         free(peer);
         return error;
     }
     memcpy(peer->node, node, strnlen(node, CLUSTER_MAX_NAME));
     peer->lease = lease;
-    list_init(&peer->idle);
-    list_init(&peer->sent);
-    list_append(&lease->peers, &peer->in_lease);
+    TAILQ_INIT(&peer->sent);
+    TAILQ_INSERT_TAIL(&lease->peers, peer, in_lease);
     lease->has_started = true;
     lease->expected--;
     lease->pool->unarrived--;

@@ -3,7 +3,6 @@
 #define CLUSTER_PEER_H
 
 #include "cluster/sched/pool.h"
-#include "cluster/transport/link.h"
 
 enum peer_state {
     PEER_STARTING, /* its program has not reached cluster_serve() */
@@ -26,12 +25,12 @@ struct children {
 
 struct peer {
     struct lease *lease;
-    struct list in_lease;
-    struct list idle; /* in pool->idle */
+    TAILQ_ENTRY(peer) in_lease;
+    TAILQ_ENTRY(peer) idle; /* in pool->idle */
     enum peer_state state;
     int64_t ready_at, idle_since, startup_ns;
 
-    struct list sent; /* tasks, in the order it will answer them */
+    struct task_queue sent; /* in the order it will answer them */
     size_t sent_count;
     uint16_t epoch;
     bool stalled; /* on the first of `sent` */

@@ -61,11 +61,10 @@ int pool_new(struct driver *driver, const struct shape *shape, struct pool **cre
         free(pool);
         return error;
     }
-    list_init(&pool->woken);
-    list_init(&pool->queue);
-    list_init(&pool->leases);
-    list_init(&pool->idle);
-    list_append(&driver->pools, &pool->link);
+    TAILQ_INIT(&pool->queue);
+    TAILQ_INIT(&pool->leases);
+    TAILQ_INIT(&pool->idle);
+    TAILQ_INSERT_TAIL(&driver->pools, pool, link);
     *created = pool;
     return 0;
 }
@@ -102,15 +101,15 @@ void pool_free(struct pool *pool)
     else
         table_remove(&pool->driver->shapes, &pool->key);
     pool->driver->starved_pools -= pool->starved;
-    list_remove(&pool->woken);
-    list_remove(&pool->link);
+    TAILQ_UNLINK(&pool->driver->woken_pools, pool, woken);
+    TAILQ_REMOVE(&pool->driver->pools, pool, link);
     free(pool);
 }
 
 void pool_wake(struct pool *pool)
 {
-    if (!list_is_linked(&pool->woken))
-        list_append(&pool->driver->woken_pools, &pool->woken);
+    if (!TAILQ_LINKED(pool, woken))
+        TAILQ_INSERT_TAIL(&pool->driver->woken_pools, pool, woken);
 }
 
 void pool_enqueue(struct pool *pool, struct task *task, bool first)
@@ -121,16 +120,16 @@ void pool_enqueue(struct pool *pool, struct task *task, bool first)
     }
     task->place = PLACE_QUEUED;
     if (first)
-        list_prepend(&pool->queue, &task->link);
+        TAILQ_INSERT_HEAD(&pool->queue, task, link);
     else
-        list_append(&pool->queue, &task->link);
+        TAILQ_INSERT_TAIL(&pool->queue, task, link);
     pool->queued++;
     pool_wake(pool);
 }
 
 struct task *pool_next(const struct pool *pool)
 {
-    struct task *task = pool->queued ? task_at(pool->queue.next) : NULL;
+    struct task *task = TAILQ_FIRST(&pool->queue);
 
     return task && task->unfinished_inputs == 0 ? task : NULL;
 }
@@ -154,7 +153,7 @@ static bool can_take_another(const struct peer *peer)
         return true;
     /* Nothing may follow a constructor, which could fail. */
     return !peer->stalled && peer->link.backlog < PIPELINE_BYTES &&
-           task_at(peer->sent.next)->call.kind != CALL_CREATE;
+           TAILQ_FIRST(&peer->sent)->call.kind != CALL_CREATE;
 }
 
 static void feed(struct pool *pool, struct peer *peer)
@@ -173,8 +172,10 @@ static void feed(struct pool *pool, struct peer *peer)
 
 void pool_dispatch(struct pool *pool)
 {
-    while (pool_next(pool) && !list_is_empty(&pool->idle))
-        feed(pool, container_of(list_pop(&pool->idle), struct peer, idle));
+    for (struct peer *peer; pool_next(pool) && (peer = TAILQ_FIRST(&pool->idle));) {
+        TAILQ_UNLINK(&pool->idle, peer, idle);
+        feed(pool, peer);
+    }
     pool_review(pool);
 }
 
@@ -187,9 +188,9 @@ void pool_offer(struct pool *pool, struct peer *peer)
             peer_stop(peer);
     } else if (peer->sent_count) {
         feed(pool, peer);
-    } else if (!list_is_linked(&peer->idle)) {
+    } else if (!TAILQ_LINKED(peer, idle)) {
         peer->idle_since = now;
-        list_prepend(&pool->idle, &peer->idle);
+        TAILQ_INSERT_HEAD(&pool->idle, peer, idle);
     }
     pool_wake(pool);
 }
@@ -197,7 +198,7 @@ void pool_offer(struct pool *pool, struct peer *peer)
 void pool_fail_queue(struct pool *pool, int code, const char *why)
 {
     while (pool->queued) {
-        struct task *task = task_at(pool->queue.next);
+        struct task *task = TAILQ_FIRST(&pool->queue);
 
         task_finish(task, code, blob_printf("%s cannot run: %s", task_title(task), why));
     }

@@ -7,9 +7,9 @@
 /* Resources for `width` workers on one node. It lasts until the last of them has gone. */
 struct lease {
     struct entry id;
-    struct list link; /* in pool->leases */
+    TAILQ_ENTRY(lease) link; /* in pool->leases */
     struct pool *pool;
-    struct list peers;
+    TAILQ_HEAD(, peer) peers;
     int64_t asked_at;
     unsigned width;
     unsigned expected; /* workers that have yet to connect */
@@ -21,26 +21,26 @@ struct lease {
 
 struct pool {
     struct driver *driver;
-    struct list link;  /* in driver->pools */
-    struct list woken; /* in driver->woken_pools */
-    struct entry key;  /* in driver->shapes or driver->actors */
+    TAILQ_ENTRY(pool) link;  /* in driver->pools */
+    TAILQ_ENTRY(pool) woken; /* in driver->woken_pools */
+    struct entry key;        /* in driver->shapes or driver->actors */
     struct actor *actor;
 
-    struct list queue;
+    struct task_queue queue;
     size_t queued;
     size_t tasks;    /* that point here, wherever they are */
     int64_t mean_ns; /* of recent tasks; 0 until one has run */
     bool nests;      /* one of its tasks has waited for others */
 
-    struct list leases;
-    struct list idle;     /* peers, the longest idle last */
-    size_t capacity;      /* how many workers the cluster could hold */
-    size_t node_capacity; /* and the largest node */
-    size_t starting;      /* workers asked for, and not yet ready */
-    size_t unarrived;     /* those of them that have not even connected */
-    size_t working;       /* workers that are ready, and neither stopping nor waiting */
-    bool starved;         /* it has tasks, and is waiting for resources */
-    int64_t backlog_at;   /* when `starved` last changed */
+    TAILQ_HEAD(, lease) leases;
+    TAILQ_HEAD(, peer) idle; /* the longest idle last */
+    size_t capacity;         /* how many workers the cluster could hold */
+    size_t node_capacity;    /* and the largest node */
+    size_t starting;         /* workers asked for, and not yet ready */
+    size_t unarrived;        /* those of them that have not even connected */
+    size_t working;          /* workers that are ready, and neither stopping nor waiting */
+    bool starved;            /* it has tasks, and is waiting for resources */
+    int64_t backlog_at;      /* when `starved` last changed */
     int64_t narrow_until;
 
     unsigned failures; /* rounds of workers that died before any task had run */

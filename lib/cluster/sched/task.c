@@ -14,15 +14,24 @@ static struct driver *driver_for(const struct task *task)
     return driver_of(task->future.cluster);
 }
 
+/* `queue` may be NULL. */
+static void move_edge(struct edge *edge, struct edge_queue *queue)
+{
+    if (edge->queue)
+        TAILQ_REMOVE(edge->queue, edge, link);
+    if (queue)
+        TAILQ_INSERT_TAIL(queue, edge, link);
+    edge->queue = queue;
+}
+
 static void link_input(struct task *task, struct edge *edge, struct task *input)
 {
     *edge = (struct edge){.task = task, .input = task_hold(input)};
-    list_init(&edge->link);
     if (input->future.finished && !input->future.code)
         return;
     task->unfinished_inputs++;
-    list_append(input->future.finished ? &driver_for(task)->finished_inputs : &input->dependents,
-                &edge->link);
+    move_edge(edge,
+              input->future.finished ? &driver_for(task)->finished_inputs : &input->dependents);
 }
 
 struct task *task_new(struct driver *driver, const struct request *request, struct pool *pool)
@@ -47,8 +56,7 @@ struct task *task_new(struct driver *driver, const struct request *request, stru
         .references = 1,
         .stored_fd = -1,
     };
-    list_init(&task->link);
-    list_init(&task->dependents);
+    TAILQ_INIT(&task->dependents);
     for (size_t i = 0; i < request->input_count; i++)
         link_input(task, &inputs[i], task_of(request->inputs[i]));
     if (pool)
@@ -76,13 +84,18 @@ void task_drop(struct task *task)
 
 void task_take(struct task *task)
 {
-    if (task->place == PLACE_QUEUED)
+    if (task->place == PLACE_QUEUED) {
+        TAILQ_REMOVE(&task->pool->queue, task, link);
         task->pool->queued--;
-    else if (task->place == PLACE_SENT)
+    } else if (task->place == PLACE_SENT) {
+        TAILQ_REMOVE(&task->runner->sent, task, link);
         task->runner->sent_count--;
-    else if (task->place == PLACE_BRIDGED)
+    } else if (task->place == PLACE_BRIDGED) {
+        TAILQ_REMOVE(&driver_for(task)->bridged, task, link);
         table_remove(&driver_for(task)->awaited, &task->id);
-    list_remove(&task->link);
+    } else if (task->place == PLACE_PARKED) {
+        TAILQ_REMOVE(&driver_for(task)->parked, task, link);
+    }
     task->place = PLACE_HELD;
 }
 
@@ -91,7 +104,7 @@ void task_await_provider(struct task *task)
     struct driver *driver = driver_for(task);
 
     task->place = PLACE_BRIDGED;
-    list_append(&driver->bridged, &task->link);
+    TAILQ_INSERT_TAIL(&driver->bridged, task, link);
     table_insert(&driver->awaited, &task->id);
 }
 
@@ -103,7 +116,7 @@ static void retire(struct task *task)
     task_take(task);
     task->place = PLACE_DONE;
     for (size_t i = 0; i < task->input_count; i++) {
-        list_remove(&task->inputs[i].link);
+        move_edge(&task->inputs[i], NULL);
         task_drop(task->inputs[i].input);
     }
     free(task->inputs);
@@ -125,16 +138,14 @@ static void retire(struct task *task)
 
 void task_finish(struct task *task, int code, struct blob *value)
 {
-    struct list *edge;
-
     if (task->future.finished) {
         blob_drop(value);
     } else {
         future_finish(&task->future, code, value);
         if (task->parent)
             nested_answer(task);
-        while ((edge = list_pop(&task->dependents)))
-            list_append(&driver_for(task)->finished_inputs, edge);
+        TAILQ_EACH (edge, edge, &task->dependents, link)
+            move_edge(edge, &driver_for(task)->finished_inputs);
     }
     if (task->place != PLACE_SENT)
         retire(task);
@@ -157,6 +168,7 @@ void task_input_finished(struct edge *edge)
     struct task *task = edge->task;
     const cluster_future_t *input = &edge->input->future;
 
+    move_edge(edge, NULL);
     if (input->code == CLUSTER_EINPUT) {
         /* Down a chain, every task gives the first cause, and the message does not grow. */
         task_finish(task, CLUSTER_EINPUT, blob_hold(input->value));
@@ -178,8 +190,7 @@ void task_cancel(struct task *task)
     if (task->future.finished || task->stored_size)
         return;
     if (task->place == PLACE_SENT)
-        link_send(driver, &task->runner->link, FRAME_CANCEL, &task->id.key, sizeof task->id.key,
-                  NULL);
+        link_send(&task->runner->link, FRAME_CANCEL, &task->id.key, sizeof task->id.key, NULL);
     else if (task->place == PLACE_BRIDGED)
         driver->provider->forget(driver, task);
     task_fail(task, CLUSTER_ECANCELED, "was cancelled");

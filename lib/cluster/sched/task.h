@@ -19,7 +19,8 @@ enum place {
 
 /* `task` needs the value of `input`. */
 struct edge {
-    struct list link; /* in input->dependents, and then in driver->finished_inputs */
+    TAILQ_ENTRY(edge) link;
+    struct edge_queue *queue; /* input->dependents, then driver->finished_inputs, then NULL */
     struct task *task, *input;
 };
 
@@ -30,7 +31,7 @@ struct python_call {
 
 struct task {
     cluster_future_t future;
-    struct list link;
+    TAILQ_ENTRY(task) link;
     struct entry id;
     struct call call;
     struct blob *arg;
@@ -40,7 +41,7 @@ struct task {
 
     struct edge *inputs;
     uint32_t input_count, unfinished_inputs;
-    struct list dependents;
+    struct edge_queue dependents;
 
     struct peer *parent; /* the worker that submitted it, and wants the answer */
     uint32_t handle;     /* by which the parent knows it */
@@ -54,11 +55,6 @@ struct task {
 static inline struct task *task_of(cluster_future_t *future)
 {
     return container_of(future, struct task, future);
-}
-
-static inline struct task *task_at(struct list *link)
-{
-    return container_of(link, struct task, link);
 }
 
 /* admit.c. `parent` may be NULL. The caller gets a reference. */

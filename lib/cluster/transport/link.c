@@ -17,7 +17,7 @@ enum {
 
 /* Small frames, packed together, and then perhaps one large payload that was not copied. */
 struct chunk {
-    struct list link;
+    TAILQ_ENTRY(chunk) link;
     size_t used, written;
     struct blob *tail;
     char bytes[CHUNK_SIZE];
@@ -46,35 +46,34 @@ static int move_above_select(int fd)
     return moved;
 }
 
-int link_open(struct driver *driver, struct link *link, int fd,
-              void (*ready)(struct driver *, struct watch *))
+int link_open(struct link *link, struct transport *transport, int fd, loop_fn *ready, void *context)
 {
-    link->watch = (struct watch){move_above_select(fd), ready};
-    list_init(&link->unflushed);
-    list_init(&link->chunks);
-
-    int error = loop_add(driver, &link->watch);
-    if (error)
-        close_fd(&link->watch.fd);
-    return error;
+    link->transport = transport;
+    link->watch = (struct watch){move_above_select(fd), 0, ready, context};
+    TAILQ_INIT(&link->chunks);
+    if (event_loop_watch(&transport->loop, &link->watch, EPOLLIN) == 0)
+        return 0;
+    close_fd(&link->watch.fd);
+    return fail_system("watch a descriptor");
 }
 
 static void drop_first_chunk(struct link *link)
 {
-    struct chunk *chunk = container_of(list_pop(&link->chunks), struct chunk, link);
+    struct chunk *chunk = TAILQ_FIRST(&link->chunks);
 
+    TAILQ_REMOVE(&link->chunks, chunk, link);
     blob_drop(chunk->tail);
     free(chunk);
 }
 
-void link_close(struct driver *driver, struct link *link)
+void link_close(struct link *link)
 {
     link_break(link, NULL);
 
-    int fd = loop_remove(driver, &link->watch);
+    int fd = event_loop_unwatch(&link->transport->loop, &link->watch);
     close_fd(&fd);
-    list_remove(&link->unflushed);
-    while (!list_is_empty(&link->chunks))
+    TAILQ_UNLINK(&link->transport->unflushed, link, unflushed);
+    while (!TAILQ_EMPTY(&link->chunks))
         drop_first_chunk(link);
     inbox_clear(&link->inbox);
     blob_drop(link->reason);
@@ -100,15 +99,15 @@ static void break_with_errno(struct link *link)
 
 static struct chunk *chunk_with_room(struct link *link, size_t size)
 {
-    struct chunk *chunk = container_of(link->chunks.previous, struct chunk, link);
+    struct chunk *chunk = TAILQ_BACK(chunk, &link->chunks, link);
 
-    if (!list_is_empty(&link->chunks) && !chunk->tail && chunk->used + size <= CHUNK_SIZE)
+    if (chunk && !chunk->tail && chunk->used + size <= CHUNK_SIZE)
         return chunk;
     chunk = malloc(sizeof *chunk);
     if (chunk) {
         chunk->used = chunk->written = 0;
         chunk->tail = NULL;
-        list_append(&link->chunks, &chunk->link);
+        TAILQ_INSERT_TAIL(&link->chunks, chunk, link);
     }
     return chunk;
 }
@@ -120,8 +119,8 @@ static void append(struct chunk *chunk, const void *bytes, size_t size)
     chunk->used += size;
 }
 
-void link_send(struct driver *driver, struct link *link, enum frame_kind kind, const void *body,
-               size_t body_size, struct blob *payload)
+void link_send(struct link *link, enum frame_kind kind, const void *body, size_t body_size,
+               struct blob *payload)
 {
     struct frame_header header = {kind, (uint32_t)body_size, blob_size(payload)};
     size_t copied = header.payload_size <= MAX_COPIED_PAYLOAD ? header.payload_size : 0;
@@ -140,14 +139,14 @@ void link_send(struct driver *driver, struct link *link, enum frame_kind kind, c
     if (copied < header.payload_size)
         chunk->tail = blob_hold(payload);
     link->backlog += sizeof header + body_size + header.payload_size;
-    if (!link->congested && !list_is_linked(&link->unflushed))
-        list_append(&driver->unflushed_links, &link->unflushed);
+    if (!link->congested && !TAILQ_LINKED(link, unflushed))
+        TAILQ_INSERT_TAIL(&link->transport->unflushed, link, unflushed);
 }
 
 /* Returns whether the first chunk was written to its end. */
 static bool write_first_chunk(struct link *link)
 {
-    struct chunk *chunk = container_of(link->chunks.next, struct chunk, link);
+    struct chunk *chunk = TAILQ_FIRST(&link->chunks);
     size_t head = chunk->written < chunk->used ? chunk->written : chunk->used;
     size_t tail = chunk->written - head;
     struct iovec parts[] = {
@@ -167,24 +166,32 @@ static bool write_first_chunk(struct link *link)
     return chunk->written == chunk->used + blob_size(chunk->tail);
 }
 
-void link_flush(struct driver *driver, struct link *link)
+static void link_flush(struct link *link)
 {
+    TAILQ_UNLINK(&link->transport->unflushed, link, unflushed);
     while (!link->broken && link->backlog && write_first_chunk(link))
         drop_first_chunk(link);
     if (link->broken || link->congested == (link->backlog > 0))
         return;
     link->congested = !link->congested;
-    if (loop_want_output(driver, &link->watch, link->congested))
-        link_break(link, cluster_last_error());
+    if (event_loop_watch(&link->transport->loop, &link->watch,
+                         link->congested ? EPOLLIN | EPOLLOUT : EPOLLIN) < 0)
+        break_with_errno(link);
 }
 
-bool link_serve(struct driver *driver, struct link *link, frame_handler handle)
+void transport_flush(struct transport *transport)
+{
+    while (!TAILQ_EMPTY(&transport->unflushed))
+        link_flush(TAILQ_FIRST(&transport->unflushed));
+}
+
+bool link_serve(struct link *link, frame_handler handle)
 {
     struct frame frame;
     int taken;
 
     if (link->congested)
-        link_flush(driver, link);
+        link_flush(link);
 
     ssize_t got = inbox_fill(&link->inbox, link->watch.fd, MSG_DONTWAIT);
     if (got < 0 && (errno == EAGAIN || errno == EINTR))
@@ -195,7 +202,7 @@ bool link_serve(struct driver *driver, struct link *link, frame_handler handle)
         return false;
 
     while ((taken = inbox_take(&link->inbox, &frame)) > 0) {
-        bool understood = handle(driver, link, &frame);
+        bool understood = handle(link->watch.context, &frame);
 
         blob_drop(frame.payload);
         if (!understood) {

@@ -25,7 +25,6 @@
 enum {
     DRIVER_FD = 3,
     HOLDER_FD = 4, /* on Ray only */
-    SECRET_SIZE = 32,
     TARGET_SIZE = 256,
     MAX_BODY = 8192
 };

@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 struct mapping {
-    struct list link;
+    TAILQ_ENTRY(mapping) link;
     uint64_t object;
     int64_t used_at;
     char *start;
@@ -68,10 +68,10 @@ static int map(struct mapping *mapping, const struct input *source)
     return error;
 }
 
-static int find_or_map(struct list *mappings, const struct input *source, struct mapping **found)
+static int find_or_map(struct mappings *mappings, const struct input *source,
+                       struct mapping **found)
 {
-    list_for_each (at, mappings) {
-        *found = container_of(at, struct mapping, link);
+    TAILQ_FOREACH (*found, mappings, link) {
         if ((*found)->object == source->object)
             return 0;
     }
@@ -82,7 +82,7 @@ static int find_or_map(struct list *mappings, const struct input *source, struct
         free(mapping);
         return error;
     }
-    list_prepend(mappings, &mapping->link);
+    TAILQ_INSERT_HEAD(mappings, mapping, link);
     *found = mapping;
     return 0;
 }
@@ -96,26 +96,24 @@ static bool is_input(const struct values *inputs, uint64_t object)
     return false;
 }
 
-static void unmap(struct mapping *mapping)
+static void unmap(struct mappings *mappings, struct mapping *mapping)
 {
     (void)munmap(mapping->start, mapping->length);
     holder_tell((struct holder_request){.verb = HOLDER_UNMAP, .object = mapping->object});
-    list_remove(&mapping->link);
+    TAILQ_REMOVE(mappings, mapping, link);
     free(mapping);
 }
 
-void mappings_trim(struct list *mappings, const struct values *inputs, int64_t unused_since)
+void mappings_trim(struct mappings *mappings, const struct values *inputs, int64_t unused_since)
 {
-    list_for_each (at, mappings) {
-        struct mapping *mapping = container_of(at, struct mapping, link);
-
+    TAILQ_EACH (mapping, mapping, mappings, link) {
         /* What is mapped is pinned in the store, where it could keep other inputs out. */
         if (inputs->count ? !is_input(inputs, mapping->object) : mapping->used_at < unused_since)
-            unmap(mapping);
+            unmap(mappings, mapping);
     }
 }
 
-int mappings_attach(struct list *mappings, struct values *inputs, int64_t now)
+int mappings_attach(struct mappings *mappings, struct values *inputs, int64_t now)
 {
     for (size_t i = 0; i < inputs->count; i++) {
         struct value *value = &inputs->items[i];

@@ -65,10 +65,9 @@ static void job_free(struct job *job)
 
 void worker_drop_jobs(struct worker *worker)
 {
-    struct list *next;
-
-    while ((next = list_pop(&worker->jobs)))
-        job_free(container_of(next, struct job, link));
+    TAILQ_EACH (job, job, &worker->jobs, link)
+        job_free(job);
+    TAILQ_INIT(&worker->jobs);
 }
 
 static bool on_input(struct values *inputs, const struct frame *frame)
@@ -101,7 +100,7 @@ static bool on_run(struct worker *worker, const struct frame *frame)
         (struct job){.run = run, .arg = blob_hold(frame->payload), .inputs = worker->next_inputs};
     worker->next_inputs = (struct values){0};
     if (run.epoch == worker->epoch)
-        list_append(&worker->jobs, &job->link);
+        TAILQ_INSERT_TAIL(&worker->jobs, job, link);
     else
         job_free(job);
     return true;
@@ -116,11 +115,8 @@ static bool on_cancel(struct worker *worker, const struct frame *frame)
     /* An actor's state is worth more than the time that one call has left. */
     if (worker->running && worker->running->run.id == id && worker->running->run.kind == CALL_TASK)
         (void)raise(SIGKILL);
-    list_for_each (at, &worker->jobs) {
-        struct job *job = container_of(at, struct job, link);
-
+    TAILQ_EACH (job, job, &worker->jobs, link)
         job->cancelled |= job->run.id == id;
-    }
     return true;
 }
 
@@ -189,10 +185,10 @@ static int64_t run_job(struct worker *worker, struct job *job, int64_t now)
 static void run_jobs(struct worker *worker)
 {
     int64_t now = clock_ns(), flushed_at = now;
-    struct list *next;
 
-    while ((next = list_pop(&worker->jobs))) {
-        now = run_job(worker, container_of(next, struct job, link), now);
+    for (struct job *job; (job = TAILQ_FIRST(&worker->jobs));) {
+        TAILQ_REMOVE(&worker->jobs, job, link);
+        now = run_job(worker, job, now);
         if (now - flushed_at > FLUSH_NS) {
             worker_flush();
             flushed_at = now = clock_ns();
@@ -206,7 +202,7 @@ static void wait_for_frames(struct worker *worker)
     struct pollfd driver = {DRIVER_FD, POLLIN, 0};
 
     client_unlock(&worker->cluster);
-    if (!list_is_empty(&worker->mappings) && poll(&driver, 1, KEEP_MAPPED_MS) == 0)
+    if (!TAILQ_EMPTY(&worker->mappings) && poll(&driver, 1, KEEP_MAPPED_MS) == 0)
         mappings_trim(&worker->mappings, &(struct values){0}, NEVER);
     worker_read(worker, 0);
     pthread_mutex_lock(&worker->cluster.lock);
@@ -219,8 +215,8 @@ static _Noreturn void serve(void)
 
     if (client_init(&worker.cluster, &remote_backend))
         worker_abort(cluster_last_error());
-    list_init(&worker.jobs);
-    list_init(&worker.mappings);
+    TAILQ_INIT(&worker.jobs);
+    TAILQ_INIT(&worker.mappings);
     watcher_start(&worker);
 
     pthread_mutex_lock(&worker.cluster.lock);

@@ -7,9 +7,11 @@
 #define CLUSTER_WORKER_H
 
 #include "cluster/api/client.h"
-#include "cluster/list.h"
 #include "cluster/transport/inbox.h"
 #include "cluster/worker/worker_monitor.h"
+#include "util/queue.h"
+
+TAILQ_HEAD(mappings, mapping);
 
 struct value {
     struct input source;
@@ -24,7 +26,7 @@ struct values {
 
 /* A task that has arrived. */
 struct job {
-    struct list link;
+    TAILQ_ENTRY(job) link;
     struct run run;
     struct blob *arg;
     struct values inputs;
@@ -44,7 +46,7 @@ struct handles {
 struct worker {
     cluster_t cluster;
 
-    struct list jobs;
+    TAILQ_HEAD(, job) jobs;
     struct values next_inputs;
     uint16_t epoch;
     bool stopping;
@@ -62,7 +64,7 @@ struct worker {
     bool watcher_is_parked;
 
     /* These are the main thread's alone. */
-    struct list mappings;
+    struct mappings mappings;
     void *actor_state;
     void (*actor_destroy)(void *state);
 
@@ -94,9 +96,9 @@ extern const struct backend remote_backend;
 bool remote_answer(struct worker *worker, const struct frame *frame);
 
 /* mapping.c */
-int mappings_attach(struct list *mappings, struct values *inputs, int64_t now);
+int mappings_attach(struct mappings *mappings, struct values *inputs, int64_t now);
 /* Unmaps all but these inputs or, if there are none, what no task has used since then. */
-void mappings_trim(struct list *mappings, const struct values *inputs, int64_t unused_since);
+void mappings_trim(struct mappings *mappings, const struct values *inputs, int64_t unused_since);
 /* Does nothing if the worker has no holder. */
 void holder_tell(struct holder_request request);
 

@@ -5,20 +5,21 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "check/probe_listener.h"
+#include "check/connection.h"
 #include "check/rdma_test.h"
 #include "check/schedule.h"
 #include "check/tcp_test.h"
 #include "check/wire.h"
 #include "hardware/fabric.h"
 #include "util/io.h"
+#include "util/loop.h"
 #include "util/message.h"
 #include "util/process.h"
 #include "util/record.h"
 
 struct probe {
     const char *name;
-    struct probe_listener listener;
+    struct secret_listener listener;
     json_t *ports, *roster;
     int position; /* in the roster; -1 before it comes, or if another probe serves this node */
     const char *address;
@@ -35,17 +36,19 @@ static void answer(const struct probe *probe, json_t *record)
     print("%s\n", text);
 }
 
-static void serve(void *context, int fd)
+static void serve(void *context, int fd, const void *greeting)
 {
     const struct probe *probe = context;
 
-    if (tcp_serve(fd))
+    (void)greeting;
+    if (connection_accept(fd) && tcp_serve(fd))
         rdma_serve(fd, probe->ports, probe->address);
+    close_fd(&fd);
 }
 
 static void measure_link(const struct probe *probe, const json_t *peer, json_t *link)
 {
-    int fd = probe_connect(probe->address, peer);
+    int fd = connection_open(probe->address, peer);
 
     if (fd < 0)
         put_textf(link, "error", "cannot connect from %s to %s:%d: %s", probe->address,
@@ -98,7 +101,7 @@ static void take_roster(struct probe *probe, json_t *roster)
 
     probe->roster = json_incref(roster);
     json_array_foreach (roster, i, entry) {
-        if (text_is(entry, "key", probe->listener.key)) {
+        if (text_is(entry, "key", probe->listener.secret)) {
             probe->position = (int)i;
             probe->address = get_text(entry, "address");
         }
@@ -135,11 +138,11 @@ void probe_run(const char *name)
     struct probe probe = {.name = name, .ports = usable_ports(), .position = -1, .address = ""};
     json_auto_t *greeting = record_new();
 
-    probe.listener = (struct probe_listener){.serve = serve, .context = &probe};
-    if (!probe_listener_open(&probe.listener))
+    probe.listener = (struct secret_listener){.callback = serve, .context = &probe};
+    if (!connection_listen(&probe.listener))
         put_textf(greeting, "error", "cannot listen on a port: %s", strerror(errno));
     put_number(greeting, "port", probe.listener.port);
-    put_text(greeting, "key", probe.listener.key);
+    put_text(greeting, "key", probe.listener.secret);
     put_text(greeting, "rdma_kind", get_text_or(json_array_get(probe.ports, 0), "kind", NULL));
     put_number(greeting, "rdma_ports", (int64_t)json_array_size(probe.ports));
     answer(&probe, greeting);
