@@ -1,46 +1,38 @@
 #include "util/oom.h"
 
+#include <limits.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "util/io.h"
-#include "util/strv.h"
 
 #define KILLS "\noom_kill "
 
-enum {
-    FILE_MAX = 65536
-};
-
-/* Version 2 counts a group's descendants too, so the job's own group covers all its steps. */
-static int64_t count_in_version_2(const char *group)
+/* `key` starts the hierarchy's line in /proc/self/cgroup. */
+static int64_t count_in_group(const char *key, bool is_version_2)
 {
-    const char *step = strstr(group, "/step_");
-    AUTO_FREE char *path = format("/sys/fs/cgroup%.*s/memory.events",
-                                  (int)(step ? (size_t)(step - group) : strlen(group)), group);
+    char *group = read_field("/proc/self/cgroup", key), path[PATH_MAX];
+    const char *step = group ? strstr(group, "/step_") : NULL;
+    int length = -1;
 
-    return step ? read_number_field(path, KILLS) : 0;
-}
-
-static int64_t count_in_version_1(const char *group)
-{
-    AUTO_FREE char *path = format("/sys/fs/cgroup/memory%s/memory.oom_control", group);
-
-    return strstr(group, "/step_") ? read_number_field(path, KILLS) : 0;
+    /* Version 2 counts a group's descendants too, so the job's own group covers all its steps. */
+    if (step && is_version_2)
+        length = snprintf(path, sizeof(path), "/sys/fs/cgroup%.*s/memory.events",
+                          (int)(step - group), group);
+    else if (step)
+        length = snprintf(path, sizeof(path), "/sys/fs/cgroup/memory%s/memory.oom_control", group);
+    free(group);
+    return length > 0 && length < PATH_MAX ? read_number_field(path, KILLS) : 0;
 }
 
 int64_t oom_kill_count(void)
 {
-    AUTO_FREE char *text = read_file("/proc/self/cgroup", FILE_MAX, NULL);
-    AUTO_STRV struct strv lines = strv_split(text ? text : "", "\n");
-    int64_t count = 0;
+    return count_in_group("0::", true) + count_in_group(":memory:", false);
+}
 
-    for (size_t i = 0; i < lines.count; i++) {
-        const char *group = strchr(lines.items[i], '/');
-
-        if (group && starts_with(lines.items[i], "0::"))
-            count += count_in_version_2(group);
-        else if (group && strstr(lines.items[i], ":memory:"))
-            count += count_in_version_1(group);
-    }
-    return count;
+int64_t oom_kill_count_on_node(void)
+{
+    return read_number_field("/proc/vmstat", KILLS);
 }

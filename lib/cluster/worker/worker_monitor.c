@@ -8,6 +8,7 @@
 #include "cluster/worker/bind.h"
 #include "util/clock.h"
 #include "util/io.h"
+#include "util/oom.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -59,11 +60,6 @@ static long take_number(const char *name)
     return number;
 }
 
-static long long count_oom_kills(void)
-{
-    return read_number_field("/proc/vmstat", "\noom_kill ");
-}
-
 /* The worker stays a zombie, so that its process group's number cannot be reused yet. */
 static bool has_exited(pid_t worker)
 {
@@ -98,7 +94,7 @@ static void report(struct outbox *outbox, const struct death *death)
 }
 
 static _Noreturn void monitor_worker(pid_t worker, pid_t parent, int signals,
-                                     struct binding *binding, long long oom_kills)
+                                     struct binding *binding, int64_t oom_kills)
 {
     struct death death = {0};
 
@@ -110,7 +106,8 @@ static _Noreturn void monitor_worker(pid_t worker, pid_t parent, int signals,
 
     death.last_started = this_worker.outbox->last_started;
     death.out_of_memory = WIFSIGNALED(death.wait_status) &&
-                          WTERMSIG(death.wait_status) == SIGKILL && count_oom_kills() > oom_kills;
+                          WTERMSIG(death.wait_status) == SIGKILL &&
+                          oom_kill_count_on_node() > oom_kills;
     death.orphaned = getppid() != parent;
     if (!death.orphaned || this_worker.has_holder)
         report(this_worker.outbox, &death);
@@ -157,7 +154,7 @@ __attribute__((constructor)) static void split_if_worker(void)
 
     unsigned cpus = (unsigned)take_number(ENV_BIND), offered = (unsigned)take_number(ENV_NODE_CPUS);
     struct binding binding = binding_claim(cpus, offered, this_worker.gpus);
-    long long oom_kills = count_oom_kills();
+    int64_t oom_kills = oom_kill_count_on_node();
     pid_t worker = fork();
 
     require(worker >= 0, "fork");
