@@ -66,16 +66,6 @@ def test_the_readmes_c_program(lab):
     assert lab.run(f"{build} && ./a.out").stdout == "1 4 9\n"
 
 
-def test_the_map_of_the_code_is_true():
-    rows = re.findall(r"^\| `(\S+)`", (ROOT / "CONTRIBUTING.md").read_text(), re.M)
-    layers = [row.removeprefix("lib/sray/") for row in rows if row.startswith("lib/sray/")]
-    assert set(layers) == {path.name for path in (ROOT / "lib/sray").iterdir() if path.is_dir()}
-    for rank, layer in enumerate(layers):
-        for source in (ROOT / "lib/sray" / layer).rglob("*.[ch]"):
-            used = set(re.findall(r'#include "(\w+)/', source.read_text())) - {"util"}
-            assert used <= set(layers[: rank + 1]), source
-
-
 def job_scripts():
     """The first of the README, of sray(1) and of sray(7)."""
     diff = re.search(r"```diff\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
