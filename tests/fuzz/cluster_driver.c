@@ -1,6 +1,7 @@
 /*
  * A whole driver, whose workers say anything in any order. The input is a script: each step picks
- * a worker and a frame, or ends that worker. Whatever they say, every future must finish.
+ * a worker and a frame, or ends that worker. Whatever they said, every future must
+ * finish once no more workers can be had.
  */
 #include "cluster_fuzz.h"
 
@@ -14,7 +15,8 @@
 
 enum {
     WORKERS = 4,
-    TASKS = 6
+    TASKS = 6,
+    ROUNDS = 16 /* far more than a pool tries before it fails its queue */
 };
 
 struct script {
@@ -114,6 +116,23 @@ static void run_until_idle(struct driver *driver)
     while (driver->rebalance.deadline == 1);
 }
 
+/* Ends every worker, refuses every lease, and skips the pause before the next try. */
+static void lose_all_workers(struct driver *driver)
+{
+    for (size_t i = 0; i < WORKERS; i++)
+        close_fd(&workers[i]);
+    run_until_idle(driver);
+    TAILQ_EACH (pool, pool, &driver->pools, link) {
+        TAILQ_EACH (lease, lease, &pool->leases, link)
+            lease_fail(lease, "refused");
+        if (pool->ask_at) {
+            pool->ask_at = 0;
+            driver_rebalance_by(driver, 0);
+        }
+    }
+    run_until_idle(driver);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const struct provider provider = {
@@ -146,15 +165,19 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
     run_until_idle(driver);
 
+    /* Before closing, which cancels whatever is left and so would hide a task that is stuck. */
+    for (int round = 0; round < ROUNDS; round++)
+        lose_all_workers(driver);
+    for (size_t i = 0; i < TASKS; i++)
+        require(futures[i]->finished);
+
     driver_close(driver);
     for (size_t i = 0; i < WORKERS; i++)
         close_fd(&workers[i]);
     while (driver_step(driver, -1))
         continue;
     driver_teardown(driver);
-    for (size_t i = 0; i < TASKS; i++) {
-        require(cluster_get_timed(futures[i], 0, NULL, NULL) != CLUSTER_ETIMEDOUT);
+    for (size_t i = 0; i < TASKS; i++)
         cluster_release(futures[i]);
-    }
     return 0;
 }
