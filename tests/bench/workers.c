@@ -2,8 +2,8 @@
  * workers NODES: one real driver with 64 simulated workers on each node, a connection each, and a
  * second process that answers every task at once. It starts with the usual 1024 descriptors.
  */
-#include "cluster/driver/peer.h"
 #include "cluster/registry.h"
+#include "cluster/sched/peer.h"
 #include "util/io.h"
 
 #include <err.h>
@@ -138,10 +138,10 @@ int main(int argc, char **argv)
     for (size_t i = 0; i < count; i++)
         ((struct node *)nodes->bytes)[i] =
             (struct node){"n", {1, {{"CPU", (int64_t)CPUS * UNITS}}}};
-    require(driver_new(&driver) == 0 && loop_open(driver) == 0);
+    require(driver_new(&driver) == 0 && driver_open_loop(driver) == 0);
     driver->provider = &provider;
     driver_set_nodes(driver, nodes);
-    require(loop_start(driver) == 0);
+    require(driver_start_thread(driver) == 0);
 
     run_all_tasks(&driver->cluster); /* to start the workers */
     double task_us = run_all_tasks(&driver->cluster);

@@ -1,11 +1,12 @@
 /*
  * A whole driver, whose workers say anything in any order. The input is a script: each step picks
- * a worker and a frame, or ends that worker. Whatever they say, every future must finish.
+ * a worker and a frame, or ends that worker. Whatever they said, every future must
+ * finish once no more workers can be had.
  */
 #include "cluster_fuzz.h"
 
-#include "cluster/driver/peer.h"
 #include "cluster/registry.h"
+#include "cluster/sched/peer.h"
 #include "util/io.h"
 
 #include <string.h>
@@ -14,7 +15,8 @@
 
 enum {
     WORKERS = 4,
-    TASKS = 6
+    TASKS = 6,
+    ROUNDS = 16 /* far more than a pool tries before it fails its queue */
 };
 
 struct script {
@@ -107,11 +109,28 @@ static void say(int worker, uint32_t kind, struct script *script)
     (void)send(worker, &frame, size, MSG_NOSIGNAL);
 }
 
-static void settle(struct driver *driver)
+static void run_until_idle(struct driver *driver)
 {
     do
-        loop_turn(driver, 0);
-    while (driver->tend_at == 0);
+        driver_step(driver, 0);
+    while (driver->rebalance.deadline == 1);
+}
+
+/* Ends every worker, refuses every lease, and skips the pause before the next try. */
+static void lose_all_workers(struct driver *driver)
+{
+    for (size_t i = 0; i < WORKERS; i++)
+        close_fd(&workers[i]);
+    run_until_idle(driver);
+    TAILQ_EACH (pool, pool, &driver->pools, link) {
+        TAILQ_EACH (lease, lease, &pool->leases, link)
+            lease_fail(lease, "refused");
+        if (pool->ask_at) {
+            pool->ask_at = 0;
+            driver_rebalance_by(driver, 0);
+        }
+    }
+    run_until_idle(driver);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -126,7 +145,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     register_functions();
     memset(workers, -1, sizeof workers);
-    require(driver_new(&driver) == 0 && loop_open(driver) == 0);
+    require(driver_new(&driver) == 0 && driver_open_loop(driver) == 0);
     require(blob_from_user(&node, sizeof node, &nodes) == 0);
     driver->provider = &provider;
     driver_set_nodes(driver, nodes);
@@ -136,7 +155,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     while (script.left) {
         uint8_t step = next(&script), kind = step / WORKERS;
 
-        settle(driver);
+        run_until_idle(driver);
         if (kind == 0)
             close_fd(&workers[step % WORKERS]);
         else if (kind >= 32)
@@ -144,17 +163,21 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         else
             say(workers[step % WORKERS], kind, &script);
     }
-    settle(driver);
+    run_until_idle(driver);
+
+    /* Before closing, which cancels whatever is left and so would hide a task that is stuck. */
+    for (int round = 0; round < ROUNDS; round++)
+        lose_all_workers(driver);
+    for (size_t i = 0; i < TASKS; i++)
+        require(futures[i]->finished);
 
     driver_close(driver);
     for (size_t i = 0; i < WORKERS; i++)
         close_fd(&workers[i]);
-    while (loop_turn(driver, -1))
+    while (driver_step(driver, -1))
         continue;
-    driver_dismantle(driver);
-    for (size_t i = 0; i < TASKS; i++) {
-        require(cluster_get_timed(futures[i], 0, NULL, NULL) != CLUSTER_ETIMEDOUT);
+    driver_teardown(driver);
+    for (size_t i = 0; i < TASKS; i++)
         cluster_release(futures[i]);
-    }
     return 0;
 }

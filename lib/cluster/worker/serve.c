@@ -31,13 +31,13 @@ static _Noreturn void end_quietly(void)
 
 void worker_post(enum frame_kind kind, const void *body, size_t size, const struct blob *payload)
 {
-    if (!outbox_post(birth.outbox, kind, body, size, payload))
+    if (!outbox_post(this_worker.outbox, kind, body, size, payload))
         end_quietly();
 }
 
 void worker_flush(void)
 {
-    if (!outbox_flush(birth.outbox))
+    if (!outbox_flush(this_worker.outbox))
         end_quietly();
 }
 
@@ -65,10 +65,9 @@ static void job_free(struct job *job)
 
 void worker_drop_jobs(struct worker *worker)
 {
-    struct list *next;
-
-    while ((next = list_pop(&worker->jobs)))
-        job_free(container_of(next, struct job, link));
+    TAILQ_EACH (job, job, &worker->jobs, link)
+        job_free(job);
+    TAILQ_INIT(&worker->jobs);
 }
 
 static bool on_input(struct values *inputs, const struct frame *frame)
@@ -101,7 +100,7 @@ static bool on_run(struct worker *worker, const struct frame *frame)
         (struct job){.run = run, .arg = blob_hold(frame->payload), .inputs = worker->next_inputs};
     worker->next_inputs = (struct values){0};
     if (run.epoch == worker->epoch)
-        list_append(&worker->jobs, &job->link);
+        TAILQ_INSERT_TAIL(&worker->jobs, job, link);
     else
         job_free(job);
     return true;
@@ -116,11 +115,8 @@ static bool on_cancel(struct worker *worker, const struct frame *frame)
     /* An actor's state is worth more than the time that one call has left. */
     if (worker->running && worker->running->run.id == id && worker->running->run.kind == CALL_TASK)
         (void)raise(SIGKILL);
-    list_for_each (at, &worker->jobs) {
-        struct job *job = container_of(at, struct job, link);
-
+    TAILQ_EACH (job, job, &worker->jobs, link)
         job->cancelled |= job->run.id == id;
-    }
     return true;
 }
 
@@ -166,7 +162,7 @@ static int64_t run_job(struct worker *worker, struct job *job, int64_t now)
     if (!job->cancelled) {
         worker->running = job;
         worker->started_at = now;
-        atomic_store_explicit(&birth.outbox->last_started, job->run.id, memory_order_release);
+        atomic_store_explicit(&this_worker.outbox->last_started, job->run.id, memory_order_release);
         watcher_wake(worker);
         client_unlock(&worker->cluster);
 
@@ -189,10 +185,10 @@ static int64_t run_job(struct worker *worker, struct job *job, int64_t now)
 static void run_jobs(struct worker *worker)
 {
     int64_t now = clock_ns(), flushed_at = now;
-    struct list *next;
 
-    while ((next = list_pop(&worker->jobs))) {
-        now = run_job(worker, container_of(next, struct job, link), now);
+    for (struct job *job; (job = TAILQ_FIRST(&worker->jobs));) {
+        TAILQ_REMOVE(&worker->jobs, job, link);
+        now = run_job(worker, job, now);
         if (now - flushed_at > FLUSH_NS) {
             worker_flush();
             flushed_at = now = clock_ns();
@@ -206,7 +202,7 @@ static void wait_for_frames(struct worker *worker)
     struct pollfd driver = {DRIVER_FD, POLLIN, 0};
 
     client_unlock(&worker->cluster);
-    if (!list_is_empty(&worker->mappings) && poll(&driver, 1, KEEP_MAPPED_MS) == 0)
+    if (!TAILQ_EMPTY(&worker->mappings) && poll(&driver, 1, KEEP_MAPPED_MS) == 0)
         mappings_trim(&worker->mappings, &(struct values){0}, NEVER);
     worker_read(worker, 0);
     pthread_mutex_lock(&worker->cluster.lock);
@@ -215,12 +211,12 @@ static void wait_for_frames(struct worker *worker)
 static _Noreturn void serve(void)
 {
     static struct worker worker;
-    struct ready ready = {registry_fingerprint(), clock_ns() - birth.time};
+    struct ready ready = {registry_fingerprint(), clock_ns() - this_worker.started_at};
 
     if (client_init(&worker.cluster, &remote_backend))
         worker_abort(cluster_last_error());
-    list_init(&worker.jobs);
-    list_init(&worker.mappings);
+    TAILQ_INIT(&worker.jobs);
+    TAILQ_INIT(&worker.mappings);
     watcher_start(&worker);
 
     pthread_mutex_lock(&worker.cluster.lock);
@@ -245,6 +241,6 @@ static _Noreturn void serve(void)
 void cluster_serve(void)
 {
     registry_freeze();
-    if (birth.pid == getpid() && !atomic_exchange(&serving, true))
+    if (this_worker.pid == getpid() && !atomic_exchange(&serving, true))
         serve();
 }
