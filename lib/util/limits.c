@@ -29,6 +29,14 @@ static bool is_nodes_own(size_t kind)
     return kind == RLIMIT_RSS || kind == RLIMIT_NOFILE || kind == RLIMIT_MEMLOCK;
 }
 
+/* Reaching one of these kills a process, and Ray's daemons serve every program of the job. The
+ * client hook gives them to a program's own tasks. */
+static bool can_kill_daemons(size_t kind)
+{
+    return kind == RLIMIT_FSIZE || kind == RLIMIT_CPU || kind == RLIMIT_AS || kind == RLIMIT_DATA ||
+           kind == RLIMIT_NPROC;
+}
+
 int limits_adopt(const json_t *limits)
 {
     const json_t *soft = json_object_get(limits, "soft");
@@ -42,6 +50,8 @@ int limits_adopt(const json_t *limits)
             continue;
         if (getrlimit((int)kind, &limit) < 0)
             return -1;
+        if (can_kill_daemons(kind) && wanted < limit.rlim_cur)
+            continue;
         limit.rlim_cur = wanted < limit.rlim_max ? wanted : limit.rlim_max;
         if (setrlimit((int)kind, &limit) < 0)
             return -1;

@@ -10,7 +10,8 @@
 /* NULL if the process has gone. */
 json_t *limits_of(pid_t pid);
 
-/* Gives them to this process, as far as its hard limits allow. Returns 0, or -1 with errno set. */
+/* Gives them to this process, as far as its hard limits allow and a daemon can live with them.
+ * Returns 0, or -1 with errno set. */
 int limits_adopt(const json_t *limits);
 
 #endif

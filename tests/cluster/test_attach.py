@@ -48,7 +48,8 @@ def test_arguments_are_passed_on_dropped_or_translated(lab):
             seen["twice"] = str(error)
         for _ in range(2):
             ray.shutdown()
-            with ray.init(None, num_cpus=1, resources={"late": 1}):
+            with ray.init(None, num_cpus=1, resources={"late": 1},
+                          _system_config={"task_retry_delay_ms": 78}):
                 seen["again"] = len(ray.nodes())
         print("RESULT", json.dumps(seen))
         """,
@@ -64,7 +65,8 @@ def test_arguments_are_passed_on_dropped_or_translated(lab):
     assert "(CPUs: 4, GPUs: 0); it ignored num_cpus, num_gpus, object_store_memory," in first
     assert "passed resources, labels, _system_config on" in first
     assert "--cpus-per-task" in first and "--gpus-per-node" in first
-    assert "ignored num_cpus, resources" in again and "--ray-head-args=--resources=" in again
+    assert "ignored num_cpus, resources, _system_config" in again and "passed" not in again
+    assert "--ray-head-args=--resources=" in again
 
 
 def arguments_of_init(venv):
@@ -116,23 +118,79 @@ def test_addresses_and_credentials_left_from_a_template(lab):
     assert not any("warning" in line for line in lines)
 
 
+LISTEN = """
+    import socket
+    server = socket.create_server(("", 6379))
+    print("listening", flush=True)
+    server.accept()
+    print("called", flush=True)
+"""
+
+
 def test_another_users_server_at_the_templates_port_hears_nothing(lab):
+    lab.write("listen.py", LISTEN)
+    bobs = [lab.sbatch(f"-w {node} --mem=99", "python3 listen.py", "bob") for node in lab.nodes]
+    for bob in bobs:
+        bob.wait_for("listening")
+    client = f"import sys, ray; ray.init(sys.argv[1] + ':6379'); {COUNT_NODES}"
+    body = f'{ACTIVATE}; for host in localhost n2; do python -c "{client}" $host; done'
+    assert lab.sbatch(CLUSTER, body).succeed().count("nodes: 2\n") == 2
+    assert not any("called" in bob.output for bob in bobs)
+
+
+def test_a_server_outside_the_job_does_not_get_the_token(lab):
     lab.write(
-        "listen.py",
+        "web.py",
         """
-        import socket
-        server = socket.create_server(("", 6379))
+        import http.server
+        class Handler(http.server.BaseHTTPRequestHandler):
+            def do_GET(self):
+                print("asked with", self.headers["Authorization"], flush=True)
+                self.send_error(404)
+        server = http.server.HTTPServer(("", 8265), Handler)
         print("listening", flush=True)
-        server.accept()
-        print("called", flush=True)
+        server.serve_forever()
         """,
     )
-    bob = lab.sbatch("-w n1", "python3 listen.py", user="bob")
+    bob = lab.sbatch("-w n2", "python3 web.py", "bob")
     bob.wait_for("listening")
-    client = f"import ray; ray.init('localhost:6379'); {COUNT_NODES}"
-    output = lab.sbatch(f"{ONE_NODE} -w n1", f'{ACTIVATE}; python -c "{client}"').succeed()
-    assert "nodes: 1\n" in output
-    assert "called" not in bob.output
+    job = lab.sbatch(f"{ONE_NODE} -w n1", f"{ACTIVATE}; RAY_ADDRESS=http://n2:8265 ray job list")
+    job.wait()
+    assert "is another Ray" in job.output
+    assert set(re.findall("asked with (.*)", bob.output)) == {"None"}
+
+
+def test_dashboard_clients_with_a_templates_address(lab):
+    lab.write(
+        "client.py",
+        """
+        from ray.dashboard.modules.serve.sdk import ServeSubmissionClient
+        print(ServeSubmissionClient("http://localhost:8265").get_version(), "answered")
+        """,
+    )
+    body = f"""
+        set -e; {ACTIVATE}; export RAY_REDIS_ADDRESS=n1:6379
+        python client.py
+        unset RAY_ADDRESS
+        ray job list --address=http://127.0.0.1:8265; ray job list --address n1:6379; ray job list
+    """
+    output = lab.sbatch(f"{ONE_NODE} -w n1 --ray-dashboard=on", body).succeed()
+    assert " answered\n" in output and output.count("no Ray of this job is at") == 3
+    assert "nothing answers at RAY_REDIS_ADDRESS=n1:6379, so it is ignored" in output
+
+
+def test_a_dashboard_client_is_told_that_there_is_none(lab):
+    job = lab.sbatch(f"{ONE_NODE} --ray-dashboard=off", f"{ACTIVATE}; ! ray job list")
+    (line,) = lines_of(job.succeed())
+    assert line.startswith("this cluster has no dashboard")
+
+
+def test_adding_to_an_unset_pythonpath_adds_the_working_directory(lab):
+    lab.write("project/helper.py", "")
+    lab.write("project/tools/run.py", "import helper")
+    run = "python3 tools/run.py"
+    body = f"cd project; ! {run} && PYTHONPATH=$PYTHONPATH:/nothing {run}"
+    lab.sbatch(ONE_NODE, body).succeed()
 
 
 def test_a_private_ray_is_left_alone_and_remarked_on(lab):
@@ -155,8 +213,9 @@ def test_without_the_hook_it_works_as_before(lab):
     output = lab.sbatch(CLUSTER, body).succeed()
     assert [node["env"]["KEPT"] for node in result_in(output)["nodes"]] == ["yes", "yes"]
     assert "nodes: 2\n" in output
-    (line,) = lines_of(output)
-    assert line.startswith("warning: line 5 of the script replaces PYTHONPATH")
+    from_script, from_client = lines_of(output)
+    assert from_script.startswith("warning: line 5 of the script replaces PYTHONPATH")
+    assert "has replaced PYTHONPATH" in from_client
 
 
 def test_attach_off(lab):

@@ -118,6 +118,32 @@ def test_an_option_fixes_all_but_what_the_program_changes(lab):
     assert "OF_SCRIPT" in warning and "OF_PROGRAM" not in warning
 
 
+def test_a_small_limit_is_for_tasks_and_not_for_rays_daemons(lab):
+    body = f"""
+        set -e; {ACTIVATE}; (ulimit -Sf 2000; python look.py small)
+        python look.py large 'os.environ["ENVIRONMENT"] = "test"'
+    """
+    lab.sbatch(CLUSTER, body).succeed()
+    check_alike(saved(lab, "small"))
+    check_alike(saved(lab, "large"), "ENVIRONMENT")
+
+
+def test_tasks_of_a_submitted_job_see_their_own_gpu_alone(lab):
+    """On placeholder GPUs."""
+    lab.write(
+        "mask.py",
+        """
+        import os, ray
+        os.environ["MINE"] = "set"
+        look = ray.remote(num_gpus=1)(lambda: [os.environ[n] for n in ("CUDA_VISIBLE_DEVICES", "MINE")])
+        print("sees", *ray.get(look.remote()))
+        """,
+    )
+    body = f"{ACTIVATE}; ray job submit -- python mask.py"
+    output = lab.sbatch("--gres=gpu:2 --ray-cluster --ray-dashboard=on", body).succeed()
+    assert re.search(r"^sees \d set$", output, re.M)
+
+
 def test_limits_reach_tasks_without_the_hook(lab):
     body = f"""
         {ACTIVATE}; mkdir -p scratch; export TMPDIR=$PWD/scratch; umask 027; ulimit -Ss 30000

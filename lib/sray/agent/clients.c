@@ -22,6 +22,11 @@ static void describe(struct agent *agent, pid_t pid, json_t *answer)
         /* A site's prolog may give each step of a node its TMPDIR. */
         if (text_is(client_env, "tmpdir", getenv_or("TMPDIR", "")))
             (void)json_object_del(client_env, "tmpdir"); /* absent if both are empty */
+        if (get_flag(client_env, "lost_hook") && !client_env_is_of_command(client_env)) {
+            agent_report(agent, MESSAGE_WARNING,
+                         "the script or the image has replaced PYTHONPATH, so tasks do not get "
+                         "what a program sets in os.environ; see \"Keeping the hook\" in sray(7)");
+        }
         if (json_object_size(agent->known_clients) >= KNOWN_CLIENTS_MAX)
             json_object_clear(agent->known_clients);
         put_flag(agent->known_clients, key, client_env && !client_env_is_of_command(client_env));

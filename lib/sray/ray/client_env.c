@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "ray/environment.h"
+#include "ray/hook.h"
 #include "slurm/settings.h"
 #include "util/files.h"
 #include "util/io.h"
@@ -241,12 +242,14 @@ json_t *client_env_of_process(pid_t pid, char **error)
     AUTO_FREE char *python =
         is_python(reported) ? copy(reported) : interpreter_of(pid, &argv, &env, directory);
     json_t *task = task_of_step(&env);
+    bool has_lost_hook = !report && hook_was_dropped(&env);
     AUTO_FREE char *venv = strcmp(origin, RAYS_COMMAND) == 0 ? venv_on_top_of(python, &env) : NULL;
     json_t *client_env = client_env_new(venv ? venv : python, &env, directory, origin);
     put_text(client_env, "image", image);
     put_strv(client_env, "mounts", &mounts);
     put(client_env, "limits", limits_of(pid));
     put(client_env, "task", task);
+    put_flag(client_env, "lost_hook", has_lost_hook);
     put(client_env, "changed", json_incref(json_object_get(report, "changed")));
     put(client_env, "head_flags", json_incref(json_object_get(report, "head_flags")));
     return client_env;

@@ -5,6 +5,7 @@
  *     image, mounts       Apptainer's
  *     task                the "step" and "rank" of a client that srun started
  *     changed, head_flags from the client hook: see driver_env.h, and flags for `ray start`
+ *     lost_hook           something has taken the hook off its PYTHONPATH
  *     fixed               an option gave the client env, with some of the following
  *     launcher, setup     words, and a script's text
  *     python_option       as the user wrote it

@@ -1,8 +1,8 @@
 /* How the variables of one driver's tasks differ from those that Ray started with.
  *
  * The client hook describes its process in a report: a record of "env" (as it is now, which /proc
- * does not show), "changed" (the names that the program itself set or removed), "directory",
- * "python" and "prefix" (Python's). */
+ * does not show), "changed" (the names that the program itself set or removed), "before" (its
+ * search paths as they were at first), "directory", "python" and "prefix" (Python's). */
 #ifndef SRAY_RAY_DRIVER_ENV_H
 #define SRAY_RAY_DRIVER_ENV_H
 

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "paths.h"
+#include "util/env.h"
 #include "util/files.h"
 
 /* Apptainer shows the files of APPTAINER_CONTAINLIBS here. Unlike a mount of the hook's own folder,
@@ -24,6 +25,14 @@ char *hook_problem(void)
 const char *hook_python_path(void)
 {
     return HOOK_FOLDER ":" FOLDER_IN_APPTAINER;
+}
+
+bool hook_was_dropped(const struct strv *env)
+{
+    const char *path = env_get(env, "PYTHONPATH");
+
+    return env_get(env, VARIABLE_HOOK) &&
+           !(path && (strstr(path, HOOK_FOLDER) || strstr(path, FOLDER_IN_APPTAINER)));
 }
 
 char *hook_files(void)

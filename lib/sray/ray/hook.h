@@ -12,6 +12,9 @@ char *hook_problem(void);
 
 const char *hook_python_path(void) NEVER_NULL;
 
+/* Whether a process should have the hook, but its PYTHONPATH has been replaced. */
+bool hook_was_dropped(const struct strv *env);
+
 /* The hook's files, with commas between, to be freed. */
 char *hook_files(void) NEVER_NULL;
 

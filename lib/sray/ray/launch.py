@@ -13,6 +13,7 @@ import os
 import platform
 import re
 import signal
+import socket
 import sys
 import threading
 import time
@@ -26,6 +27,7 @@ ESSENTIAL_DAEMONS = ("raylet", "gcs_server")
 PLENTY_OF_CPUS = 4
 HEAD_START_SECONDS = 2
 GUARD_SECONDS = 300
+REDIS_SECONDS = 5
 DEMAND_EVERY_SECONDS = 5
 DEMAND_CPU_SHARE = 0.02  # of one CPU at most, however large the cluster and its queue
 HERE = os.path.dirname(os.path.abspath(__file__))
@@ -145,9 +147,24 @@ def settle(order: Any) -> None:
     send("settled", dashboard=dashboard_is_up.is_set())
 
 
+def drop_absent_redis() -> None:
+    """Left from a template, it would make the GCS wait for a Redis and then die."""
+    given = os.environ.get("RAY_REDIS_ADDRESS")
+    if given is None:
+        return
+    try:
+        first = urllib.parse.urlsplit("//" + given.split(",")[0].rpartition("://")[2])
+        socket.create_connection((first.hostname or "", first.port or 0), REDIS_SECONDS).close()
+    except (OSError, ValueError):
+        del os.environ["RAY_REDIS_ADDRESS"]
+        send("warning", text=f"nothing answers at RAY_REDIS_ADDRESS={given}, so it is ignored")
+
+
 def start(order: Any) -> None:
     import internals
 
+    if order["gcs_port"]:
+        drop_absent_redis()
     internals.let_spill_fill_disk(order["arguments"])
     started = threading.Event()
     threading.Thread(target=watch_daemons, args=(started,), daemon=True).start()

@@ -1,6 +1,7 @@
 #include "server/script_lint.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 #include <string.h>
 
 #include "util/files.h"
@@ -45,6 +46,14 @@ static bool replaces(const char *command, const char *name)
             return true;
     }
     return strv_contains(&words, "unset") && strv_contains(&words, name);
+}
+
+/* As in ${NAME:-value}, but not ${NAME:-}. */
+static bool gives_default(const char *command, const char *name)
+{
+    AUTO_FREE char *pattern = format("*${%s?(:)[-=][!}]*", name);
+
+    return fnmatch(pattern, command, FNM_EXTMATCH) == 0;
 }
 
 /* Up to the first separator or comment that is not in quotes. */
@@ -116,6 +125,13 @@ struct strv script_lint_find(const char *script, bool has_hook)
         strv_addf(&warnings,
                   "line %d of the script replaces PYTHONPATH, so sray cannot adapt ray.init() or "
                   "pass os.environ to tasks; write PYTHONPATH=FOLDER:$PYTHONPATH",
+                  line);
+    }
+    line = has_hook ? first_line_that(script, gives_default, "PYTHONPATH") : 0;
+    if (line) {
+        strv_addf(&warnings,
+                  "line %d of the script gives PYTHONPATH a default, which is unused because sray "
+                  "sets that variable; write PYTHONPATH=FOLDER:$PYTHONPATH",
                   line);
     }
     return warnings;

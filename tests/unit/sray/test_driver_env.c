@@ -27,6 +27,7 @@ static void test_how_much_is_handed_over(void **state)
         {"A=1", "", false, false, HAND_OVER_SETTINGS},
         {"A=1", "", true, true, HAND_OVER_CHANGES},
         {"RAY_JOB_ID=01", "", false, true, HAND_OVER_CHANGES},
+        {"RAY_JOB_CONFIG_JSON_ENV_VAR={}", "", false, true, HAND_OVER_CHANGES},
         {"APPTAINER_CONTAINER=/a", "APPTAINER_CONTAINER=/a", false, true, HAND_OVER_ALL},
         {"APPTAINER_CONTAINER=/a", "APPTAINER_CONTAINER=/b", false, true, HAND_OVER_SETTINGS},
         {"", "APPTAINER_CONTAINER=/b", false, true, HAND_OVER_SETTINGS},
@@ -51,7 +52,7 @@ static void test_what_tasks_get(void **state)
     } cases[] = {
         {HAND_OVER_ALL, "", "APPTAINER_BIND=/r A=2 PATH=/d CONDA_PREFIX=/d NEW=1"},
         {HAND_OVER_SETTINGS, "", "PATH=/r CONDA_PREFIX=/r APPTAINER_BIND=/r A=2 NEW=1"},
-        {HAND_OVER_SETTINGS, "PATH", "CONDA_PREFIX=/r APPTAINER_BIND=/r A=2 PATH=/d NEW=1"},
+        {HAND_OVER_SETTINGS, "PATH", "CONDA_PREFIX=/r APPTAINER_BIND=/r A=2 PATH=/d:/r NEW=1"},
         {HAND_OVER_CHANGES, "", "A=1 OLD=1 PATH=/r CONDA_PREFIX=/r APPTAINER_BIND=/r"},
         {HAND_OVER_CHANGES, "NEW OLD RANK", "A=1 PATH=/r CONDA_PREFIX=/r APPTAINER_BIND=/r NEW=1"},
     };
@@ -64,6 +65,33 @@ static void test_what_tasks_get(void **state)
             "A=2 PATH=/d CONDA_PREFIX=/d APPTAINER_BIND=/d NEW=1 RANK=3", cases[i].changed);
         AUTO_STRV struct strv env = driver_env_for_tasks(report, &rays, cases[i].handover);
 
+        assert_words(&env, cases[i].expected);
+    }
+}
+
+static void test_single_variables(void **state)
+{
+    static const struct {
+        enum handover handover;
+        const char *rays, *before, *now, *changed, *expected;
+    } cases[] = {
+        {HAND_OVER_CHANGES, "PATH=/r", "PATH=/a:/b", "PATH=/x:/a:/b:/y", "PATH", "PATH=/x:/r:/y"},
+        {HAND_OVER_CHANGES, "PATH=/r", "PATH=/a", "PATH=/x", "PATH", "PATH=/x"},
+        {HAND_OVER_CHANGES, "", "PYTHONPATH=/a", "PYTHONPATH=/a:/y", "PYTHONPATH", "PYTHONPATH=/y"},
+        {HAND_OVER_ALL, "PATH=/r", "PATH=/a", "PATH=/a:/y", "PATH", "PATH=/a:/y"},
+        {HAND_OVER_SETTINGS, "", "", "MODEL_PATH=/m PYTHONPATH=/p", "", "MODEL_PATH=/m"},
+        {HAND_OVER_ALL, "", "", "ENVIRONMENT=BATCH HOST=n1", "", ""},
+        {HAND_OVER_CHANGES, "", "", "ENVIRONMENT=test RANK=1", "ENVIRONMENT RANK", "ENVIRONMENT=test"},
+    };
+
+    (void)state;
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        json_auto_t *report = report_of(cases[i].now, cases[i].changed);
+        AUTO_STRV struct strv rays = strv_split(cases[i].rays, " ");
+        AUTO_STRV struct strv before = strv_split(cases[i].before, " ");
+
+        put_strv(report, "before", &before);
+        AUTO_STRV struct strv env = driver_env_for_tasks(report, &rays, cases[i].handover);
         assert_words(&env, cases[i].expected);
     }
 }
@@ -143,6 +171,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_how_much_is_handed_over),
         cmocka_unit_test(test_what_tasks_get),
+        cmocka_unit_test(test_single_variables),
         cmocka_unit_test(test_only_a_chosen_tmpdir_is_handed_over),
         cmocka_unit_test(test_the_difference),
         cmocka_unit_test(test_what_suits_the_drivers_node_alone),

@@ -33,6 +33,9 @@ static void test_scripts(void **state)
         {"export PYTHONPATH=/a:$PYTHONPATH; PYTHONPATH=\"${PYTHONPATH:+$PYTHONPATH:}/b\"", NULL,
          NULL},
         {"PYTHONPATH+=:/a; MY_PYTHONPATH=/b; echo PYTHONPATH=; export PYTHONPATH", NULL, NULL},
+        {"export PYTHONPATH=${PYTHONPATH:-$PWD}", "line 1 of the script gives PYTHONPATH a", NULL},
+        {": \"${PYTHONPATH=/a}\"", "line 1 of the script gives", NULL},
+        {"export PYTHONPATH=/a:${PYTHONPATH:-}:${PYTHONPATH-}", NULL, NULL},
         {"", NULL, NULL},
     };
 

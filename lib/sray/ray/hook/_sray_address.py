@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import enum
+import importlib
 import os
 import socket
 import sys
@@ -15,12 +16,15 @@ PROBE_SECONDS = 5
 # From the port that RAY_ADDRESS names; see proto/ports.h.
 OFFSETS = {"": (0, 1), "http": (2,), "ray": (3,)}
 DEFAULT_PORTS = {"": 6379, "http": 80, "https": 443, "ray": 10001}
+DEFAULT_DASHBOARD = "http://localhost:8265"
+NO_DASHBOARD = "http://127.0.0.1:9"  # what internals.py tells the GCS
 
 
 class Leads(enum.Enum):
     TO_CLUSTER = enum.auto()
     TO_PRIVATE_RAY = enum.auto()
-    TO_OTHER_RAY = enum.auto()
+    TO_OTHER_RAY = enum.auto()  # this user's own
+    TO_OTHER_HOST = enum.auto()
     NOWHERE_IN_JOB = enum.auto()  # so the job's cluster is what was meant
     NOWHERE_OUTSIDE = enum.auto()  # another cluster may yet start there
 
@@ -48,6 +52,16 @@ def has_own_listener(port: int) -> bool:
     return False
 
 
+def token_path() -> str:
+    return os.path.join(os.environ["SRAY_FOLDER"], "token")
+
+
+def reload_token() -> None:
+    if raylet := sys.modules.get("ray._raylet"):  # which has read the variables
+        raylet.Config.initialize("")
+        raylet.AuthenticationTokenLoader.instance().reset_cache()
+
+
 def follow(address: str) -> Leads:
     own = os.environ["SRAY_ADDRESS"]
     if address in (own, "local"):
@@ -55,7 +69,7 @@ def follow(address: str) -> Leads:
     try:
         parts = urlsplit(address if "://" in address else "//" + address)
         if parts.scheme not in DEFAULT_PORTS or ":" in (parts.hostname or ""):
-            return Leads.TO_OTHER_RAY  # a vendor's scheme, or IPv6
+            return Leads.TO_OTHER_HOST  # a vendor's scheme, or IPv6
         port = parts.port or DEFAULT_PORTS[parts.scheme]
         ip = socket.gethostbyname(parts.hostname or "")
     except (ValueError, OSError):  # such as "None:6379", from a variable that is gone
@@ -68,17 +82,28 @@ def follow(address: str) -> Leads:
     if is_local(ip) and variables.is_on_node():
         is_own = parts.hostname and has_own_listener(port)
         return Leads.TO_OTHER_RAY if is_own else Leads.NOWHERE_IN_JOB
-    if answers(ip, port):
-        return Leads.TO_OTHER_RAY
-    is_in_job = {ip, parts.hostname} & set(variables.cluster_hosts()) and not is_local(ip)
-    return Leads.NOWHERE_IN_JOB if is_in_job else Leads.NOWHERE_OUTSIDE
+    if {ip, parts.hostname} & set(variables.cluster_hosts()) and not is_local(ip):
+        return Leads.NOWHERE_IN_JOB  # whatever answers there may be another user's
+    return Leads.TO_OTHER_HOST if answers(ip, port) else Leads.NOWHERE_OUTSIDE
+
+
+def withhold_token() -> None:
+    """Ray would send the job's token to whatever answers at an address."""
+    if os.environ.get("RAY_AUTH_TOKEN_PATH") == token_path():
+        has_own = os.path.exists(os.path.expanduser("~/.ray/auth_token"))
+        variables.assign("RAY_AUTH_TOKEN_PATH", None)
+        if not has_own and "RAY_AUTH_TOKEN" not in os.environ:
+            variables.assign("RAY_AUTH_MODE", None)
+        reload_token()
 
 
 def redirect(address: str, source: str) -> Leads:
     """Says what is amiss with an address. `source` is how the user wrote it."""
     leads = follow(address)
+    if leads in (Leads.TO_OTHER_HOST, Leads.NOWHERE_OUTSIDE):
+        withhold_token()
     if leads is Leads.NOWHERE_IN_JOB:
-        variables.say(f"no Ray of yours is at {source}, so the job's cluster is used instead")
+        variables.say(f"no Ray of this job is at {source}, so the job's cluster is used instead")
     elif leads is Leads.NOWHERE_OUTSIDE:
         variables.say(
             f"warning: nothing answers at {source}, and Ray may wait there for minutes; "
@@ -109,7 +134,7 @@ def redirect_variable(name: str) -> Leads:
 
 def use_jobs_token() -> None:
     """For a client of the job's cluster, which turns away any other token."""
-    path = os.path.join(os.environ["SRAY_FOLDER"], "token")
+    path = token_path()
     if not os.path.exists(path):
         return
     with open(path) as file:
@@ -120,19 +145,40 @@ def use_jobs_token() -> None:
     wrong = [name for name, value in wanted.items() if os.environ.get(name) != value]
     if not wrong:
         return
-    variables.say(f"the job's cluster has a token of its own, so {' and '.join(wrong)} is ignored")
+    if given := " and ".join(name for name in wrong if name in os.environ):
+        variables.say(f"the job's cluster has a token of its own, so {given} is ignored")
     for name in wrong:
         variables.assign(name, wanted[name])
-    if raylet := sys.modules.get("ray._raylet"):  # which has read them
-        raylet.Config.initialize("")
-        raylet.AuthenticationTokenLoader.instance().reset_cache()
+    reload_token()
 
 
-def redirect_dashboard_client() -> None:
-    """Either variable overrides the address that the program gives."""
+def redirect_ray_address(given: str | None) -> str | None:
+    """Where the job API and the state API look for a dashboard. Two variables override `given`."""
     name = "RAY_API_SERVER_ADDRESS" if os.environ.get("RAY_API_SERVER_ADDRESS") else "RAY_ADDRESS"
-    if os.environ.get(name) and redirect_variable(name) is Leads.TO_CLUSTER:
+    if os.environ.get(name) or given in (None, "", "auto"):
+        leads = redirect_variable(name)
+    else:
+        leads = redirect(str(given), str(given))
+    if leads in (Leads.TO_CLUSTER, Leads.NOWHERE_IN_JOB):
         use_jobs_token()
+    return os.environ["SRAY_ADDRESS"] if leads is Leads.NOWHERE_IN_JOB else given
+
+
+def redirect_dashboard_url(given: str | None) -> str | None:
+    """Where a client is about to send its requests. That of `serve` defaults to localhost:8265."""
+    if given is None and sys.modules["ray"].is_initialized():
+        return None
+    url = given or DEFAULT_DASHBOARD
+    if url != NO_DASHBOARD:
+        leads = redirect(url if "://" in url else "http://" + url, url)
+        if leads in (Leads.TO_CLUSTER, Leads.NOWHERE_IN_JOB):
+            use_jobs_token()
+        if leads is Leads.NOWHERE_IN_JOB:
+            look_up = importlib.import_module("ray.dashboard.utils").ray_address_to_api_server_url
+            url = look_up(os.environ["SRAY_ADDRESS"])
+    if url == NO_DASHBOARD:
+        variables.say("this cluster has no dashboard; install ray[default] and add --ray-dashboard=on")
+    return url
 
 
 def redirect_command() -> None:

@@ -15,12 +15,13 @@ import _sray_variables as variables
 OTHER_RAYS = {"start", "stop", "symmetric-run", "up", "down"}
 
 
-def guarded(step: Callable[..., None], *arguments: Any) -> None:
+def guarded(step: Callable[..., Any], *arguments: Any) -> Any:
     """A fault of the hook must not stop a program that would run without it."""
     try:
-        step(*arguments)
+        return step(*arguments)
     except Exception as error:
         variables.say(f"warning: the client hook failed: {error!r}")
+        return None
 
 
 def before_ray() -> None:
@@ -50,16 +51,24 @@ def after_ray(ray: Any) -> None:
     ray.init = sys.modules[rays_init.__module__].init = init  # type: ignore[attr-defined]
 
 
-def after_dashboard_clients(module: Any) -> None:
-    """The clients of the job API and of the state API find the dashboard with this function."""
-    find_dashboard = module.get_address_for_submission_client
+def mend_first_argument(module: Any, function: str, mender: str) -> None:
+    """The argument is an address, and `mender` is a function of _sray_address."""
+    rays_own = getattr(module, function)
 
-    @functools.wraps(find_dashboard)
-    def redirect_and_find(address: str | None) -> Any:
-        guarded(importlib.import_module("_sray_address").redirect_dashboard_client)
-        return find_dashboard(address)
+    @functools.wraps(rays_own)
+    def call(address: str | None = None, *arguments: Any, **keywords: Any) -> Any:
+        mend = getattr(importlib.import_module("_sray_address"), mender)
+        return rays_own(guarded(mend, address) or address, *arguments, **keywords)
 
-    module.get_address_for_submission_client = redirect_and_find
+    setattr(module, function, call)
+
+
+def after_dashboard_utils(module: Any) -> None:
+    mend_first_argument(module, "get_address_for_submission_client", "redirect_ray_address")
+
+
+def after_dashboard_sdk(module: Any) -> None:
+    mend_first_argument(module, "parse_cluster_info", "redirect_dashboard_url")
 
 
 def after_vllm_variables(module: Any) -> None:
@@ -76,7 +85,8 @@ def after_jax_slurm(module: Any) -> None:
 BEFORE = {"ray": before_ray, "vllm": variables.claim_vllm_port}
 AFTER = {
     "ray": after_ray,
-    "ray.dashboard.utils": after_dashboard_clients,
+    "ray.dashboard.utils": after_dashboard_utils,
+    "ray.dashboard.modules.dashboard_sdk": after_dashboard_sdk,
     "vllm.ray.ray_env": after_vllm_variables,
     "jax._src.clusters.slurm_cluster": after_jax_slurm,
 }

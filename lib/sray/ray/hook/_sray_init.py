@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import glob
 import importlib
 import json
 import os
@@ -60,6 +61,10 @@ def head_flags(taken: dict[str, Any]) -> list[str]:
     return [as_text(f"{flag}={value}") for flag, value in flags.items() if value]
 
 
+def key_value_store() -> Any:
+    return importlib.import_module("ray.experimental.internal_kv")
+
+
 def read_umask() -> int:
     """os.umask() would change it for a moment, under the program's other threads."""
     with open("/proc/self/status", errors="replace") as file:
@@ -73,6 +78,14 @@ def is_nodes_own(tmpdir: bytes) -> bool:
     return False
 
 
+def daemons_variables() -> set[str]:
+    """Those that Ray started with on this node; see ray/folder.h."""
+    for path in glob.glob(glob.escape(os.environ["SRAY_FOLDER"]) + "/job-*/surroundings"):
+        with open(path, "rb") as file:
+            return set(json.load(file)["env"])
+    return set()
+
+
 def describe_environment(additions: dict[str, str]) -> dict[str, Any]:
     """What ray/driver_env.h calls a client's report."""
     environment = {**os.environ, **additions}
@@ -81,6 +94,11 @@ def describe_environment(additions: dict[str, str]) -> dict[str, Any]:
     return {
         "env": [as_text(f"{name}={value}") for name, value in environment.items()],
         "changed": [as_text(name) for name in (*variables.changed_by_program(), *additions)],
+        "before": [
+            as_text(name + b"=" + value)
+            for name, value in variables.started_with.items()
+            if name.endswith(b"PATH")
+        ],
         "directory": as_text(os.getcwd()),
         "python": as_text(sys.executable),
         "prefix": as_text(os.path.realpath(sys.prefix)),
@@ -156,9 +174,8 @@ class Call:
         """For the workers of this driver, on any node; worker_settings.py reads it."""
         limits = [resource.getrlimit(kind) for kind in range(RLIMIT_COUNT)]
         settings = {"report": self.report, "umask": read_umask(), "limits": limits}
-        store = importlib.import_module("ray.experimental.internal_kv")
         job = self.ray.get_runtime_context().get_job_id()
-        store._internal_kv_put(job, json.dumps(settings), namespace="sray")
+        key_value_store()._internal_kv_put(job, json.dumps(settings), namespace="sray")
 
     def is_in_effect(self, name: str) -> bool:
         if name == "resources":
@@ -166,7 +183,14 @@ class Call:
         if name == "labels":
             wanted = self.taken[name].items()
             return any(wanted <= node["Labels"].items() for node in self.ray.nodes())
-        return name in TRANSLATED and self.report is not None
+        if name == "_system_config":
+            config = config_variables(self.taken[name]).items()
+            entries = {as_text(f"{key}={value}") for key, value in config}
+            return bool(entries) and entries <= daemons_variables()
+        if name == "_tracing_startup_hook":
+            stored = key_value_store()._internal_kv_get("tracing_startup_hook", namespace="tracing")
+            return bool(stored == str(self.taken[name]).encode())
+        return False
 
     def describe_changes(self) -> str:
         kept = [name for name in self.taken if self.is_in_effect(name)]
@@ -182,6 +206,11 @@ class Call:
             parts.append("for more CPUs, raise --cpus-per-task")
         if self.taken.get("num_gpus", 0) > gpus:
             parts.append("for more GPUs, raise --gpus-per-node")
+        spills = {*self.taken, *self.taken.get("_system_config", {})}
+        if spills & {"object_spilling_directory", "object_spilling_config"}:
+            parts.append("to choose where objects spill, give --ray-spill")
+        if "_system_config" in ignored and config_variables(self.taken["_system_config"]):
+            parts.append("Ray had started already, so export each key as RAY_KEY before it does")
         for name in sorted({"resources", "labels"} & set(ignored)):
             parts.append(f"Ray had started already, so give --ray-head-args=--{name}=...")
         return "; ".join(parts)

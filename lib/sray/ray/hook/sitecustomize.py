@@ -13,6 +13,7 @@ HERE = os.path.dirname(__file__)
 WATCHED = (
     "ray",
     "ray.dashboard.utils",
+    "ray.dashboard.modules.dashboard_sdk",
     "vllm",
     "vllm.ray.ray_env",
     "jax._src.clusters.slurm_cluster",
@@ -48,6 +49,10 @@ def main():  # type: () -> None
         sys.meta_path.insert(0, SrayFinder())  # type: ignore[arg-type]
         if "SRAY_WORKER_SOCKET" in os.environ and "RAY_JOB_ID" in os.environ:
             call("_sray_worker", "take_drivers_settings")
+        # Without sray, PYTHONPATH=$PYTHONPATH:/x has an empty entry: the working directory.
+        was_unset = "PYTHONPATH:" in os.environ.get("SRAY_ADDED", "")
+        if was_unset and os.environ.get("PYTHONPATH") != os.environ["SRAY_HOOK"]:
+            sys.path.append("")
 
     # Python goes on with the module that this one hid, if there is one.
     this = sys.modules.pop(__name__)
