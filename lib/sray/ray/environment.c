@@ -21,7 +21,8 @@ static const char *const never_copied[] = {
     /* A cluster's */
     "SRAY_*", "_SRAY_*", "RAY_ADDRESS", "RAY_API_SERVER_ADDRESS", "RAY_AUTH_*", "RAY_TMPDIR",
     /* What Ray sets in its own processes */
-    "RAY_CLIENT_MODE", "RAY_JOB_ID", "RAY_JOB_CONFIG_JSON_ENV_VAR", "RAY_RAYLET_*", "PYTHONBREAKPOINT", NULL};
+    "RAY_CLIENT_MODE", "RAY_JOB_ID", "RAY_JOB_CONFIG_JSON_ENV_VAR", "RAY_RAYLET_*",
+    "PYTHONBREAKPOINT", NULL};
 
 /* With those of slurm/job_variables.c. */
 static const char *const from_node[] = {

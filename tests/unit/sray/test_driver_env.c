@@ -81,7 +81,8 @@ static void test_single_variables(void **state)
         {HAND_OVER_ALL, "PATH=/r", "PATH=/a", "PATH=/a:/y", "PATH", "PATH=/a:/y"},
         {HAND_OVER_SETTINGS, "", "", "MODEL_PATH=/m PYTHONPATH=/p", "", "MODEL_PATH=/m"},
         {HAND_OVER_ALL, "", "", "ENVIRONMENT=BATCH HOST=n1", "", ""},
-        {HAND_OVER_CHANGES, "", "", "ENVIRONMENT=test RANK=1", "ENVIRONMENT RANK", "ENVIRONMENT=test"},
+        {HAND_OVER_CHANGES, "", "", "ENVIRONMENT=test RANK=1", "ENVIRONMENT RANK",
+         "ENVIRONMENT=test"},
     };
 
     (void)state;

@@ -177,7 +177,9 @@ def redirect_dashboard_url(given: str | None) -> str | None:
             look_up = importlib.import_module("ray.dashboard.utils").ray_address_to_api_server_url
             url = look_up(os.environ["SRAY_ADDRESS"])
     if url == NO_DASHBOARD:
-        variables.say("this cluster has no dashboard; install ray[default] and add --ray-dashboard=on")
+        variables.say(
+            "this cluster has no dashboard; install ray[default] and add --ray-dashboard=on"
+        )
     return url
 
 
