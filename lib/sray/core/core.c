@@ -1,0 +1,118 @@
+/* Hands each event to the part that it concerns, and then moves everything on as far as it goes. */
+#include <stdlib.h>
+
+#include "core/parts.h"
+
+static void dispatch(struct core *core, const struct event *event)
+{
+    switch (event->type) {
+    case EVENT_AGENT_CALLED:
+    case EVENT_AGENT_SAID:
+    case EVENT_AGENT_CUT_OFF:
+    case EVENT_AGENT_BACK:
+    case EVENT_AGENT_GONE:
+    case EVENT_AGENT_MISSING:
+    case EVENT_CLIENT_ARRIVED:
+    case EVENT_LOG_STORED:
+        node_on_event(core, core->nodes[event->id], event);
+        break;
+    case EVENT_JOIN_ASKED:
+        allocation_add(core, event->offer);
+        break;
+    case EVENT_PEER_SAID:
+    case EVENT_PEER_GONE:
+        allocation_on_event(core, core->allocations[event->id], event);
+        break;
+    case EVENT_REQUEST_MADE:
+        requests_add(core, event->id, event->message);
+        break;
+    case EVENT_REQUEST_GONE:
+        requests_remove(core, event->id);
+        break;
+    case EVENT_OUTSIDER_ARRIVED:
+        clients_on_outsider(core);
+        break;
+    case EVENT_NETWORK_CHOSEN:
+        cluster_on_network(core, event->number, event->text);
+        break;
+    case EVENT_CHECK_ENDED:
+        cluster_on_check(core, event->number);
+        break;
+    case EVENT_SLURM_ANSWERED:
+        faults_on_slurm_answer(core, (uint32_t)event->number, event->names);
+        break;
+    case EVENT_TICK:
+    case EVENT_COMMAND_ENDED:
+    case EVENT_ENDING_SIGNAL:
+        break;
+    }
+}
+
+/* Joined jobs and subcommands come before the cluster, so that they hear of its end before EXIT. */
+static bool advance(struct core *core)
+{
+    nodes_advance(core);
+    services_advance(core);
+    monitor_advance(core);
+    if (allocations_advance(core))
+        return true;
+    if (!core->is_ending || core->state >= CLUSTER_STOPPING)
+        requests_advance(core);
+    return cluster_advance(core) || core->must_advance_nodes;
+}
+
+void core_step(struct core *core, const struct event *event, struct actions *out)
+{
+    if (core->state == CLUSTER_EXITED)
+        return;
+    core->out = out;
+    run_time_advance(&core->time, event->time);
+    command_step(&core->command, event, &core->time, out);
+    dispatch(core, event);
+    while (advance(core))
+        continue;
+    if (core->must_recount)
+        core->totals = totals_count(core);
+    core->must_recount = false;
+    core->out = NULL;
+}
+
+int64_t core_deadline(const struct core *core)
+{
+    const int64_t deadlines[] = {core->command.deadline, core->nodes_deadline,
+                                 core->monitor.next_at,  core->monitor.deadline,
+                                 core->progress_at,      core->services_deadline,
+                                 core->measure_deadline, core->slurm_deadline};
+    int64_t soonest = 0;
+
+    for (size_t i = 0; i < LENGTH(deadlines); i++)
+        soonest = sooner(soonest, deadlines[i]);
+    return run_time_next_tick(&core->time, soonest);
+}
+
+void core_clear(struct core *core)
+{
+    struct node *node;
+
+    for_each_node (node, core) {
+        free(node->name);
+        free(node->software.ray);
+        free(node->software.python);
+        free(node->software.executable);
+        free(node->failure.text);
+        free(node->probe_error);
+        free(node);
+    }
+    for (size_t i = 0; i < core->allocation_count; i++) {
+        strv_clear(&core->allocations[i]->texts);
+        strv_clear(&core->allocations[i]->warnings);
+        free((void *)core->allocations[i]->offer.hosts);
+        free(core->allocations[i]);
+    }
+    strv_clear(&core->monitor.awaited_jobs);
+    strv_clear(&core->driver_steps);
+    free(core->nodes);
+    free(core->allocations);
+    free(core->requests);
+    free(core->start_failure);
+}

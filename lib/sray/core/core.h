@@ -1,0 +1,193 @@
+/* The supervisor's decisions, with no I/O: events go in, and actions come out. cluster.c has the
+ * cluster's whole life, and tests/sim runs this same code against a simulated world. */
+#ifndef SRAY_CORE_CORE_H
+#define SRAY_CORE_CORE_H
+
+#include "core/command.h"
+
+enum cluster_state {
+    CLUSTER_GATHERING,     /* the agents call and report */
+    CLUSTER_PROBING,       /* they try a network */
+    CLUSTER_CHECKING,      /* check=on */
+    CLUSTER_WAITING,       /* the command runs; nobody has asked for Ray */
+    CLUSTER_STARTING,      /* Ray starts on every node */
+    CLUSTER_READY,         /* clients get in */
+    CLUSTER_AWAITING_JOBS, /* the command has ended, but jobs submitted to Ray may not have */
+    CLUSTER_STOPPING,
+    CLUSTER_STOPPED, /* the command may still run */
+    CLUSTER_EXITED,
+};
+
+enum allocation_state {
+    ALLOCATION_ASKING,   /* until the cluster has its network */
+    ALLOCATION_ADMITTED, /* its nodes catch up with the others */
+    ALLOCATION_JOINED,   /* where the cluster's own begins */
+    ALLOCATION_LEAVING,
+    ALLOCATION_GONE,
+};
+
+enum node_state {
+    NODE_EXPECTED,
+    NODE_SURVEYING,
+    NODE_SURVEYED,
+    NODE_PROBING,
+    NODE_IDLE,
+    NODE_PREPARING, /* Python imports Ray */
+    NODE_PREPARED,
+    NODE_STARTING,
+    NODE_RUNNING,
+    NODE_FAILING, /* for a moment, in which its cause may become known */
+    NODE_HALTING, /* then IDLE again */
+    NODE_STOPPING,
+    NODE_GONE,
+    NODE_STATE_COUNT
+};
+
+enum dashboard_state {
+    DASHBOARD_NONE,
+    DASHBOARD_WANTED, /* it is up, or will be */
+    DASHBOARD_GONE,   /* but the jobs that it took go on */
+};
+
+struct config {
+    const char *name; /* JOBID[.STEP] */
+    bool has_command, is_interactive, is_dry_run, checks_network, has_token;
+    bool starts_at_once;                   /* an option gives the environment, or no command will */
+    bool wants_dashboard, shuns_dashboard; /* with neither, it depends on the head */
+};
+
+struct resources {
+    int64_t cpus, gpus, memory, object_store;
+};
+
+/* Of the nodes that are alive and have reported. */
+struct totals {
+    struct resources sum;
+    int64_t nodes, fewest_gpus;
+};
+
+struct failure {
+    char *text;
+    bool is_for_good, is_by_slurm, is_from_slowness, has_exposed_token;
+    enum node_state state; /* in which it happened */
+    int attempt;           /* of the cluster's, at starting Ray */
+};
+
+struct software {
+    char *ray, *python, *executable;
+};
+
+struct node {
+    size_t id;
+    struct allocation *allocation;
+    uint32_t job;
+    char *name;
+    enum node_state state;
+    int64_t deadline;          /* for what its state waits for */
+    int64_t identify_deadline; /* while it has an IDENTIFY */
+    int64_t running_since;     /* the serial of the last ASK before it ran */
+    struct resources has;
+    struct software software;
+    struct failure failure;
+    char *probe_error;
+    int restarts;
+    bool has_agent, is_cut_off, has_reported, has_arrivals, owes_measure;
+    bool is_slow; /* its Python is, so Ray's agents need more time */
+};
+
+/* The nodes that came together: the cluster's own, or a joined job's. */
+struct allocation {
+    size_t id;
+    enum allocation_state state;
+    struct offer offer;
+    struct strv texts;       /* those of its offer */
+    size_t first_node, size; /* its nodes' ids follow each other */
+    size_t count[NODE_STATE_COUNT], cut_off;
+    int64_t joined_at;
+    struct strv warnings; /* those that it has been given */
+    bool has_peer, wants_to_leave, keeps_logs, has_kept_logs, is_released;
+};
+
+struct request {
+    size_t id;
+    enum message_type type;
+    bool at_once, is_outside, is_for_exec;
+    bool is_answered; /* that of a `sray exec` then stays until its command ends */
+};
+
+/* Asking the head for Ray's own view. */
+struct monitor {
+    int64_t serial, next_at, deadline;
+    int64_t silent_since; /* the GCS, or the head's agent */
+    int64_t idle_since;
+    int64_t jobs_serial, jobs_heard_at; /* the first ASK since the command ended; the last answer */
+    struct strv awaited_jobs;
+    bool have_jobs_ended;
+};
+
+struct core {
+    struct config config;
+    struct run_time time;
+    struct actions *out; /* during a step */
+    const char *broken;  /* a transition that no table has */
+
+    enum cluster_state state;
+    struct command command;
+    struct monitor monitor;
+
+    struct node **nodes;             /* by id, which is never used again; the head is 0 */
+    struct allocation **allocations; /* likewise; the cluster's own is 0 */
+    struct request *requests;
+    size_t node_count, allocation_count, request_count;
+    size_t count[NODE_STATE_COUNT];
+    struct totals totals;
+    int64_t nodes_deadline; /* none of theirs is sooner */
+    bool must_recount, must_advance_nodes;
+
+    /* Forming */
+    int64_t networks_left, head_memory, progress_at;
+    bool is_choosing_network, is_checking, has_passed_check;
+
+    /* Starting Ray */
+    enum env_source wanted_env;
+    size_t wanted_by;
+    int64_t first_client_pid, start_began, start_ms, services_deadline;
+    int attempt;
+    char *start_failure;
+    bool is_first_client_driver, can_retry_start, has_gcs, has_services, expects_outsider;
+    enum dashboard_state dashboard;
+    struct strv driver_steps; /* STEP=RANK, of the first driver in each */
+
+    /* Waiting for agents and for Slurm */
+    size_t measures_owed;
+    int64_t measure_deadline, slurm_deadline;
+
+    /* Ending */
+    bool is_ending, is_shutting_down, has_failed;
+};
+
+/* A core starts as (struct core){.config = ...}, and its first event is its own JOIN_ASKED. */
+void core_step(struct core *core, const struct event *event, struct actions *out);
+
+/* When it next wants a TICK. */
+int64_t core_deadline(const struct core *core);
+
+/* A broken invariant, or NULL. */
+const char *core_check(const struct core *core);
+
+/* The living node of that name, or NULL. */
+struct node *core_find_node(const struct core *core, uint32_t job, const char *name);
+
+void core_clear(struct core *core);
+
+static inline bool core_is_serving(const struct core *core)
+{
+    return core->state == CLUSTER_READY || core->state == CLUSTER_AWAITING_JOBS;
+}
+
+static inline bool node_is_alive(const struct node *node)
+{
+    return node->state < NODE_STOPPING;
+}
+
+#endif

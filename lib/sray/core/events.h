@@ -1,0 +1,141 @@
+/* All that goes into a core, and all that comes out. */
+#ifndef SRAY_CORE_EVENTS_H
+#define SRAY_CORE_EVENTS_H
+
+#include "core/messages.h"
+
+/* clang-format off */
+#define EVENTS(X)                                                                                  \
+    X(TICK)                                                                                        \
+    /* `id` is a node's. */                                                                        \
+    X(AGENT_CALLED)                                                                                \
+    X(AGENT_SAID)      /* message */                                                               \
+    X(AGENT_CUT_OFF)   /* text: why; it may come back, and then no message is lost */              \
+    X(AGENT_BACK)                                                                                  \
+    X(AGENT_GONE)      /* text: why, or NULL if it hung up */                                      \
+    X(AGENT_MISSING)   /* text; the step that should run it has ended */                           \
+    X(CLIENT_ARRIVED)  /* at the GCS proxy, from that node */                                      \
+    X(LOG_STORED)      /* text: an error, or NULL */                                               \
+    /* `id` is an allocation's. A joined job's own core hears of its supervisor with the last two. */ \
+    X(JOIN_ASKED)      /* offer; the first is the cluster's own */                                 \
+    X(PEER_SAID)       /* message */                                                               \
+    X(PEER_GONE)                                                                                   \
+    /* `id` is a request's. */                                                                     \
+    X(REQUEST_MADE)    /* message */                                                               \
+    X(REQUEST_GONE)                                                                                \
+    /* The rest. */                                                                                \
+    X(OUTSIDER_ARRIVED) /* at the GCS proxy, from a host that has no agent */                      \
+    X(NETWORK_CHOSEN)  /* number: how many are left to try, with this one; text: it, or why none */ \
+    X(CHECK_ENDED)     /* number: its status */                                                    \
+    X(SLURM_ANSWERED)  /* number: the job; names: its nodes, or none if that is unknown */         \
+    X(COMMAND_ENDED)   /* number: its status */                                                    \
+    X(ENDING_SIGNAL)   /* number: SIGTERM or the like */
+
+#define ACTIONS(X)                                                                                 \
+    X(SAY)             /* text */                                                                  \
+    /* `id` is a node's. The server adds to a message what the core does not hold. */              \
+    X(ADD_NODE)        /* number: its place in its allocation's offer */                           \
+    X(ORDER)           /* message */                                                               \
+    X(HANG_UP)                                                                                     \
+    X(STORE_LOG)       /* its last LOG; then LOG_STORED */                                         \
+    X(COMPARE_CLIENT)  /* its last CLIENT with Ray's environment; a difference is a WARNING */     \
+    /* `id` is an allocation's. */                                                                 \
+    X(TELL)            /* message */                                                               \
+    X(FORGET)          /* it and its nodes */                                                      \
+    /* `id` is a request's. */                                                                     \
+    X(ANSWER)          /* message */                                                               \
+    /* The cluster's life. */                                                                      \
+    X(ALL_CALLED)      /* no task of the step still looks for the leader */                        \
+    X(CHOOSE_NETWORK)  /* the best, or the next; then NETWORK_CHOSEN */                            \
+    X(PRINT_PLAN)                                                                                  \
+    X(RUN_CHECK)       /* then CHECK_ENDED */                                                      \
+    X(END_CHECK)                                                                                   \
+    X(OPEN_PROXY)                                                                                  \
+    X(ADOPT_ENV)       /* number: an env_source; id: whose */                                      \
+    X(ANNOUNCE)                                                                                    \
+    X(ADMIT_DRIVERS)                                                                               \
+    X(ADMIT_ALL)                                                                                   \
+    X(CLOSE_PROXY)                                                                                 \
+    X(ASK_SLURM)       /* number: a job; then SLURM_ANSWERED */                                    \
+    X(START_AGENTS)    /* of a joined job */                                                       \
+    /* The user's command. */                                                                      \
+    X(RUN_COMMAND)     /* then COMMAND_ENDED */                                                    \
+    X(END_COMMAND)                                                                                 \
+    X(KILL_COMMAND)                                                                                \
+    X(EXIT)            /* number: the status */
+
+#define EVENT_ENUMERATOR(name) EVENT_##name,
+#define ACTION_ENUMERATOR(name) ACTION_##name,
+enum event_type { EVENTS(EVENT_ENUMERATOR) };
+enum action_type { ACTIONS(ACTION_ENUMERATOR) };
+/* clang-format on */
+
+/* Whose environment Ray starts in. */
+enum env_source {
+    ENV_OF_NOBODY,
+    ENV_OF_OPTIONS,    /* or the leader's own, if they give none */
+    ENV_OF_CLIENT,     /* a node's last CLIENT */
+    ENV_OF_REQUEST,    /* or the command's, if it has none */
+    ENV_OF_ALLOCATION, /* from its JOIN */
+    ENV_OF_COMMAND,    /* as far as its script has come */
+};
+
+/* A time that the user gave. */
+struct limit {
+    int64_t ms; /* 0 for none */
+    const char *text;
+};
+
+struct host {
+    uint32_t job; /* two components of one job can share a name */
+    const char *name;
+};
+
+/* The nodes that a job or a step brings, and its options for them. */
+struct offer {
+    const struct host *hosts;
+    size_t count;
+    size_t minimum; /* 0 for all */
+    struct limit start_timeout, idle_timeout;
+    const char *logs;
+    bool always_keeps_logs, starts_ray;
+};
+
+/* A status is what a process exits with, or minus the signal that kills it. */
+struct event {
+    enum event_type type;
+    int64_t time; /* in milliseconds, from a clock that runs on while the job is suspended */
+    size_t id;
+    int64_t number;
+    const char *text;
+    const struct message *message;
+    const struct offer *offer;
+    const struct strv *names;
+};
+
+struct action {
+    enum action_type type;
+    size_t id;
+    int64_t number;
+    char *text; /* its own; the text of `message` too, if that has one */
+    struct message message;
+};
+
+/* Steps add to the end, and the server takes from the front. */
+struct actions {
+    struct action *items;
+    size_t count, capacity, taken;
+};
+
+/* The new action stays where it is until the next is added. */
+struct action *actions_add(struct actions *actions, enum action_type type, size_t id) NEVER_NULL;
+void actions_say(struct actions *actions, const char *pattern, ...) PRINTF_LIKE(2);
+
+/* Adds an ORDER, TELL or ANSWER. `text`, which it copies, is for a WARNING, FAILED or RELEASE. */
+struct message *actions_send(struct actions *actions, enum action_type type, size_t id,
+                             enum message_type message, const char *text) NEVER_NULL;
+
+/* False once there is none left. The caller frees the action's text. */
+bool actions_take(struct actions *actions, struct action *action);
+
+#endif

@@ -1,0 +1,213 @@
+/* What a node's failure leads to: a restart, going on without it, or the cluster's end. */
+#include <stdlib.h>
+
+#include "core/parts.h"
+#include "util/hostlist.h"
+#include "util/units.h"
+
+enum {
+    RESTARTS_MAX = 3,
+    SLURM_PATIENCE_MS = 3000,
+};
+
+static bool can_be_mended(const struct failure *failure)
+{
+    return !failure->is_for_good && !failure->has_exposed_token;
+}
+
+/* An agent that vanishes does not know that its job was made smaller. */
+static void ask_slurm(struct core *core, const struct node *node)
+{
+    if (node->job == 0 || core->slurm_deadline ||
+        command_is_being_ended(&core->command, &core->time))
+        return;
+    core->slurm_deadline = core->time.now + SLURM_PATIENCE_MS;
+    actions_add(core->out, ACTION_ASK_SLURM, 0)->number = node->job;
+}
+
+static void record(struct core *core, struct node *node, struct failure failure)
+{
+    struct failure *known = &node->failure;
+
+    if (node->state == NODE_FAILING) { /* the first account is the cause */
+        known->is_for_good |= failure.is_for_good;
+        known->is_by_slurm |= failure.is_by_slurm;
+        known->has_exposed_token |= failure.has_exposed_token;
+        free(failure.text);
+        return;
+    }
+    free(known->text);
+    *known = failure;
+    known->state = node->state;
+    known->attempt = core->attempt;
+    node_enter(core, node, NODE_FAILING);
+}
+
+void node_fail(struct core *core, struct node *node, struct failure failure)
+{
+    /* A report that crossed the order to halt is of the Ray that is being ended. */
+    if (!node_is_alive(node) || (node->state == NODE_HALTING && can_be_mended(&failure))) {
+        free(failure.text);
+        return;
+    }
+    if (failure.is_for_good && !(node->state == NODE_FAILING && node->failure.is_for_good))
+        ask_slurm(core, node);
+    record(core, node, failure);
+}
+
+void faults_on_slurm_answer(struct core *core, uint32_t job, const struct strv *nodes)
+{
+    AUTO_STRV struct strv taken = {0};
+    struct node *node;
+
+    core->slurm_deadline = 0;
+    for_each_node (node, core) {
+        if (nodes->count > 0 && node->job == job && node_is_alive(node) &&
+            !strv_contains(nodes, node->name)) {
+            strv_add(&taken, node->name);
+            record(core, node, (struct failure){.is_for_good = true});
+        }
+    }
+    /* Slurm may have ended the agents' whole step for it. */
+    AUTO_FREE char *list = hostlist_compress(&taken);
+    for_each_node (node, core) {
+        if (taken.count > 0 && node->job == job && node->state == NODE_FAILING &&
+            node->failure.is_for_good) {
+            free(node->failure.text);
+            node->failure.text = format("Slurm took %s from the job, which was made smaller or "
+                                        "lost a node; --ray-min-nodes lets a cluster go on",
+                                        list);
+            node->failure.is_by_slurm = false;
+        }
+    }
+}
+
+/* A node that is failing is left to faults_decide, which alone may bring it back. */
+void nodes_abandon_start(struct core *core, enum node_state earliest)
+{
+    struct node *node;
+
+    core->attempt++;
+    for_each_node (node, core) {
+        if (node->state >= earliest && node->state <= NODE_RUNNING)
+            node_enter(core, node, NODE_HALTING);
+    }
+}
+
+/* Those that have met the head's GCS must start again with it. */
+static void retry_patiently(struct core *core, struct node *node)
+{
+    node->is_slow = true;
+    if (node == head_of(core))
+        nodes_abandon_start(core, NODE_STARTING);
+    node_enter(core, node, NODE_HALTING);
+}
+
+static void restart(struct core *core, struct node *node, const char *text)
+{
+    allocation_say(core, node->allocation, "warning: starting Ray again (%d of %d) on %s",
+                   ++node->restarts, RESTARTS_MAX, text);
+    node_enter(core, node, NODE_HALTING);
+}
+
+static void go_on_without(struct core *core, struct node *node, const char *text)
+{
+    struct allocation *allocation = node->allocation;
+
+    node_stop(core, node, true, false);
+    allocation_say(core, allocation, "warning: %s", text);
+    allocation_say(core, allocation, "going on with %s",
+                   count_text((int64_t)alive_in(allocation), "node").text);
+}
+
+static void fail_joined_job(struct core *core, struct node *node, const char *text)
+{
+    struct allocation *allocation = node->allocation;
+
+    if (!allocation->wants_to_leave) {
+        actions_send(core->out, ACTION_TELL, allocation->id, MESSAGE_FAILED, text)
+            ->failed.by_slurm = node->failure.is_by_slurm;
+    }
+    allocation->wants_to_leave = allocation->keeps_logs = true;
+}
+
+/* A shell's user, or someone outside the job, can mend their environment and ask again. */
+static void give_up_this_start(struct core *core, struct node *node, const char *text)
+{
+    if (!core->start_failure) {
+        actions_say(core->out, "%s", text);
+        core->start_failure = copy(text);
+    }
+    node_enter(core, node, NODE_HALTING);
+}
+
+/* The command may have a grace time to use, up to idle-timeout. */
+static void leave_to_slurm(struct core *core, const char *text)
+{
+    int64_t idle_ms = own_allocation(core)->offer.idle_timeout.ms;
+
+    if (idle_ms > 0)
+        command_cut_short(&core->command, &core->time, idle_ms);
+    cluster_fail_leaving_command(core, text);
+}
+
+/* If the head fails too, the environment is at fault, and the next try should have every node. */
+static bool must_wait_for_head(const struct core *core, const struct node *node)
+{
+    const struct node *head = head_of(core);
+
+    return node != head &&
+           (head->state == NODE_PREPARING || head->state == NODE_FAILING || core->start_failure);
+}
+
+void faults_decide(struct core *core, struct node *node)
+{
+    const struct failure *failure = &node->failure;
+    const struct allocation *allocation = node->allocation;
+    AUTO_FREE char *text = format("%s: %s", node->name, failure->text);
+    bool is_head = node == head_of(core), was_running = failure->state == NODE_RUNNING;
+    bool is_of_ray = can_be_mended(failure) && failure->state >= NODE_PREPARING;
+    bool may_be_tried_again = is_of_ray && core->state == CLUSTER_STARTING && core->can_retry_start;
+
+    if (command_is_being_ended(&core->command, &core->time))
+        core->is_ending = true;
+    else if (failure->has_exposed_token)
+        cluster_fail(core, "the token may be known to another user, so the cluster ends: %s", text);
+    else if (is_of_ray && failure->attempt != core->attempt) /* of a start that was abandoned */
+        node_enter(core, node, NODE_HALTING);
+    else if (is_of_ray && failure->is_from_slowness && !was_running && !node->is_slow)
+        retry_patiently(core, node);
+    else if (is_of_ray && was_running && !is_head && core_is_serving(core) &&
+             node->restarts < RESTARTS_MAX)
+        restart(core, node, text);
+    else if ((failure->is_for_good && core->slurm_deadline) ||
+             (may_be_tried_again && must_wait_for_head(core, node)))
+        node_set_deadline(core, &node->deadline, EXPLANATION_MS);
+    else if (!is_head && alive_in(allocation) > allocation->offer.minimum)
+        go_on_without(core, node, text);
+    else if (allocation != own_allocation(core))
+        fail_joined_job(core, node, text);
+    else if (may_be_tried_again)
+        give_up_this_start(core, node, text);
+    else if (failure->is_by_slurm)
+        leave_to_slurm(core, text);
+    else
+        cluster_fail(core, "%s", text);
+}
+
+/* The command can notice a loss, and end, before anything has been decided. */
+void faults_report_undecided(struct core *core)
+{
+    const struct allocation *own = own_allocation(core);
+    const struct node *node, *first = NULL;
+
+    for_each_node (node, core) {
+        if (!first && node->state == NODE_FAILING && node->allocation == own)
+            first = node;
+    }
+    if (!first)
+        return;
+    actions_say(core->out, "%s: %s", first->name, first->failure.text);
+    core->has_failed =
+        first == head_of(core) || alive_in(own) - own->count[NODE_FAILING] < own->offer.minimum;
+}

@@ -1,0 +1,74 @@
+/* What the user is told, and what the core's other parts can ask of the cluster. */
+#include <stdlib.h>
+
+#include "core/parts.h"
+
+enum {
+    WARNINGS_REMEMBERED = 256
+};
+
+/* To the output of the job whose nodes they are. */
+void allocation_say(struct core *core, const struct allocation *allocation, const char *pattern,
+                    ...)
+{
+    va_list arguments;
+
+    va_start(arguments, pattern);
+    AUTO_FREE char *text = vformat(pattern, arguments);
+    va_end(arguments);
+    if (allocation == own_allocation(core))
+        actions_say(core->out, "%s", text);
+    else if (allocation->has_peer)
+        actions_send(core->out, ACTION_TELL, allocation->id, MESSAGE_WARNING, text);
+}
+
+/* What is wrong on one node is usually wrong on all, so only the first is named. */
+void node_warn(struct core *core, const struct node *node, const char *text)
+{
+    struct strv *given = &node->allocation->warnings;
+
+    if (strv_contains(given, text))
+        return;
+    if (given->count >= WARNINGS_REMEMBERED)
+        strv_remove(given, 0);
+    strv_add(given, text);
+    allocation_say(core, node->allocation, "warning: %s: %s", node->name, text);
+}
+
+void cluster_want_ray(struct core *core, enum env_source source, size_t id)
+{
+    if (core->state == CLUSTER_WAITING && core->wanted_env == ENV_OF_NOBODY) {
+        core->wanted_env = source;
+        core->wanted_by = id;
+    }
+}
+
+void cluster_fail_leaving_command(struct core *core, const char *text)
+{
+    actions_say(core->out, "%s", text);
+    core->has_failed = core->is_ending = true;
+    free(core->start_failure);
+    core->start_failure = copy(text);
+}
+
+void cluster_fail(struct core *core, const char *pattern, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, pattern);
+    AUTO_FREE char *text = vformat(pattern, arguments);
+    va_end(arguments);
+    if (!core->config.is_interactive)
+        command_cut_short(&core->command, &core->time, core_is_serving(core) * FAILURE_GRACE_MS);
+    cluster_fail_leaving_command(core, text);
+}
+
+/* Ray outlives the command, for its last words. */
+void cluster_shut_down(struct core *core, const char *why)
+{
+    if (core->state < CLUSTER_STOPPING && !core->is_shutting_down)
+        actions_say(core->out, "ending the job: %s", why);
+    core->is_shutting_down = true;
+    core->is_ending |= !core->command.runs;
+    command_cut_short(&core->command, &core->time, 0);
+}

@@ -1,0 +1,134 @@
+/* sray's subcommands. A request waits here until the cluster can answer it. */
+#include <string.h>
+
+#include "core/parts.h"
+
+enum {
+    MEASURE_PATIENCE_MS = 2000
+};
+
+static void start_measuring(struct core *core)
+{
+    struct node *node;
+
+    if (core->measures_owed > 0)
+        return;
+    for_each_node (node, core) {
+        node->owes_measure = node->state == NODE_RUNNING;
+        core->measures_owed += node->owes_measure;
+        if (node->owes_measure)
+            node_order(core, node, MESSAGE_MEASURE);
+    }
+    core->measure_deadline = core->time.now + MEASURE_PATIENCE_MS;
+}
+
+void requests_on_measured(struct core *core, struct node *node)
+{
+    core->measures_owed -= node->owes_measure && core->measures_owed > 0;
+    node->owes_measure = false;
+}
+
+void requests_add(struct core *core, size_t id, const struct message *message)
+{
+    struct request request = {.id = id, .type = message->type};
+
+    if (message->type == MESSAGE_GET_STATUS) {
+        request.at_once = message->get_status.at_once;
+        core->expects_outsider |= message->get_status.client_follows;
+        if (message->get_status.measure)
+            start_measuring(core);
+    } else if (message->type == MESSAGE_BRING_UP) {
+        request.is_outside = message->bring_up.outside;
+        request.is_for_exec = message->bring_up.for_exec;
+    } else if (message->type == MESSAGE_SHUT_DOWN && message->shut_down.spare_command) {
+        core->is_ending = true;
+    } else if (message->type == MESSAGE_SHUT_DOWN) {
+        cluster_shut_down(core, "`sray stop` asked for it");
+    }
+    core->requests = reallocate(core->requests, core->request_count + 1, sizeof(request));
+    core->requests[core->request_count++] = request;
+}
+
+/* An answered request stays until its caller hangs up. */
+void requests_remove(struct core *core, size_t id)
+{
+    for (size_t i = 0; i < core->request_count; i++) {
+        struct request *request = &core->requests[i];
+
+        if (request->id != id)
+            continue;
+        if (request->is_for_exec && request->is_answered)
+            core->monitor.idle_since = core->time.now;
+        memmove(request, request + 1, (--core->request_count - i) * sizeof(*request));
+        return;
+    }
+}
+
+bool requests_have_running_command(const struct core *core)
+{
+    for (size_t i = 0; i < core->request_count; i++) {
+        if (core->requests[i].is_for_exec && core->requests[i].is_answered)
+            return true;
+    }
+    return false;
+}
+
+static void answer(struct core *core, struct request *request, enum message_type type,
+                   const char *text)
+{
+    request->is_answered = true;
+    request->is_for_exec &= type == MESSAGE_STATUS;
+    actions_send(core->out, ACTION_ANSWER, request->id, type, text);
+}
+
+/* A caller inside the job shares its output, where the failure has just been said. */
+void requests_fail_start(struct core *core, const char *text)
+{
+    for (size_t i = 0; i < core->request_count; i++) {
+        struct request *request = &core->requests[i];
+
+        if (request->type == MESSAGE_BRING_UP && !request->is_answered)
+            answer(core, request, MESSAGE_FAILED, request->is_outside ? text : "Ray did not start");
+    }
+}
+
+static void advance_start(struct core *core, struct request *request)
+{
+    if (core->state == CLUSTER_WAITING && core->wanted_env == ENV_OF_NOBODY) {
+        core->can_retry_start = request->is_outside;
+        cluster_want_ray(core, ENV_OF_REQUEST, request->id);
+    } else if (core_is_serving(core) && (core->has_services || request->is_for_exec)) {
+        answer(core, request, MESSAGE_STATUS, NULL);
+    }
+}
+
+static void advance(struct core *core, struct request *request)
+{
+    if (request->type == MESSAGE_SHUT_DOWN) {
+        if (core->state >= CLUSTER_STOPPED)
+            answer(core, request, MESSAGE_ENDED, NULL);
+    } else if (core->state >= CLUSTER_STOPPING) {
+        answer(core, request, MESSAGE_FAILED,
+               core->has_failed ? "the cluster has failed; see the job's output"
+                                : "the cluster has ended");
+    } else if (request->type == MESSAGE_BRING_UP) {
+        advance_start(core, request);
+    } else if (request->type != MESSAGE_GET_STATUS) {
+        answer(core, request, MESSAGE_FAILED,
+               "the job runs an older sray, " SRAY_VERSION ", which cannot do that");
+    } else if (core->measures_owed == 0 && (core->state >= CLUSTER_CHECKING || request->at_once)) {
+        answer(core, request, MESSAGE_STATUS, NULL);
+    }
+}
+
+void requests_advance(struct core *core)
+{
+    if (core->measures_owed == 0 || is_due(&core->time, core->measure_deadline)) {
+        core->measures_owed = 0;
+        core->measure_deadline = 0;
+    }
+    for (size_t i = 0; i < core->request_count; i++) {
+        if (!core->requests[i].is_answered)
+            advance(core, &core->requests[i]);
+    }
+}
