@@ -68,6 +68,12 @@ void child_watch(struct child *child, pid_t pid, child_fn *callback, void *conte
     LIST_INSERT_HEAD(&children, child, link);
 }
 
+void child_signal(const struct child *child, int number)
+{
+    if (child->pid)
+        (void)kill(child->pid, number); /* it is not reaped yet, so it is there */
+}
+
 static void reap_children(void)
 {
     struct child *child;

@@ -32,6 +32,9 @@ void loop_catch_signals(signal_fn *callback, void *context);
 typedef void child_fn(void *context, int status);
 void child_watch(struct child *child, pid_t pid, child_fn *callback, void *context);
 
+/* Does nothing unless the child runs. */
+void child_signal(const struct child *child, int number);
+
 struct event_loop *default_loop(void);
 
 /* Waits for one event or timer, and runs its callback. */

@@ -68,3 +68,9 @@ void append(char **text, const char *pattern, ...)
     memcpy(*text + length, addition, added);
     free(addition);
 }
+
+void replace_text(char **kept, const char *text)
+{
+    free(*kept);
+    *kept = text ? copy(text) : NULL;
+}

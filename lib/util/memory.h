@@ -22,6 +22,9 @@ char *format(const char *pattern, ...) PRINTF_LIKE(1) NEVER_NULL;
 char *vformat(const char *pattern, va_list arguments) __attribute__((format(printf, 1, 0)))
 NEVER_NULL;
 
+/* Frees *kept, and makes it a copy of `text`, or NULL. */
+void replace_text(char **kept, const char *text);
+
 /* Adds to *text, which may be NULL. */
 void append(char **text, const char *pattern, ...) PRINTF_LIKE(2);
 

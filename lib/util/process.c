@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,7 +17,8 @@
 #include "util/parse.h"
 
 enum {
-    OUTPUT_LIMIT = 64 << 20
+    OUTPUT_LIMIT = 64 << 20,
+    SLOW_AFTER_MS = 4000
 };
 
 static struct rlimit inherited_descriptor_limit;
@@ -110,7 +112,8 @@ int process_wait(pid_t pid)
     return status;
 }
 
-char *process_output(char *const *argv, const struct strv *env, bool *succeeded)
+char *process_output(char *const *argv, const struct strv *env, const char *if_slow,
+                     bool *succeeded)
 {
     int ends[2];
 
@@ -120,6 +123,8 @@ char *process_output(char *const *argv, const struct strv *env, bool *succeeded)
     pid_t pid = process_start(&(struct launch){
         .argv = argv, .env = env, .input = FD_NULL, .output = ends[1], .errors = ends[1]});
     close_fd(&ends[1]);
+    if (if_slow && poll(&(struct pollfd){ends[0], .events = POLLIN}, 1, SLOW_AFTER_MS) == 0)
+        say("%s", if_slow);
 
     char *output = pid < 0 ? NULL : read_all(ends[0], OUTPUT_LIMIT, NULL);
     bool complete = output != NULL;

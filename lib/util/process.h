@@ -34,8 +34,10 @@ int process_failure_status(int error);
 /* Waits for a child and returns its wait status. */
 int process_wait(pid_t pid);
 
-/* Runs a program to its end, and returns what it wrote to stdout and stderr, to be freed. */
-char *process_output(char *const *argv, const struct strv *env, bool *succeeded) NEVER_NULL;
+/* Runs a program to its end, and returns what it wrote to stdout and stderr, to be freed. If it is
+ * silent for some seconds, says `if_slow`, unless that is NULL. */
+char *process_output(char *const *argv, const struct strv *env, const char *if_slow,
+                     bool *succeeded) NEVER_NULL;
 
 /* "exited with status 1" or "was killed by signal 9 (Killed)", to be freed. */
 char *process_describe(int wait_status) NEVER_NULL;

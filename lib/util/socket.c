@@ -14,11 +14,9 @@
 #include "util/message.h"
 #include "util/parse.h"
 
-/* The kernel notices a dead node or a cut link after this long, so no process has to poll, and
- * one that is only suspended is not taken for dead. */
 enum {
-    SILENCE_LIMIT_S = 25,
-    PROBE_EVERY_S = 5
+    SILENCE_LIMIT_S = 75, /* a network cut that Ray itself outlasts must not end its clients */
+    PROBE_AFTER_S = 5
 };
 
 union endpoint {
@@ -48,14 +46,21 @@ static socklen_t parse_endpoint(const char *address, union endpoint *endpoint)
     return inet_pton(AF_INET, host, &endpoint->ip.sin_addr) == 1 ? sizeof(endpoint->ip) : 0;
 }
 
+int socket_limit_silence(int fd, int seconds)
+{
+    bool is_set = set_socket_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1) == 0 &&
+                  set_socket_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, PROBE_AFTER_S) == 0 &&
+                  set_socket_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, 1) == 0 &&
+                  set_socket_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, seconds * 1000) == 0;
+
+    return is_set ? 0 : -1;
+}
+
 /* Accepted connections inherit these from the listener. */
 static bool tune(int fd)
 {
     return set_socket_option(fd, IPPROTO_TCP, TCP_NODELAY, 1) == 0 &&
-           set_socket_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1) == 0 &&
-           set_socket_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, PROBE_EVERY_S) == 0 &&
-           set_socket_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, PROBE_EVERY_S) == 0 &&
-           set_socket_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, SILENCE_LIMIT_S * 1000) == 0;
+           socket_limit_silence(fd, SILENCE_LIMIT_S) == 0;
 }
 
 static int open_socket(const char *address, union endpoint *endpoint, socklen_t *size)

@@ -14,6 +14,10 @@ int socket_error(int fd);
 
 int socket_listen(const char *address);
 
+/* The kernel breaks the connection once the other host has been silent so long. No process has to
+ * poll, and one that is only suspended is not taken for dead. */
+int socket_limit_silence(int fd, int seconds);
+
 /* The two ends of a TCP connection, to be freed; "" for another kind. */
 char *socket_local(int fd) NEVER_NULL;
 char *socket_peer(int fd) NEVER_NULL;

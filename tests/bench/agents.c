@@ -1,4 +1,5 @@
 /* agents COUNT ADDRESS: that many agents in one process, which report at once and start nothing. */
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "hardware/hardware.h"
@@ -8,55 +9,68 @@
 #include "util/process.h"
 #include "util/socket.h"
 
-static long remaining;
+struct agent {
+    char name[16];
+    int64_t received;
+};
+
+static int remaining;
 static json_t *hardware;
+static struct strv variables;
 
-static json_t *answer_to(const json_t *order, const char *name)
+static void answer(struct channel *channel, const struct message *order, const struct agent *agent)
 {
-    json_t *answer = NULL;
+    static int64_t links;
+    struct message answer = {0};
 
-    switch (message_type(order)) {
+    switch (order->type) {
     case MESSAGE_GREETING:
-        answer = message_new(MESSAGE_HELLO);
-        put_text(answer, "node", name);
-        put_number(answer, "job", 1);
-        return answer;
+        answer = (struct message){MESSAGE_HELLO, .hello = {++links, agent->name, 1}};
+        break;
     case MESSAGE_SURVEY:
-        answer = message_new(MESSAGE_SURVEYED);
-        put(answer, "hardware", json_incref(hardware));
-        put_number(answer, "memory", get_number(json_object_get(order, "share"), "memory"));
-        return answer;
-    case MESSAGE_PROVE:
-        return message_new(MESSAGE_PROVED);
+        answer = (struct message){MESSAGE_SURVEYED,
+                                  .surveyed = {.cpus = 1, .spill = "/tmp", .hardware = hardware}};
+        answer.surveyed.memory = get_number(order->survey.share, "memory");
+        break;
+    case MESSAGE_PROBE:
+        answer = (struct message){MESSAGE_PROBED, .probed.variables = variables};
+        break;
     case MESSAGE_PREPARE:
-        answer = message_new(MESSAGE_PREPARED);
-        put_text(answer, "ray", "2.58.0");
-        put(answer, "env", json_incref(json_object_get(json_object_get(order, "profile"), "env")));
-        return answer;
+        answer = (struct message){MESSAGE_PREPARED,
+                                  .prepared = {"2.58.0", "3.11.2", "python", .has_tokens = true}};
+        break;
     case MESSAGE_START:
-        return message_new(MESSAGE_STARTED);
-    case MESSAGE_SETTLE:
-        return message_new(MESSAGE_SETTLED);
+        answer.type = MESSAGE_STARTED;
+        break;
+    case MESSAGE_START_SERVICES:
+        answer.type = MESSAGE_SERVICES_STARTED;
+        break;
+    case MESSAGE_ASK:
+        answer = (struct message){MESSAGE_ACTIVITY, .activity.serial = order->ask.serial};
+        break;
     default:
-        return NULL;
+        return;
     }
+    json_auto_t *record = message_to_record(&answer);
+    put_number(record, "received", agent->received);
+    channel_send_record(channel, record);
 }
 
-static void on_close(void *name, struct channel *channel, const char *reason)
+static void on_close(void *context, struct channel *channel, const char *reason)
 {
     (void)channel;
-    die("%s: %s", (char *)name, reason ? reason : "the supervisor hung up");
+    die("%s: %s", ((struct agent *)context)->name, reason ? reason : "the supervisor hung up");
 }
 
-static void on_order(void *name, struct channel *channel, json_t *order)
+static void on_order(void *context, struct channel *channel, const struct message *order)
 {
-    json_t *answer = answer_to(order, name);
+    struct agent *agent = context;
 
-    if (answer)
-        channel_send(channel, answer);
-    if (message_type(order) == MESSAGE_STOP) {
+    agent->received += order->type != MESSAGE_GREETING;
+    answer(channel, order, agent);
+    if (order->type == MESSAGE_STOP) {
         channel_close(channel);
-        free(name);
+        free(agent);
         remaining--;
     }
 }
@@ -70,13 +84,19 @@ int main(int argc, char **argv)
         die_usage("usage: agents COUNT ADDRESS");
     record_setup();
     process_raise_descriptor_limit();
-    hardware = hardware_report(hardware_survey(&(struct share){.env = &env}));
+
+    const struct hardware *surveyed = hardware_survey(&(struct share){.env = &env});
+    hardware = hardware_report(surveyed);
+    variables = hardware_network_defaults(surveyed, "eth0", &env);
     for (long count = strtol(argv[1], NULL, 10); remaining < count;) {
         int fd = socket_connect(argv[2], NULL);
 
         if (fd < 0)
             die("cannot call %s", argv[2]);
-        channel_open(fd, ROLE_CALLER, 1, &handler, format("s%ld", ++remaining));
+
+        struct agent *agent = allocate(sizeof(*agent));
+        (void)snprintf(agent->name, sizeof(agent->name), "s%d", ++remaining); /* it fits */
+        channel_open(fd, ROLE_CALLER, 1, &handler, agent);
     }
     while (remaining > 0)
         loop_step();

@@ -12,13 +12,13 @@ struct outcome {
     bool is_closed;
 };
 
-static void on_message(void *context, struct channel *channel, json_t *message)
+static void on_message(void *context, struct channel *channel, const struct message *message)
 {
     struct outcome *outcome = context;
 
     (void)channel;
     assert(!outcome->is_closed);
-    list_add(outcome->messages, json_incref(message));
+    list_add(outcome->messages, message_to_record(message));
 }
 
 static void on_close(void *context, struct channel *channel, const char *reason)

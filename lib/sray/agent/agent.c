@@ -37,7 +37,8 @@ void agent_report(struct agent *agent, enum message_type type, const char *patte
     va_start(arguments, pattern);
     AUTO_FREE char *text = vformat(pattern, arguments);
     va_end(arguments);
-    channel_send(agent->channel, message_with_text(type, "%s", text));
+    link_send(agent->link, type == MESSAGE_FAILED ? &(struct message){type, .failed.text = text}
+                                                  : &(struct message){type, .warning.text = text});
 }
 
 static void forgo_local_copy_of_logs(const struct agent *agent)
@@ -47,142 +48,131 @@ static void forgo_local_copy_of_logs(const struct agent *agent)
     (void)unlink(link); /* absent if Ray never started */
 }
 
-static void send_next_log(struct agent *agent)
+void agent_take(struct agent *agent, enum agent_input input, const struct message *cause)
 {
-    json_t *piece = agent->channel ? upload_next(agent) : NULL;
-
-    if (piece) {
-        channel_send(agent->channel, piece);
-        return;
-    }
-    if (agent->channel)
+    switch (agent_step(&agent->state, input)) {
+    case DO_NOTHING:
+        break;
+    case DO_LAUNCH:
+        daemons_launch(agent, cause);
+        break;
+    case DO_REPORT_FAILURE:
+        link_send(agent->link, cause);
+        break;
+    case DO_END_RAY:
+        daemons_end(agent, cause->type == MESSAGE_STOP && cause->stop.graceful ? LEAVING_GRACE_MS
+                                                                               : ENDING_GRACE_MS);
+        break;
+    case DO_SAY_FAREWELL_AND_END_RAY:
+        link_send(agent->link, cause);
+        daemons_end(agent, ENDING_GRACE_MS);
+        break;
+    case DO_COMPLAIN_AND_END_RAY:
+        say("%s: lost the supervisor (%s)", own_node_name(), cause->failed.text);
+        daemons_end(agent, ENDING_GRACE_MS);
+        break;
+    case DO_REPORT_HALTED:
+        link_send(agent->link, &(struct message){.type = MESSAGE_HALTED});
+        break;
+    case DO_SEND_LOG:
+        if (upload_next(agent))
+            break;
         forgo_local_copy_of_logs(agent);
-    agent->is_done = true;
-}
-
-static void on_ended(void *context)
-{
-    struct agent *agent = context;
-
-    agent->is_done = !agent->sends_logs;
-    if (agent->sends_logs) {
-        upload_start(agent);
-        send_next_log(agent);
+        agent_take(agent, INPUT_LOGS_SENT, NULL);
     }
 }
 
-static void leave(struct agent *agent, int64_t grace_ms)
-{
-    agent->is_leaving = true;
-    daemons_halt(agent, grace_ms, on_ended);
-}
-
-static void on_stop(struct agent *agent, const json_t *order)
+static void on_stop(struct agent *agent, const struct message *order)
 {
     int64_t kills = oom_kill_count();
+    bool sends_logs = agent->job_folder && order->stop.logs;
 
     if (kills > 0) {
         agent_report(agent, MESSAGE_WARNING,
                      "the job ran out of memory here, and the kernel killed %s; raise --mem",
                      kills == 1 ? "a process" : "some processes");
     }
-    agent->sends_logs = agent->job_folder && get_flag(order, "logs");
-    if (agent->job_folder && !agent->sends_logs)
+    if (agent->job_folder && !sends_logs)
         forgo_local_copy_of_logs(agent);
-    leave(agent, get_flag(order, "graceful") ? LEAVING_GRACE_MS : ENDING_GRACE_MS);
+    agent_take(agent, sends_logs ? INPUT_STOP_WITH_LOGS : INPUT_STOP, order);
 }
 
-static void on_halted(void *context)
+static void measure(const struct agent *agent)
+{
+    int64_t spilled = agent->spill ? tree_size(agent->spill) : 0;
+
+    link_send(agent->link, &(struct message){MESSAGE_MEASURED, .measured.spilled = spilled});
+}
+
+static void on_order(void *context, const struct message *order)
 {
     struct agent *agent = context;
 
-    channel_send(agent->channel, message_new(MESSAGE_HALTED));
-}
-
-static json_t *measure(const struct agent *agent)
-{
-    json_t *answer = message_new(MESSAGE_MEASURED);
-
-    put_number(answer, "spilled", agent->spill ? tree_size(agent->spill) : 0);
-    return answer;
-}
-
-static void on_order(void *context, struct channel *channel, json_t *order)
-{
-    struct agent *agent = context;
-    enum message_type type = message_type(order);
-
-    if (agent->is_leaving && type != MESSAGE_MORE_LOG)
+    if (agent->state >= AGENT_STOPPING && order->type != MESSAGE_MORE_LOG)
         return;
-    switch (type) {
+    switch (order->type) {
     case MESSAGE_SURVEY:
         survey_node(agent, order);
         break;
-    case MESSAGE_PROVE:
-        survey_prove_network(agent, order);
+    case MESSAGE_PROBE:
+        survey_probe_network(agent, order);
         break;
     case MESSAGE_PREPARE:
-        daemons_prepare(agent, order);
+        agent_take(agent, INPUT_PREPARE, order);
         break;
     case MESSAGE_START:
-    case MESSAGE_SETTLE:
+    case MESSAGE_START_SERVICES:
     case MESSAGE_ASK:
         daemons_order(agent, order);
         break;
     case MESSAGE_HALT:
-        daemons_halt(agent, ENDING_GRACE_MS, on_halted);
+        agent_take(agent, INPUT_HALT, order);
         break;
     case MESSAGE_IDENTIFY:
-        clients_identify(agent, order);
+        clients_identify(agent, order->identify.connections);
         break;
     case MESSAGE_DISMISS:
-        client_end(agent, (pid_t)get_number(order, "pid"));
+        client_end(agent, (pid_t)order->dismiss.pid);
         break;
     case MESSAGE_MEASURE:
-        channel_send(channel, measure(agent));
+        measure(agent);
         break;
     case MESSAGE_STOP:
         on_stop(agent, order);
         break;
     case MESSAGE_MORE_LOG:
-        send_next_log(agent);
+        agent_take(agent, INPUT_MORE_LOG, order);
         break;
     default:
         break;
     }
 }
 
-static void on_close(void *context, struct channel *channel, const char *reason)
+static void on_supervisor_gone(void *context, const char *reason)
 {
     struct agent *agent = context;
 
-    (void)channel;
-    agent->channel = NULL;
-    agent->sends_logs = false;
-    if (!agent->is_leaving)
-        say("%s: lost the supervisor (%s)", own_node_name(), reason ? reason : "it ended");
-    leave(agent, ENDING_GRACE_MS);
+    agent->link = NULL;
+    agent_take(agent, INPUT_SUPERVISOR_LOST,
+               &(struct message){MESSAGE_FAILED, .failed.text = reason ? reason : "it ended"});
 }
 
 static void on_signal(void *context, const struct signalfd_siginfo *signal)
 {
     struct agent *agent = context;
     int number = (int)signal->ssi_signo;
-    bool is_looking = !agent->channel && !agent->is_leaving;
+    bool is_looking = !agent->link && agent->state == AGENT_IDLE;
+    bool by_slurm = signal->ssi_uid != getuid();
+    const char *farewell =
+        by_slurm ? "Slurm ended Ray with SIGTERM" : "sray's agent was ended with SIGTERM";
 
     if (is_looking && (number == SIGNAL_NO_CLUSTER || number == SIGTERM || number == SIGINT))
         exit(EXIT_SUCCESS);
-    if (number != SIGTERM || agent->is_leaving)
-        return;
-
-    bool by_slurm = signal->ssi_uid != getuid();
-    json_t *farewell = message_with_text(MESSAGE_FAILED, "%s",
-                                         by_slurm ? "Slurm ended Ray with SIGTERM"
-                                                  : "sray's agent was ended with SIGTERM");
-    put_flag(farewell, "leaving", true);
-    put_flag(farewell, "by_slurm", by_slurm);
-    channel_send(agent->channel, farewell);
-    leave(agent, ENDING_GRACE_MS);
+    if (number == SIGTERM) {
+        agent_take(agent, INPUT_SIGTERM,
+                   &(struct message){MESSAGE_FAILED,
+                                     .failed = {farewell, .for_good = true, .by_slurm = by_slurm}});
+    }
 }
 
 static void clean_up(struct agent *agent)
@@ -194,15 +184,15 @@ static void clean_up(struct agent *agent)
         folder_remove_if_unused(agent->folder);
         cleanup_cancel(&agent->cleanup);
     }
-    channel_close(agent->channel);
+    link_close(agent->link);
 }
 
 int agent_run(struct search *search, uint32_t job)
 {
-    static const struct channel_handler handler = {on_order, on_close};
+    static const struct link_handler handler = {on_order, on_supervisor_gone, NULL};
     static struct agent agent;
 
-    agent = (struct agent){.job = job, .env = env_current(), .folder_lock = -1, .upload.fd = -1};
+    agent = (struct agent){.job = job, .env = env_current(), .folder_lock = -1};
     job_variables_restore(&agent.env);
     agent.known_clients = record_new();
     agent.ended_clients = record_new();
@@ -217,16 +207,11 @@ int agent_run(struct search *search, uint32_t job)
         die("%s: cannot reach the head (%s); check the network between them", own_node_name(),
             found.problem ? found.problem : "nothing listens there");
     }
-    agent.channel = found.channel;
-    channel_set_handler(agent.channel, &handler, &agent);
+    agent.link = link_call(&found, &handler, &agent);
     finding_clear(&found);
-
-    json_t *hello = message_new(MESSAGE_HELLO);
-    put_text(hello, "node", own_node_name());
-    put_number(hello, "job", job);
-    channel_send(agent.channel, hello);
-
-    while (!agent.is_done)
+    link_send(agent.link, &(struct message){MESSAGE_HELLO,
+                                            .hello = {link_id(agent.link), own_node_name(), job}});
+    while (agent.state != AGENT_DONE)
         loop_step();
     clean_up(&agent);
     return EXIT_SUCCESS; /* what went wrong is the supervisor's to say */

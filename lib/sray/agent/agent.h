@@ -1,4 +1,4 @@
-/* The agent: sray's process on each node. It does as the supervisor says, and decides nothing. */
+/* The agent: sray's process on each node. It does as the supervisor says. */
 #ifndef SRAY_AGENT_AGENT_H
 #define SRAY_AGENT_AGENT_H
 

@@ -12,29 +12,33 @@ enum {
 };
 
 /* A client opens several connections, and redials while it waits, so it is described only once. */
-static void describe(struct agent *agent, pid_t pid, json_t *answer)
+static void send_description(struct agent *agent, pid_t pid, struct message *answer)
 {
     AUTO_FREE char *key = format("%d", pid), *error = NULL;
+    bool is_news =
+        pid && !json_object_get(agent->known_clients, key) && !get_flag(agent->ended_clients, key);
+    json_auto_t *client_env = is_news ? client_env_of_process(pid, &error) : NULL;
 
-    if (!json_object_get(agent->known_clients, key) && !get_flag(agent->ended_clients, key)) {
-        json_t *client_env = client_env_of_process(pid, &error);
-
-        /* A site's prolog may give each step of a node its TMPDIR. */
-        if (text_is(client_env, "tmpdir", getenv_or("TMPDIR", "")))
-            (void)json_object_del(client_env, "tmpdir"); /* absent if both are empty */
-        if (get_flag(client_env, "lost_hook") && !client_env_is_of_command(client_env)) {
-            agent_report(agent, MESSAGE_WARNING,
-                         "the script or the image has replaced PYTHONPATH, so tasks do not get "
-                         "what a program sets in os.environ; see \"Keeping the hook\" in sray(7)");
-        }
-        if (json_object_size(agent->known_clients) >= KNOWN_CLIENTS_MAX)
-            json_object_clear(agent->known_clients);
-        put_flag(agent->known_clients, key, client_env && !client_env_is_of_command(client_env));
-        put_number(answer, "pid", pid);
-        put(answer, "profile", client_env);
-        put_text(answer, "error", error);
+    /* A site's prolog may give each step of a node its TMPDIR. */
+    if (text_is(client_env, "tmpdir", getenv_or("TMPDIR", "")))
+        (void)json_object_del(client_env, "tmpdir"); /* absent if both are empty */
+    if (get_flag(client_env, "lost_hook") && !client_env_is_of_command(client_env)) {
+        agent_report(agent, MESSAGE_WARNING,
+                     "the script or the image has replaced PYTHONPATH, so tasks do not get "
+                     "what a program sets in os.environ; see \"Keeping the hook\" in sray(7)");
     }
-    put_flag(answer, "driver", get_flag(agent->known_clients, key));
+    if (is_news && json_object_size(agent->known_clients) >= KNOWN_CLIENTS_MAX)
+        json_object_clear(agent->known_clients);
+    if (is_news)
+        put_flag(agent->known_clients, key, client_env && !client_env_is_of_command(client_env));
+
+    answer->client.pid = is_news ? pid : 0;
+    answer->client.is_driver = get_flag(agent->known_clients, key);
+    answer->client.client_env = client_env;
+    answer->client.error = error;
+    answer->client.step = get_text_or(json_object_get(client_env, "task"), "step", NULL);
+    answer->client.rank = get_text_or(json_object_get(client_env, "task"), "rank", NULL);
+    link_send(agent->link, answer);
 }
 
 struct inquiry {
@@ -50,21 +54,18 @@ static void answer_if_asked(const struct tcp_socket *socket, void *context)
     if (!json_object_get(inquiry->connections, ends))
         return;
 
-    json_t *answer = message_new(MESSAGE_CLIENT);
-    pid_t pid = socket->uid == getuid() ? procfs_socket_holder(socket->inode) : 0;
-    put_number(answer, "id", get_number(inquiry->connections, ends));
-    put_flag(answer, "foreign", socket->uid != getuid());
-    if (pid)
-        describe(inquiry->agent, pid, answer);
-    channel_send(inquiry->agent->channel, answer);
+    bool is_foreign = socket->uid != getuid();
+    send_description(
+        inquiry->agent, is_foreign ? 0 : procfs_socket_holder(socket->inode),
+        &(struct message){MESSAGE_CLIENT,
+                          .client = {get_number(inquiry->connections, ends), is_foreign}});
 }
 
-void clients_identify(struct agent *agent, const json_t *order)
+void clients_identify(struct agent *agent, const json_t *connections)
 {
-    struct inquiry inquiry = {agent, json_object_get(order, "connections")};
-
-    tcp_visit_sockets(answer_if_asked, &inquiry);
-    channel_send(agent->channel, message_new(MESSAGE_IDENTIFIED));
+    if (json_object_size(connections) > 0)
+        tcp_visit_sockets(answer_if_asked, &(struct inquiry){agent, connections});
+    link_send(agent->link, &(struct message){.type = MESSAGE_IDENTIFIED});
 }
 
 /* After a failed start. The others redial, and each then gets a start in its own environment. */

@@ -12,6 +12,7 @@
 #include "agent/node_env.h"
 #include "agent/state.h"
 #include "ray/folder.h"
+#include "ray/release.h"
 #include "util/clock.h"
 #include "util/files.h"
 #include "util/io.h"
@@ -33,49 +34,61 @@ static void look_at_disk(void *context)
 {
     struct agent *agent = context;
 
-    if (!agent->daemons.is_wanted)
+    if (agent->state != AGENT_RUNS_RAY)
         return;
     if (free_space(agent->folder) > 0) {
         timer_start(&agent->disk_watch, DISK_EVERY_MS, look_at_disk, agent);
         return;
     }
-    json_t *report = message_with_text(
-        MESSAGE_FAILED,
-        "the disk of %s is full; free some of it, or ask your admin for another tmpdir=",
-        agent->folder);
-    put_flag(report, "leaving", true);
-    channel_send(agent->channel, report);
+    AUTO_FREE char *text =
+        format("the disk of %s is full; free some of it, or ask your admin for another tmpdir=",
+               agent->folder);
+    link_send(agent->link, &(struct message){MESSAGE_FAILED, .failed = {text, .for_good = true}});
 }
 
-static void on_message(struct agent *agent, json_t *message)
+/* `message` is launch.py's own, to which this adds what the agent knows. */
+static void on_prepared(struct agent *agent, struct message message)
 {
     struct daemons *daemons = &agent->daemons;
-    enum message_type type = message_type(message);
 
-    if (type == MESSAGE_FAILED) {
-        json_decref(daemons->failure);
-        daemons->failure = json_incref(message);
-    } else if (type == MESSAGE_STARTED && daemons->gcs_port &&
-               !tcp_port_is_ours(daemons->gcs_port)) {
+    strv_clear(&daemons->env);
+    strv_add_all(&daemons->env, message.prepared.env.items);
+    node_env_publish(agent, daemons->node_env);
+    message.prepared.load_ms = clock_ms() - daemons->launched_at;
+    message.prepared.has_tokens = release_has_tokens(message.prepared.ray);
+    if (!agent->is_head)
+        message.prepared.env = (struct strv){0};
+    link_send(agent->link, &message);
+}
+
+static void on_started(struct agent *agent, const struct message *message)
+{
+    int gcs_port = agent->daemons.gcs_port;
+
+    if (gcs_port && !tcp_port_is_ours(gcs_port)) {
         agent_report(agent, MESSAGE_FAILED, "the GCS does not hold port %d; submit the job again",
-                     daemons->gcs_port);
-    } else if (type == MESSAGE_DRIVER) {
-        json_auto_t *answer = driver_settings(agent, message);
-
-        daemons_order(agent, answer);
-    } else if (daemons->is_wanted) {
-        if (type == MESSAGE_PREPARED) {
-            strv_clear(&daemons->env);
-            daemons->env = get_strv(message, "env");
-            put_number(message, "load_ms", clock_ms() - daemons->launched_at);
-            node_env_publish(agent, daemons->node_env);
-        }
-        if (type == MESSAGE_STARTED) {
-            strv_clear(&daemons->output.tail); /* Ray's greeting explains no later failure */
-            packages_move_to_disk(agent);
-        }
-        channel_send(agent->channel, json_incref(message));
+                     gcs_port);
+        return;
     }
+    strv_clear(&agent->daemons.output.tail); /* Ray's greeting explains no later failure */
+    packages_move_to_disk(agent);
+    link_send(agent->link, message);
+}
+
+static void on_message(struct agent *agent, const struct message *message)
+{
+    if (agent->state != AGENT_RUNS_RAY)
+        return;
+    if (message->type == MESSAGE_GIVING_UP)
+        message_keep(&agent->daemons.giving_up, message);
+    else if (message->type == MESSAGE_DRIVER)
+        drivers_send_settings(agent, message);
+    else if (message->type == MESSAGE_PREPARED)
+        on_prepared(agent, *message);
+    else if (message->type == MESSAGE_STARTED)
+        on_started(agent, message);
+    else
+        link_send(agent->link, message);
 }
 
 static bool on_line(void *context, const char *line)
@@ -86,47 +99,44 @@ static bool on_line(void *context, const char *line)
         (void)dprintf(agent->daemons.log, "%s\n", line); /* a full disk is Ray's to report */
         return true;
     }
-    line += strlen(MESSAGE_MARK);
-
-    json_auto_t *message = record_decode(line, strlen(line));
-    if (message)
-        on_message(agent, message);
+    AUTO_MESSAGE struct message message;
+    if (message_parse(&message, line + strlen(MESSAGE_MARK)))
+        on_message(agent, &message);
     return false;
 }
 
-static char *describe_end(const struct daemons *daemons, int status)
+static char *describe_end(const struct message *last, int status)
 {
-    const json_t *failure = daemons->failure;
+    if (last->type && !last->giving_up.died)
+        return copy(last->giving_up.text);
 
-    if (failure && !json_object_get(failure, "status"))
-        return copy(get_text(failure, "text"));
+    AUTO_FREE char *how = process_describe(last->type ? (int)last->giving_up.status : status);
+    return format("%s %s", last->type ? last->giving_up.text : "the command that starts Ray", how);
+}
 
-    AUTO_FREE char *how = process_describe(failure ? (int)get_number(failure, "status") : status);
-    return format("%s %s", failure ? get_text(failure, "text") : "the command that starts Ray",
-                  how);
+/* Returns the end of their output, to be freed. */
+static char *close_files(struct daemons *daemons)
+{
+    char *output = lines_close(&daemons->output);
+
+    close_fd(&daemons->orders);
+    close_fd(&daemons->log);
+    return output;
 }
 
 static void on_launcher_ended(void *context, int status)
 {
     struct agent *agent = context;
-    struct daemons *daemons = &agent->daemons;
-    AUTO_FREE char *output = lines_close(&daemons->output);
-    AUTO_FREE char *cause = describe_end(daemons, status);
-    bool ran_out = oom_kill_count() > daemons->oom_kills;
+    const struct message *last = &agent->daemons.giving_up;
+    AUTO_FREE char *output = close_files(&agent->daemons), *cause = describe_end(last, status);
+    bool ran_out = oom_kill_count() > agent->daemons.oom_kills;
+    AUTO_FREE char *text =
+        format("%s%s%s", cause, ran_out ? ": the job ran out of memory here; raise --mem" : "",
+               last->giving_up.errors ? last->giving_up.errors : output);
 
-    close_fd(&daemons->orders);
-    close_fd(&daemons->log);
-    if (daemons->is_wanted) {
-        json_t *report =
-            message_with_text(MESSAGE_FAILED, "%s%s%s", cause,
-                              ran_out ? ": the job ran out of memory here; raise --mem" : "",
-                              get_text_or(daemons->failure, "errors", output));
-
-        put_flag(report, "slow", get_flag(daemons->failure, "slow"));
-        put_flag(report, "exposed", get_flag(daemons->failure, "exposed"));
-        channel_send(agent->channel, report);
-    }
-    daemons->is_wanted = false;
+    agent_take(agent, INPUT_LAUNCHER_ENDED,
+               &(struct message){MESSAGE_FAILED, .failed = {text, .slow = last->giving_up.slow,
+                                                            .exposed = last->giving_up.exposed}});
 }
 
 static bool open_files(struct agent *agent, int orders[2])
@@ -146,7 +156,7 @@ static bool open_files(struct agent *agent, int orders[2])
 
 static void report_missing_program(struct agent *agent, const char *program, int error)
 {
-    const json_t *client_env = json_object_get(agent->daemons.order, "profile");
+    const json_t *client_env = agent->daemons.order.prepare.client_env;
 
     if (json_object_get(client_env, "python_option") && text_is(client_env, "python", program)) {
         agent_report(
@@ -162,7 +172,7 @@ static void report_missing_program(struct agent *agent, const char *program, int
                  program, strerror(error));
 }
 
-void daemons_prepare(struct agent *agent, json_t *order)
+void daemons_launch(struct agent *agent, const struct message *order)
 {
     struct daemons *daemons = &agent->daemons;
     AUTO_STRV struct strv argv = {0};
@@ -170,13 +180,13 @@ void daemons_prepare(struct agent *agent, json_t *order)
 
     if (!agent->interface || daemons->launcher.pid)
         return;
-    json_decref(daemons->failure);
-    json_decref(daemons->order);
+    message_clear(&daemons->giving_up);
+    message_clear(&daemons->order);
     json_decref(daemons->node_env);
     strv_clear(&daemons->env);
     *daemons = (struct daemons){.oom_kills = oom_kill_count(), .launched_at = clock_ms()};
-    daemons->order = json_incref(order);
-    daemons->node_env = node_env_build(agent, order, &argv);
+    daemons->order = message_copy(order);
+    daemons->node_env = node_env_build(agent, &argv);
     if (!daemons->node_env || !open_files(agent, orders))
         return;
 
@@ -196,24 +206,24 @@ void daemons_prepare(struct agent *agent, json_t *order)
     close_fd(&output);
     close_fd(&orders[0]);
     daemons->orders = orders[1];
-    daemons->is_wanted = pid > 0;
     if (pid > 0) {
         child_watch(&daemons->launcher, pid, on_launcher_ended, agent);
         timer_start(&agent->disk_watch, DISK_EVERY_MS, look_at_disk, agent);
         return;
     }
     report_missing_program(agent, argv.items[0], errno);
-    on_launcher_ended(agent, 0);
+    free(close_files(daemons));
 }
 
-void daemons_order(struct agent *agent, const json_t *order)
+void daemons_order(struct agent *agent, const struct message *order)
 {
     struct daemons *daemons = &agent->daemons;
-    AUTO_FREE char *text = record_encode(order);
+    json_auto_t *record = message_to_record(order);
+    AUTO_FREE char *text = record_encode(record);
 
-    if (message_type(order) == MESSAGE_START)
-        daemons->gcs_port = (int)get_number(order, "gcs_port");
-    if (daemons->is_wanted)
+    if (order->type == MESSAGE_START)
+        daemons->gcs_port = (int)order->start.gcs_port;
+    if (agent->state == AGENT_RUNS_RAY && daemons->launcher.pid)
         (void)dprintf(daemons->orders, "%s\n", text); /* if it has died, its end is reported */
 }
 
@@ -230,15 +240,13 @@ static void look_for_survivors(void *context)
     }
     if (living > 0)
         agent_report(agent, MESSAGE_WARNING, "%zu of Ray's processes outlived SIGKILL", living);
-    daemons->on_halted(agent);
+    agent_take(agent, INPUT_ALL_ENDED, NULL);
 }
 
-void daemons_halt(struct agent *agent, int64_t grace_ms, loop_fn *on_halted)
+void daemons_end(struct agent *agent, int64_t grace_ms)
 {
     struct daemons *daemons = &agent->daemons;
 
-    daemons->is_wanted = false;
-    daemons->on_halted = on_halted;
     daemons->kill_at = clock_ms() + grace_ms;
     pids_signal(procfs_descendants(getpid()), SIGTERM);
     timer_start(&daemons->reaping, 0, look_for_survivors, agent);

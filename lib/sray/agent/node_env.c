@@ -1,6 +1,7 @@
 #include "agent/node_env.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -44,10 +45,30 @@ static bool store(struct agent *agent, const char *name, const void *data, size_
     return false;
 }
 
-void node_env_complete(const struct agent *agent, const json_t *order, struct strv *env)
+static const json_t *client_env_of(const struct agent *agent)
 {
-    AUTO_STRV struct strv variables = get_strv(order, "variables");
-    AUTO_STRV struct strv defaults = get_strv(order, "defaults");
+    return agent->daemons.order.prepare.client_env;
+}
+
+static struct strv rays_variables(const struct agent *agent)
+{
+    const struct message *order = &agent->daemons.order;
+    const json_t *ports = json_object_get(order->prepare.status, "ports");
+    struct strv variables = cluster_variables(order->prepare.status, order->prepare.hosts, FOR_RAY);
+
+    if (agent->is_head) {
+        strv_addf(&variables, "AUTOSCALER_METRIC_PORT=%" PRId64,
+                  get_number(ports, "autoscaler_metrics"));
+        strv_addf(&variables, "DASHBOARD_METRIC_PORT=%" PRId64,
+                  get_number(ports, "dashboard_metrics"));
+    }
+    return variables;
+}
+
+void node_env_complete(const struct agent *agent, struct strv *env)
+{
+    AUTO_STRV struct strv variables = rays_variables(agent);
+    AUTO_STRV struct strv defaults = cluster_defaults(agent->daemons.order.prepare.status, FOR_RAY);
     AUTO_STRV struct strv here = survey_node_variables(agent, env);
 
     environment_add_node(env, &agent->env);
@@ -60,7 +81,7 @@ void node_env_complete(const struct agent *agent, const json_t *order, struct st
 
 static bool is_contained(const struct agent *agent)
 {
-    const json_t *client_env = json_object_get(agent->daemons.order, "profile");
+    const json_t *client_env = client_env_of(agent);
 
     return json_object_get(client_env, "image") || json_object_get(client_env, "launcher");
 }
@@ -94,13 +115,13 @@ bool node_env_can_use_directory(struct agent *agent, const char *directory)
     return false;
 }
 
-static struct strv rays_environment(struct agent *agent, const json_t *order)
+static struct strv rays_environment(struct agent *agent)
 {
-    const json_t *client_env = json_object_get(order, "profile");
+    const json_t *client_env = client_env_of(agent);
     const char *tmpdir = get_text_or(client_env, "tmpdir", NULL);
     struct strv env = get_strv(client_env, "env");
 
-    node_env_complete(agent, order, &env);
+    node_env_complete(agent, &env);
     if (tmpdir && node_env_can_use_tmpdir(agent, tmpdir, get_text(client_env, "directory")))
         env_set(&env, "TMPDIR", tmpdir);
     if (get_flag(client_env, "activate")) {
@@ -235,11 +256,11 @@ static bool add_setup(struct agent *agent, const char *text, struct strv *argv)
     return store(agent, SETUP_SCRIPT, text, strlen(text));
 }
 
-json_t *node_env_build(struct agent *agent, const json_t *order, struct strv *argv)
+json_t *node_env_build(struct agent *agent, struct strv *argv)
 {
-    const json_t *client_env = json_object_get(order, "profile");
+    const json_t *client_env = client_env_of(agent);
     const char *setup = get_text_or(client_env, "setup", NULL);
-    AUTO_STRV struct strv env = rays_environment(agent, order);
+    AUTO_STRV struct strv env = rays_environment(agent);
     AUTO_STRV struct strv prefix = get_strv(client_env, "launcher");
 
     if ((is_contained(agent) && !contain(agent, client_env, &prefix, &env)) ||
@@ -274,12 +295,13 @@ static struct strv load_entries(const struct agent *agent, const char *name)
 /* Unlike Ray's own processes, a command waits at the GCS proxy for what it needs. */
 static void suit_to_commands(const struct agent *agent, struct strv *env)
 {
-    AUTO_STRV struct strv all = get_strv(agent->daemons.order, "variables"), variables = {0};
-    AUTO_STRV struct strv defaults = get_strv(agent->daemons.order, "command_defaults");
+    AUTO_STRV struct strv all = rays_variables(agent), variables = {0};
+    AUTO_STRV struct strv defaults =
+        cluster_defaults(agent->daemons.order.prepare.status, FOR_COMMAND);
     const char *proxy = env_get(&all, VARIABLE_PROXY), *tmpdir = env_get(env, "TMPDIR");
 
     env_set(&variables, "RAY_ADDRESS", proxy ? proxy : "");
-    if (tmpdir && json_object_get(json_object_get(agent->daemons.order, "profile"), "setup"))
+    if (tmpdir && json_object_get(client_env_of(agent), "setup"))
         env_set(&variables, VARIABLE_NODE_TMPDIR, tmpdir); /* each node's setup chooses its own */
     if (!is_contained(agent) && env_get(&all, VARIABLE_HOOK)) /* the setup may have replaced it */
         env_set(&variables, VARIABLE_HOOK, env_get(&all, VARIABLE_HOOK));

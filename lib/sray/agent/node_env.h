@@ -1,17 +1,16 @@
-/* A node env are a client env made good for one node: a record of "env", "directory", "limits"
- * and "prefix" (the words that lead into a container, if any). `sray exec` has the same ones as
- * Ray. */
+/* A node env is a client env made good for one node: a record of "env", "directory", "limits" and
+ * "prefix" (the words that lead into a container, if any). `sray exec` has the same one as Ray. */
 #ifndef SRAY_AGENT_NODE_ENV_H
 #define SRAY_AGENT_NODE_ENV_H
 
 #include "agent/state.h"
 
-/* From a PREPARE order. Also writes the files that `argv`, the line that runs launch.py, needs.
- * Reports a failure itself, and returns NULL. */
-json_t *node_env_build(struct agent *agent, const json_t *order, struct strv *argv);
+/* From the daemons' PREPARE. Also writes the files that `argv`, the line that runs launch.py,
+ * needs. Reports a failure itself, and returns NULL. */
+json_t *node_env_build(struct agent *agent, struct strv *argv);
 
 /* Adds what the node and the cluster give to a portable environment. */
-void node_env_complete(const struct agent *agent, const json_t *order, struct strv *env);
+void node_env_complete(const struct agent *agent, struct strv *env);
 
 /* Each warns if a client's folder is of no use on this node. */
 bool node_env_can_use_tmpdir(struct agent *agent, const char *tmpdir, const char *directory);

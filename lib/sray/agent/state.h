@@ -3,79 +3,82 @@
 #define SRAY_AGENT_STATE_H
 
 #include "agent/cleanup.h"
-#include "proto/channel.h"
+#include "core/agent.h"
+#include "proto/link.h"
 #include "util/lines.h"
 
 struct daemons {
-    struct child
-        launcher; /* launch.py, behind the setup script and the launcher if there are any */
+    struct child launcher; /* launch.py, behind any setup script and launcher */
     struct lines output;
     int orders, log;
-    int gcs_port;      /* 0 except on the head */
-    json_t *order;     /* their PREPARE */
-    json_t *node_env;  /* what they started in: node_env.h */
-    struct strv env;   /* as launch.py found it */
-    json_t *failure;   /* launch.py's own account */
-    int64_t oom_kills; /* before they started */
-    bool is_wanted;    /* so their end is a failure */
+    int gcs_port;             /* 0 except on the head */
+    struct message order;     /* their PREPARE */
+    json_t *node_env;         /* what they started in: node_env.h */
+    struct strv env;          /* as launch.py found it */
+    struct message giving_up; /* launch.py's own account */
+    int64_t oom_kills;        /* before they started */
     struct timer reaping;
     int64_t launched_at, kill_at;
-    loop_fn *on_halted;
 };
 
 struct log_upload {
     struct strv names;
     size_t next;
+    bool has_begun;
     int fd;
 };
 
 struct agent {
+    enum agent_state state;
     uint32_t job;
+    bool is_head;
     struct strv env; /* as Slurm set it */
-    struct channel *channel;
+    struct link *link;
     struct hardware *hardware;
     char *folder, *job_folder, *spill, *logs;
     char *packages; /* or NULL, if the folder is on a disk */
     int folder_lock;
     struct cleanup cleanup;
     char *interface, *address;
-    struct watch proof;
-    struct timer proof_limit;
+    char *probed_head;
+    struct watch probe;
+    struct timer probe_limit;
     struct daemons daemons;
     struct timer disk_watch;
     json_t *known_clients; /* from a pid to whether it is a driver */
     json_t *ended_clients; /* their pids; they may call again before they are gone */
     struct log_upload upload;
-    bool is_leaving, sends_logs, is_done;
 };
+
+/* agent.c: does what core/agent.c decides. `cause` is the order, or the report to be sent. */
+void agent_take(struct agent *agent, enum agent_input input, const struct message *cause);
 
 /* Sends a FAILED or a WARNING. */
 void agent_report(struct agent *agent, enum message_type type, const char *pattern, ...)
     PRINTF_LIKE(3);
 
 /* survey.c: the node's share, folders and network. */
-void survey_node(struct agent *agent, const json_t *order);
-void survey_prove_network(struct agent *agent, const json_t *order);
+void survey_node(struct agent *agent, const struct message *order);
+void survey_probe_network(struct agent *agent, const struct message *order);
 struct strv survey_node_variables(const struct agent *agent, const struct strv *users_env);
 
-/* daemons.c: Ray's processes. */
-void daemons_prepare(struct agent *agent, json_t *order);
-void daemons_order(struct agent *agent, const json_t *order);
-void daemons_halt(struct agent *agent, int64_t grace_ms, loop_fn *on_halted);
+/* daemons.c: Ray's processes. Their end and that of launch.py are inputs to agent_take. */
+void daemons_launch(struct agent *agent, const struct message *order);
+void daemons_order(struct agent *agent, const struct message *order);
+void daemons_end(struct agent *agent, int64_t grace_ms);
 
-/* drivers.c: the DRIVER_SETTINGS that answer a DRIVER. */
-json_t *driver_settings(struct agent *agent, const json_t *question) NEVER_NULL;
+/* drivers.c: answers a DRIVER. */
+void drivers_send_settings(struct agent *agent, const struct message *question);
 
 /* packages.c: the first before Ray starts, and the second after. */
 void packages_make_folder(struct agent *agent);
 void packages_move_to_disk(struct agent *agent);
 
 /* clients.c: who is at the GCS proxy. */
-void clients_identify(struct agent *agent, const json_t *order);
+void clients_identify(struct agent *agent, const json_t *connections);
 void client_end(struct agent *agent, pid_t pid);
 
-/* upload.c: the next piece of the logs, or NULL after the last. */
-void upload_start(struct agent *agent);
-json_t *upload_next(struct agent *agent);
+/* upload.c: sends the next piece of the logs; false if none is left. */
+bool upload_next(struct agent *agent);
 
 #endif

@@ -1,5 +1,6 @@
 /* The agent's first work: learn the node's share, make its folders, and try its network. */
 #include <errno.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -14,13 +15,15 @@
 #include "ray/folder.h"
 #include "ray/memory_plan.h"
 #include "ray/scripts.h"
+#include "ray/start_line.h"
 #include "slurm/settings.h"
 #include "util/env.h"
 #include "util/files.h"
 #include "util/socket.h"
+#include "util/units.h"
 
 enum {
-    PROOF_PATIENCE_MS = 5000
+    PROBE_PATIENCE_MS = 5000
 };
 
 /* The client hook hands a TMPDIR over only if it is not this one. */
@@ -32,16 +35,16 @@ static int note_own_tmpdir(const struct agent *agent)
     return !own || symlink(own, link) == 0 || errno == EEXIST ? 0 : -1;
 }
 
-static bool make_folders_for(struct agent *agent, const json_t *order)
+static bool make_folders_for(struct agent *agent, const struct message *order)
 {
-    const char *folder = get_text(order, "folder");
+    const char *folder = order->survey.folder;
     AUTO_FREE char *tmpdir = path_parent(folder);
     AUTO_FREE char *job_folder = folder_of_job(folder, agent->job, own_node_name());
 
     folder_sweep(tmpdir); /* what a crashed node, or a site without the plugin, was left with */
     agent->folder = copy(folder);
     cleanup_start(&agent->cleanup, folder);
-    agent->folder_lock = folder_open(folder, get_text(order, "token"));
+    agent->folder_lock = folder_open(folder, order->survey.token);
     if (agent->folder_lock < 0 || make_folders(job_folder, S_IRWXU) < 0 ||
         scripts_write(job_folder) < 0 || note_own_tmpdir(agent) < 0) {
         agent_report(agent, MESSAGE_FAILED, "cannot use %s: %s", folder,
@@ -50,7 +53,7 @@ static bool make_folders_for(struct agent *agent, const json_t *order)
         return false;
     }
     agent->job_folder = copy(job_folder);
-    agent->logs = copy(get_text(order, "logs"));
+    agent->logs = copy(order->survey.logs);
     return true;
 }
 
@@ -100,12 +103,43 @@ static int64_t memory_of(const json_t *share, const json_t *hardware)
                           sysconf(_SC_NPROCESSORS_ONLN));
 }
 
-void survey_node(struct agent *agent, const json_t *order)
+/* The counts that Ray will have here, which the user's options can change. */
+static void report_counts(struct agent *agent, const json_t *settings, int64_t memory,
+                          int64_t object_store)
 {
-    const json_t *share = json_object_get(order, "share");
+    json_t *hardware = hardware_report(agent->hardware);
+    json_auto_t *counts = record_new();
+    int64_t cpus = get_number(hardware, "cpus");
+    int64_t offered = agent->is_head ? setting_count(settings, OPTION_HEAD_CPUS, cpus) : cpus;
 
+    if (offered > cpus) {
+        agent_report(agent, MESSAGE_FAILED,
+                     "--ray-head-cpus=%" PRId64 ", but the job has %s here; lower it, or ask for "
+                     "more CPUs",
+                     offered, count_text(cpus, "CPU").text);
+        return;
+    }
+    put_flag(counts, "head", agent->is_head);
+    put_number(counts, "cpus", offered);
+    put_number(counts, "gpus", get_number(hardware, "gpus"));
+    put_number(counts, "memory", memory);
+    put_number(counts, "object_store", object_store);
+    ray_apply_counts(counts, settings);
+    link_send(agent->link,
+              &(struct message){MESSAGE_SURVEYED,
+                                .surveyed = {get_number(counts, "cpus"), get_number(counts, "gpus"),
+                                             get_number(counts, "memory"),
+                                             get_number(counts, "object_store"), memory,
+                                             agent->spill, hardware}});
+}
+
+void survey_node(struct agent *agent, const struct message *order)
+{
+    const json_t *share = order->survey.share, *settings = order->survey.settings;
+
+    agent->is_head = order->survey.is_head;
     if (agent->folder || !make_folders_for(agent, order) ||
-        !make_spill_folder(agent, get_text_or(order, "spill", NULL)))
+        !make_spill_folder(agent, get_text_or(share, "spill", setting(settings, OPTION_SPILL))))
         return;
     packages_make_folder(agent);
     /* Ray's daemons detach themselves; this keeps them below us, where Slurm and we find them. */
@@ -121,23 +155,19 @@ void survey_node(struct agent *agent, const json_t *order)
         .env = &agent->env,
     });
 
-    json_t *hardware = hardware_report(agent->hardware);
+    const json_t *hardware = hardware_report(agent->hardware);
+    AUTO_STRV struct strv warnings = get_strv(hardware, "warnings");
     int64_t memory = memory_of(share, hardware);
     struct memory_plan plan =
-        memory_plan(get_text(order, "object_store"), memory, free_space("/dev/shm"));
+        memory_plan(setting(settings, OPTION_OBJECT_STORE), memory, free_space("/dev/shm"));
     if (plan.warning)
-        agent_report(agent, MESSAGE_WARNING, "%s", plan.warning);
-    if (plan.error) {
+        strv_add(&warnings, plan.warning);
+    for (size_t i = 0; i < warnings.count; i++)
+        agent_report(agent, MESSAGE_WARNING, "%s", warnings.items[i]);
+    if (plan.error)
         agent_report(agent, MESSAGE_FAILED, "%s", plan.error);
-    } else {
-        json_t *answer = message_new(MESSAGE_SURVEYED);
-
-        put(answer, "hardware", json_incref(hardware));
-        put_number(answer, "memory", memory);
-        put_number(answer, "object_store", plan.object_store);
-        put_text(answer, "spill", agent->spill);
-        channel_send(agent->channel, answer);
-    }
+    else
+        report_counts(agent, settings, memory, plan.object_store);
     free(plan.warning);
     free(plan.error);
 }
@@ -150,46 +180,46 @@ struct strv survey_node_variables(const struct agent *agent, const struct strv *
     return variables;
 }
 
-static void conclude_proof(struct agent *agent, int error)
+static void end_probe(struct agent *agent, int error)
 {
-    json_t *answer = message_new(MESSAGE_PROVED);
     AUTO_STRV struct strv variables = survey_node_variables(agent, &agent->env);
+    AUTO_FREE char *text =
+        error ? format("cannot reach the head at %s from %s (%s): %s", agent->probed_head,
+                       agent->address, agent->interface, strerror(error))
+              : NULL;
 
-    timer_stop(&agent->proof_limit);
-    watch_close(&agent->proof);
-    put_text(answer, "error", error ? strerror(error) : NULL);
-    put_strv(answer, "variables", &variables);
-    channel_send(agent->channel, answer);
+    timer_stop(&agent->probe_limit);
+    watch_close(&agent->probe);
+    link_send(agent->link, &(struct message){MESSAGE_PROBED, .probed = {text, variables}});
 }
 
-static void on_proof_answered(void *context)
+/* Also at the time limit, which a suspended job can pass with its connection made. */
+static void on_probe_over(void *context)
 {
     struct agent *agent = context;
+    AUTO_FREE char *peer = socket_peer(agent->probe.fd);
+    int error = socket_error(agent->probe.fd);
 
-    conclude_proof(agent, socket_error(agent->proof.fd));
+    end_probe(agent, error ? error : *peer ? 0 : ETIMEDOUT);
 }
 
-static void on_proof_unanswered(void *context)
+void survey_probe_network(struct agent *agent, const struct message *order)
 {
-    conclude_proof(context, ETIMEDOUT);
-}
+    const char *head = order->probe.head;
 
-void survey_prove_network(struct agent *agent, const json_t *order)
-{
     if (!agent->hardware)
         return;
-    free(agent->interface);
-    free(agent->address);
-    agent->interface = copy(get_text(order, "interface"));
-    agent->address = copy(get_text(order, "address"));
+    replace_text(&agent->interface, order->probe.interface);
+    replace_text(&agent->address, order->probe.address);
+    free(agent->probed_head);
+    agent->probed_head = address_host(head ? head : "");
 
-    const char *head = get_text_or(order, "head", NULL); /* none outside Slurm */
     int fd = head ? socket_connect(head, agent->address) : -1;
     if (fd < 0) {
-        conclude_proof(agent, head ? errno : 0);
+        end_probe(agent, head ? errno : 0);
         return;
     }
-    watch_close(&agent->proof);
-    watch_start(&agent->proof, fd, EPOLLOUT, on_proof_answered, agent);
-    timer_start(&agent->proof_limit, PROOF_PATIENCE_MS, on_proof_unanswered, agent);
+    watch_close(&agent->probe);
+    watch_start(&agent->probe, fd, EPOLLOUT, on_probe_over, agent);
+    timer_start(&agent->probe_limit, PROBE_PATIENCE_MS, on_probe_over, agent);
 }

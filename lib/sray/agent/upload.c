@@ -6,19 +6,16 @@
 #include "util/io.h"
 
 enum {
-    PIECE_SIZE = 128 << 10
+    PIECE_SIZE = 64 << 10
 };
 
-void upload_start(struct agent *agent)
-{
-    agent->upload = (struct log_upload){.names = log_files_list(agent->job_folder), .fd = -1};
-}
-
-json_t *upload_next(struct agent *agent)
+bool upload_next(struct agent *agent)
 {
     struct log_upload *upload = &agent->upload;
     AUTO_FREE char *data = allocate(PIECE_SIZE);
 
+    if (!upload->has_begun)
+        *upload = (struct log_upload){log_files_list(agent->job_folder), 0, true, .fd = -1};
     for (; upload->next < upload->names.count; upload->next++) {
         const char *name = upload->names.items[upload->next];
         bool first = upload->fd < 0;
@@ -28,14 +25,12 @@ json_t *upload_next(struct agent *agent)
 
         ssize_t size = upload->fd < 0 ? 0 : read(upload->fd, data, PIECE_SIZE);
         if (size > 0) {
-            json_t *piece = message_new(MESSAGE_LOG);
+            json_auto_t *piece = json_stringn_nocheck(data, (size_t)size);
 
-            put_text(piece, "file", name);
-            put_flag(piece, "first", first);
-            put(piece, "data", json_stringn_nocheck(data, (size_t)size));
-            return piece;
+            link_send(agent->link, &(struct message){MESSAGE_LOG, .log = {name, first, piece}});
+            return true;
         }
         close_fd(&upload->fd);
     }
-    return NULL;
+    return false;
 }

@@ -15,15 +15,16 @@ int start_main(int argc, char **argv)
 {
     struct usage usage = {.purpose = "Start Ray now, with this environment, and wait for it."};
     struct target target = target_find(arguments_parse(argc, argv, &usage).job);
-    json_t *request = message_new(MESSAGE_BRING_UP), *client_env = client_env_own("`sray start`");
+    json_auto_t *client_env = client_env_own("`sray start`");
+    struct message request = {MESSAGE_BRING_UP,
+                              .bring_up = {client_env, target.is_outside, .brief = true}};
 
     if (!target.is_outside) /* a login node's limits are not meant for jobs */
         put(client_env, "limits", limits_of(getpid()));
-    put(request, "profile", client_env);
 
-    json_auto_t *answer = target_ask(&target, request);
+    AUTO_MESSAGE struct message answer = target_ask(&target, &request);
     if (target.is_outside) /* inside, the supervisor has said it */
-        announce_ready(json_object_get(answer, "status"));
+        announce_ready(answer.status.status);
     return EXIT_SUCCESS;
 }
 
@@ -33,13 +34,10 @@ int status_main(int argc, char **argv)
     const struct flag flags[] = {{"json", 0, &as_json, "Print JSON, for scripts"}, {0}};
     struct usage usage = {"Show the cluster's state, nodes, resources and addresses.", NULL, flags};
     struct target target = target_find(arguments_parse(argc, argv, &usage).job);
-    json_t *request = message_new(MESSAGE_GET_STATUS);
+    struct message request = {MESSAGE_GET_STATUS, .get_status = {.at_once = true, .measure = true}};
+    AUTO_MESSAGE struct message answer = target_ask(&target, &request);
 
-    put_flag(request, "at_once", true);
-    put_flag(request, "measure", true);
-
-    json_auto_t *answer = target_ask(&target, request);
-    (as_json ? record_print : report_status)(json_object_get(answer, "status"));
+    (as_json ? record_print : report_status)(answer.status.status);
     return EXIT_SUCCESS;
 }
 
@@ -48,15 +46,15 @@ int stop_main(int argc, char **argv)
     struct usage usage = {.purpose = "End the cluster and, unless that runs this, its command."};
     struct target target = target_find(arguments_parse(argc, argv, &usage).job);
 
-    if (target.is_guests) {
+    if (target.is_joined) {
         die("that job only lends nodes to the cluster of job %u; take them back with scancel, or "
             "end that cluster with --job %u",
             target.job, target.job);
     }
 
     /* A script that stops its cluster as it ends, perhaps in failure, keeps its own status. */
-    json_t *request = message_new(MESSAGE_SHUT_DOWN);
-    put_flag(request, "spare_command", target.is_own);
-    json_decref(target_ask(&target, request));
+    struct message request = {MESSAGE_SHUT_DOWN, .shut_down.spare_command = target.is_own};
+    struct message answer = target_ask(&target, &request);
+    message_clear(&answer);
     return EXIT_SUCCESS;
 }

@@ -106,11 +106,11 @@ static json_t *test_network(const json_t *status)
 
 static void add_allreduce(json_t *result, const char *job, bool as_json)
 {
-    json_auto_t *answer = target_running_status(job);
+    AUTO_MESSAGE struct message answer = target_running_status(job);
 
     say("checking an all-reduce");
 
-    json_t *allreduce = allreduce_run(json_object_get(answer, "status"));
+    json_t *allreduce = allreduce_run(answer.status.status);
     put(result, "allreduce", allreduce);
     if (json_object_get(allreduce, "error")) {
         put_flag(result, "passed", false);
@@ -131,8 +131,8 @@ int check_main(int argc, char **argv)
     struct usage usage = {"Measure the network between the nodes, and name a bad one.", NULL,
                           flags};
     const char *job = arguments_parse(argc, argv, &usage).job;
-    json_auto_t *answer = target_status(job);
-    json_auto_t *result = test_network(json_object_get(answer, "status"));
+    AUTO_MESSAGE struct message answer = target_status(job);
+    json_auto_t *result = test_network(answer.status.status);
 
     if (!as_json)
         check_print(result);

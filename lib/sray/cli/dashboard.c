@@ -34,22 +34,23 @@ int dashboard_main(int argc, char **argv)
                                  {0}};
     struct usage usage = {"Show how to open Ray's dashboard.", NULL, flags};
     const char *job = arguments_parse(argc, argv, &usage).job;
-    json_auto_t *answer = only_token ? target_status(job) : target_running_status(job);
-    const json_t *status = json_object_get(answer, "status");
+    AUTO_MESSAGE struct message answer =
+        only_token ? target_status(job) : target_running_status(job);
+    const json_t *status = answer.status.status;
     AUTO_FREE char *name = cluster_job(status);
 
     if (only_token) {
-        print("%s\n", get_text(answer, "token"));
+        print("%s\n", answer.status.token);
         return EXIT_SUCCESS;
     }
     if (!get_text_or(status, "dashboard", NULL)) {
-        die("this cluster has no dashboard; it needs ray[default], and either --ray-dashboard=on "
-            "or 4G of memory on the head");
+        die("this cluster has no dashboard, or it has died; it needs ray[default], and either "
+            "--ray-dashboard=on or 4G of memory on the head");
     }
     print("Dashboard: %s\n", get_text(status, "dashboard"));
     if (get_number(status, "job"))
         print_tunnel(status);
-    if (*get_text(answer, "token")) {
+    if (*answer.status.token) {
         print(
             "\nWhen it asks for a token, paste what this prints:\n    sray dashboard --token%s%s\n",
             get_number(status, "job") ? " --job " : "", get_number(status, "job") ? name : "");

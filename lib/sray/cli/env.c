@@ -35,12 +35,9 @@ int env_main(int argc, char **argv)
     struct usage usage = {.purpose = "Print the exports that a client needs: eval \"$(sray env)\""};
     struct target target = target_find(arguments_parse(argc, argv, &usage).job);
     enum audience audience = target.is_outside ? FOR_OUTSIDER : FOR_COMMAND;
-    json_t *request = message_new(MESSAGE_GET_STATUS);
-
-    put_flag(request, "client_follows", target.is_outside);
-
-    json_auto_t *answer = target_ask(&target, request);
-    const json_t *status = json_object_get(answer, "status");
+    struct message request = {MESSAGE_GET_STATUS, .get_status.client_follows = target.is_outside};
+    AUTO_MESSAGE struct message answer = target_ask(&target, &request);
+    const json_t *status = answer.status.status;
     AUTO_FREE char *hosts = cluster_hosts(status), *problem = hook_problem();
     AUTO_STRV struct strv env = env_current();
     struct strv variables = cluster_variables(status, hosts, audience);
@@ -51,7 +48,7 @@ int env_main(int argc, char **argv)
     print_exports(variables_extensions(&env, &variables), false);
     print_exports(variables, false);
     print_exports(cluster_defaults(status, audience), true);
-    if (target.is_outside && *get_text(answer, "token"))
+    if (target.is_outside && *answer.status.token)
         print_token_export(status);
     return EXIT_SUCCESS;
 }

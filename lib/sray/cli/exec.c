@@ -29,11 +29,10 @@ int exec_main(int argc, char **argv)
         die_usage("--all needs a command");
 
     struct target target = target_find(arguments.job);
-    json_t *request = message_new(MESSAGE_BRING_UP);
-    put_flag(request, "for_exec", true);
-
-    json_auto_t *answer = target_ask_and_stay(&target, request);
-    const json_t *status = json_object_get(answer, "status");
+    struct message request = {MESSAGE_BRING_UP,
+                              .bring_up = {.outside = target.is_outside, .for_exec = true}};
+    AUTO_MESSAGE struct message answer = target_ask_and_stay(&target, &request);
+    const json_t *status = answer.status.status;
     strv_add(&words, "_enter");
     strv_add(&words, get_text(status, "folder"));
     if (arguments.operands)

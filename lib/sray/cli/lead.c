@@ -68,7 +68,7 @@ void lead(struct plan *plan)
         host = find_jobs_cluster(plan, &ports);
 
     if (host.channel)
-        be_guest(plan, &ports, host);
+        join_cluster(plan, &ports, host);
     finding_clear(&host);
     supervise(plan, &ports);
 }

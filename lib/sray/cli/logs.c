@@ -26,8 +26,8 @@ int logs_main(int argc, char **argv)
     bool follows = false;
     const struct flag flags[] = {{"follow", 'f', &follows, "Go on printing as they grow"}, {0}};
     struct usage usage = {"Print the ends of Ray's logs from every node.", NULL, flags};
-    json_auto_t *answer = target_status(arguments_parse(argc, argv, &usage).job);
-    const json_t *status = json_object_get(answer, "status");
+    AUTO_MESSAGE struct message answer = target_status(arguments_parse(argc, argv, &usage).job);
+    const json_t *status = answer.status.status;
     char *words[] = {"_logs", (char *)get_text(status, "folder"), follows ? "follow" : NULL, NULL};
 
     if (!follows && text_is(status, "state", "waiting"))

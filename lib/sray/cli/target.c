@@ -42,54 +42,52 @@ struct target target_find(const char *job)
         die_usage("this is not inside a job; name one with --job JOBID");
 
     struct finding found = job ? find_by_job(job) : find_by_address(address);
-    struct target target = {.channel = found.channel,
-                            .job = (uint32_t)get_number(found.greeting, "job"),
-                            .is_guests = found.is_forwarded};
+    struct target target = {
+        .channel = found.channel, .job = found.job, .is_joined = found.is_forwarded};
     target.is_outside = !address || getenv_number(VARIABLE_JOB, 0) != target.job;
-    target.is_guests |= !job && getenv_number(VARIABLE_OWN_JOB, target.job) != target.job;
-    target.is_own =
-        !target.is_outside && getenv(VARIABLE_OWN_JOB) &&
-        getenv_number(VARIABLE_OWN_JOB, 0) == target.job &&
-        getenv_number(VARIABLE_OWN_STEP, STEP_WHOLE_JOB) == get_number(found.greeting, "step");
+    target.is_joined |= !job && getenv_number(VARIABLE_OWN_JOB, target.job) != target.job;
+    target.is_own = !target.is_outside && getenv(VARIABLE_OWN_JOB) &&
+                    getenv_number(VARIABLE_OWN_JOB, 0) == target.job &&
+                    getenv_number(VARIABLE_OWN_STEP, STEP_WHOLE_JOB) == found.step;
     finding_clear(&found);
     return target;
 }
 
-json_t *target_ask_and_stay(struct target *target, json_t *request)
+struct message target_ask_and_stay(struct target *target, const struct message *request)
 {
     static const struct channel_handler deaf = {channel_ignore_message, channel_ignore_close};
 
-    put_flag(request, "outside", target->is_outside);
     channel_send(target->channel, request);
 
-    json_t *answer = channel_await(target->channel);
-    if (!answer)
+    struct message answer = channel_await(target->channel);
+    if (!answer.source)
         die("the cluster has ended");
-    if (message_type(answer) == MESSAGE_FAILED)
-        die("%s", get_text(answer, "text"));
+    if (answer.type == MESSAGE_FAILED)
+        die("%s", answer.failed.text);
     channel_set_handler(target->channel, &deaf, NULL);
     return answer;
 }
 
-json_t *target_ask(struct target *target, json_t *request)
+struct message target_ask(struct target *target, const struct message *request)
 {
-    json_t *answer = target_ask_and_stay(target, request);
+    struct message answer = target_ask_and_stay(target, request);
 
     channel_close(target->channel);
     target->channel = NULL;
     return answer;
 }
 
-json_t *target_status(const char *job)
+struct message target_status(const char *job)
 {
     struct target target = target_find(job);
 
-    return target_ask(&target, message_new(MESSAGE_GET_STATUS));
+    return target_ask(&target, &(struct message){.type = MESSAGE_GET_STATUS});
 }
 
-json_t *target_running_status(const char *job)
+struct message target_running_status(const char *job)
 {
     struct target target = target_find(job);
 
-    return target_ask(&target, message_new(MESSAGE_BRING_UP));
+    return target_ask(&target,
+                      &(struct message){MESSAGE_BRING_UP, .bring_up.outside = target.is_outside});
 }

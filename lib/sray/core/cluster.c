@@ -93,8 +93,8 @@ static bool is_dry_run(const struct core *core)
 static void print_plan(struct core *core)
 {
     services_choose(core, true);
+    core->command.runs = true; /* the printing stands in for it */
     actions_add(core->out, ACTION_PRINT_PLAN, 0);
-    core->is_ending = true;
 }
 
 static bool must_check(const struct core *core)

@@ -178,6 +178,9 @@ const char *core_check(const struct core *core);
 /* The living node of that name, or NULL. */
 struct node *core_find_node(const struct core *core, uint32_t job, const char *name);
 
+/* As `sray status` shows it. */
+const char *node_state_name(enum node_state state);
+
 void core_clear(struct core *core);
 
 static inline bool core_is_serving(const struct core *core)

@@ -47,7 +47,7 @@
     /* The cluster's life. */                                                                      \
     X(ALL_CALLED)      /* no task of the step still looks for the leader */                        \
     X(CHOOSE_NETWORK)  /* the best, or the next; then NETWORK_CHOSEN */                            \
-    X(PRINT_PLAN)                                                                                  \
+    X(PRINT_PLAN)      /* then COMMAND_ENDED */                                                    \
     X(RUN_CHECK)       /* then CHECK_ENDED */                                                      \
     X(END_CHECK)                                                                                   \
     X(OPEN_PROXY)                                                                                  \

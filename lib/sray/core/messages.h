@@ -9,8 +9,14 @@
 
 /* Agents and joined jobs must speak their supervisor's. Raise it when their messages change. */
 enum {
-    PROTOCOL = 2
+    PROTOCOL = 2,
+    MESSAGE_WORDS = 10,
 };
+
+#define OTHER_RELEASE                                                                              \
+    "the cluster of job %u runs another release of sray, which this one cannot add nodes to; "     \
+    "start that cluster again"
+#define RELEASE_WITH_TOKENS "2.52" /* Ray's */
 
 #define CONNECTION_ENDS "%s %s" /* the client's and the GCS proxy's */
 
@@ -43,6 +49,7 @@ struct message {
     int64_t received;      /* how many the sender has had on this link */
     struct json_t *source; /* what a decoded one's fields point into */
     union {
+        int64_t whole[MESSAGE_WORDS]; /* first, so that an initializer zeroes every message */
 #define MESSAGE(type, name) struct {
 #define BARE(type, name)
 #define FIELD(member, kind, name) kind##_TYPE name;
@@ -56,6 +63,10 @@ struct message {
 #undef END
     };
 };
+
+_Static_assert(sizeof(struct message) ==
+                   offsetof(struct message, whole) + MESSAGE_WORDS * sizeof(int64_t),
+               "a message has outgrown MESSAGE_WORDS");
 
 const char *message_name(enum message_type type) NEVER_NULL;
 

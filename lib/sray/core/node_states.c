@@ -38,6 +38,11 @@ const struct node_rule node_rules[NODE_STATE_COUNT] = {
 };
 /* clang-format on */
 
+const char *node_state_name(enum node_state state)
+{
+    return node_rules[state].name;
+}
+
 void node_set_deadline(struct core *core, int64_t *deadline, int64_t from_now)
 {
     *deadline = core->time.now + from_now;

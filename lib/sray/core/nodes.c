@@ -4,17 +4,9 @@
 
 #include "core/parts.h"
 
-#define RELEASE_WITH_TOKENS "2.52"
-
 enum {
     SLOW_LOAD_MS = 4000 /* for Python to start and import Ray */
 };
-
-static void replace(char **kept, const char *text)
-{
-    free(*kept);
-    *kept = text ? copy(text) : NULL;
-}
 
 static void on_surveyed(struct core *core, struct node *node, const struct message *answer)
 {
@@ -55,12 +47,12 @@ static char *objection_to_worker(const struct software *here, const struct softw
 
 static void on_prepared(struct core *core, struct node *node, const struct message *answer)
 {
-    replace(&node->software.ray, answer->prepared.ray);
-    replace(&node->software.python, answer->prepared.python);
+    replace_text(&node->software.ray, answer->prepared.ray);
+    replace_text(&node->software.python, answer->prepared.python);
     node->is_slow |= answer->prepared.load_ms > SLOW_LOAD_MS;
     if (node != head_of(core))
         return;
-    replace(&node->software.executable, answer->prepared.executable);
+    replace_text(&node->software.executable, answer->prepared.executable);
     services_choose(core, answer->prepared.has_dashboard);
 
     char *objection = objection_to_head(core, answer);
@@ -78,7 +70,7 @@ static void on_answer(struct core *core, struct node *node, const struct message
     if (answer->type == MESSAGE_SURVEYED)
         on_surveyed(core, node, answer);
     else if (answer->type == MESSAGE_PROBED)
-        replace(&node->probe_error, answer->probed.error);
+        replace_text(&node->probe_error, answer->probed.error);
     else if (answer->type == MESSAGE_PREPARED)
         on_prepared(core, node, answer);
 }

@@ -19,6 +19,7 @@ struct channel {
     struct handshake handshake;
     struct buffer input, output, unsent; /* unsent: messages that wait for the handshake */
     size_t searched;
+    int error;
     const struct channel_handler *handler;
     void *context;
     bool is_stranger, is_closing;
@@ -73,21 +74,32 @@ static void queue_line(struct buffer *queue, char *line)
     free(line);
 }
 
-/* An error here comes up again when the loop finds the socket ready. */
+/* The kernel reports an error only once. After it, the socket reads as closed. */
+static void note_error(struct channel *channel)
+{
+    if (!channel->error && errno != EPIPE) /* which follows an orderly close */
+        channel->error = errno;
+}
+
 static void flush(struct channel *channel)
 {
-    (void)buffer_send(&channel->output, channel->watch.fd);
+    if (buffer_send(&channel->output, channel->watch.fd) < 0)
+        note_error(channel);
     watch_change(&channel->watch, EPOLLIN | (buffer_size(&channel->output) ? EPOLLOUT : 0));
 }
 
-void channel_send(struct channel *channel, json_t *message)
+void channel_send_record(struct channel *channel, const json_t *record)
 {
-    if (channel) {
-        queue_line(channel->handshake.done ? &channel->output : &channel->unsent,
-                   record_encode(message));
-        flush(channel);
-    }
-    json_decref(message);
+    queue_line(channel->handshake.done ? &channel->output : &channel->unsent,
+               record_encode(record));
+    flush(channel);
+}
+
+void channel_send(struct channel *channel, const struct message *message)
+{
+    json_auto_t *record = message_to_record(message);
+
+    channel_send_record(channel, record);
 }
 
 static void continue_handshake(struct channel *channel, const char *line)
@@ -120,9 +132,9 @@ static bool handle_line(struct channel *channel)
         continue_handshake(channel, line);
         return true;
     }
-    json_auto_t *message = record_decode(line, strlen(line));
-    if (message)
-        channel->handler->on_message(channel->context, channel, message);
+    AUTO_MESSAGE struct message message;
+    if (message_parse(&message, line))
+        channel->handler->on_message(channel->context, channel, &message);
     else
         lose(channel, "it sent a message that is not valid");
     return true;
@@ -138,7 +150,8 @@ static void on_ready(void *context)
     if (channel->searched > limit) {
         lose(channel, "it sent a message that is too long");
     } else if (buffer_read(&channel->input, channel->watch.fd) < 0) {
-        lose(channel, errno ? strerror(errno) : NULL);
+        note_error(channel);
+        lose(channel, channel->error ? strerror(channel->error) : NULL);
     } else {
         flush(channel);
         handle_line(channel);
@@ -186,7 +199,12 @@ int channel_fd(const struct channel *channel)
     return channel->watch.fd;
 }
 
-void channel_ignore_message(void *context, struct channel *channel, json_t *message)
+int channel_error(const struct channel *channel)
+{
+    return channel->error;
+}
+
+void channel_ignore_message(void *context, struct channel *channel, const struct message *message)
 {
     (void)context, (void)channel, (void)message;
 }
@@ -197,23 +215,23 @@ void channel_ignore_close(void *context, struct channel *channel, const char *re
 }
 
 struct awaited {
-    json_t *message;
+    struct message message;
     bool is_over;
 };
 
-static void keep_message(void *context, struct channel *channel, json_t *message)
+static void keep_message(void *context, struct channel *channel, const struct message *message)
 {
     (void)channel;
-    *(struct awaited *)context = (struct awaited){json_incref(message), true};
+    *(struct awaited *)context = (struct awaited){message_copy(message), true};
 }
 
 static void note_close(void *context, struct channel *channel, const char *reason)
 {
     (void)channel, (void)reason;
-    *(struct awaited *)context = (struct awaited){NULL, true};
+    *(struct awaited *)context = (struct awaited){.is_over = true};
 }
 
-json_t *channel_await(struct channel *channel)
+struct message channel_await(struct channel *channel)
 {
     static const struct channel_handler handler = {keep_message, note_close};
     static struct awaited awaited;

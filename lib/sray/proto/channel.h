@@ -1,10 +1,10 @@
-/* A connection between two of the owner's sray processes: a handshake, then one record a line.
+/* A connection between two of the owner's sray processes: a handshake, then one message a line.
  * Nothing is sent or parsed before the peer has proved who it is. */
 #ifndef SRAY_PROTO_CHANNEL_H
 #define SRAY_PROTO_CHANNEL_H
 
+#include "proto/codec.h"
 #include "proto/handshake.h"
-#include "proto/protocol.h"
 
 /* A whole environment fits several times over. */
 enum {
@@ -14,13 +14,13 @@ enum {
 struct channel;
 
 struct channel_handler {
-    void (*on_message)(void *context, struct channel *channel, json_t *borrowed);
+    void (*on_message)(void *context, struct channel *channel, const struct message *borrowed);
     /* The channel is gone when this returns. `reason` is NULL if the peer closed it. */
     void (*on_close)(void *context, struct channel *channel, const char *reason);
 };
 
 /* For a handler that has no use for one of the two. */
-void channel_ignore_message(void *context, struct channel *channel, json_t *message);
+void channel_ignore_message(void *context, struct channel *channel, const struct message *message);
 void channel_ignore_close(void *context, struct channel *channel, const char *reason);
 
 /* Takes over `fd`, which may still be connecting. No callback runs before this returns. */
@@ -29,15 +29,19 @@ struct channel *channel_open(int fd, enum role role, uint32_t job,
 void channel_set_handler(struct channel *channel, const struct channel_handler *handler,
                          void *context);
 
-/* Takes over the message. With a NULL channel it only drops it. */
-void channel_send(struct channel *channel, json_t *message);
+void channel_send(struct channel *channel, const struct message *message);
+void channel_send_record(struct channel *channel, const json_t *record);
 
 /* Sends what fits at once, and ends the callbacks. Accepts NULL. */
 void channel_close(struct channel *channel);
 
 int channel_fd(const struct channel *channel);
 
-/* For a process that has nothing else to do: the next message, or NULL once the channel is gone. */
-json_t *channel_await(struct channel *channel);
+/* In on_close, the errno with which the connection broke; or 0 if it did not. */
+int channel_error(const struct channel *channel);
+
+/* For a process that has nothing else to do: the next message, to be cleared. Its `source` is NULL
+ * if the channel is gone. */
+struct message channel_await(struct channel *channel);
 
 #endif

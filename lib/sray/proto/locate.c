@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/run_time.h"
 #include "proto/ports.h"
 #include "util/clock.h"
 #include "util/socket.h"
@@ -34,7 +35,7 @@ void search_add_host(struct search *search, const char *ip, const char *site_ran
 
 void finding_clear(struct finding *finding)
 {
-    json_decref(finding->greeting);
+    json_decref(finding->forward);
     free(finding->address);
     free(finding->problem);
     *finding = (struct finding){.channel = finding->channel};
@@ -79,19 +80,18 @@ static void on_close(void *context, struct channel *channel, const char *reason)
         round->best.channel = NULL;
 }
 
-static void on_greeting(void *context, struct channel *channel, json_t *greeting)
+static void on_greeting(void *context, struct channel *channel, const struct message *message)
 {
     struct round *round = context;
     struct finding *best = &round->best;
     const char *address = end_call(round, channel);
-    int64_t step = get_number(greeting, "step"), wanted = round->search->step;
-    int64_t best_step = best->channel ? get_number(best->greeting, "step") : INT64_MAX;
+    int64_t step = message->greeting.step, wanted = round->search->step;
+    int64_t best_step = best->channel ? best->step : INT64_MAX;
     bool is_wanted = wanted == STEP_ANY || wanted == step;
 
     if (!address)
         return;
-    best->others +=
-        is_wanted && best->channel && step != best_step && !json_object_get(greeting, "forward");
+    best->others += is_wanted && best->channel && step != best_step && !message->greeting.forward;
     if (!is_wanted || step >= best_step) {
         channel_close(channel);
         return;
@@ -99,7 +99,13 @@ static void on_greeting(void *context, struct channel *channel, json_t *greeting
     int others = best->others;
     channel_close(best->channel);
     finding_clear(best);
-    *best = (struct finding){channel, json_incref(greeting), copy(address), others, NULL, false};
+    *best = (struct finding){channel,
+                             (uint32_t)message->greeting.job,
+                             step,
+                             message->greeting.protocol,
+                             json_incref(message->greeting.forward),
+                             copy(address),
+                             .others = others};
     if (wanted == step || step == STEP_WHOLE_JOB)
         round->is_over = true;
     else
@@ -146,15 +152,15 @@ static void wait_for(int64_t milliseconds)
         loop_step();
 }
 
-static struct finding follow(struct finding guest, int64_t patience_ms)
+static struct finding follow(struct finding joined, int64_t patience_ms)
 {
-    const json_t *host = json_object_get(guest.greeting, "forward");
+    const json_t *host = joined.forward;
     struct search search = {
         .job = (uint32_t)get_number(host, "job"), .step = STEP_ANY, .patience_ms = patience_ms};
 
     strv_add(&search.addresses, get_text(host, "address"));
-    channel_close(guest.channel);
-    finding_clear(&guest);
+    channel_close(joined.channel);
+    finding_clear(&joined);
 
     struct finding found = call_all(&search);
     strv_clear(&search.addresses);
@@ -162,22 +168,33 @@ static struct finding follow(struct finding guest, int64_t patience_ms)
     return found;
 }
 
+/* What took far longer than it can was interrupted by a suspension, which does not count. */
+static int64_t run_time_since(int64_t began, int64_t longest)
+{
+    int64_t elapsed = clock_ms() - began;
+
+    return elapsed > longest + SUSPENDED_AFTER_MS ? 0 : elapsed;
+}
+
 struct finding locate(struct search *search)
 {
-    int64_t began = clock_ms(), deadline = began + search->persist_ms;
+    int64_t spent = 0;
 
     for (int64_t pause = FIRST_RETRY_MS;; pause += pause < LONGEST_RETRY_MS ? pause : 0) {
+        int64_t began = clock_ms();
         struct finding found = call_all(search);
 
-        if (found.channel && json_object_get(found.greeting, "forward"))
+        spent += run_time_since(began, search->patience_ms);
+        if (found.channel && found.forward)
             return follow(found, search->patience_ms);
-        if (found.channel || clock_ms() >= deadline)
+        if (found.channel || spent >= search->persist_ms)
             return found;
         finding_clear(&found);
-        if (search->widen && clock_ms() - began > WIDEN_AFTER_MS) {
+        if (search->widen && spent > WIDEN_AFTER_MS) {
             search->widen(search);
             search->widen = NULL;
         }
         wait_for(pause);
+        spent += pause;
     }
 }

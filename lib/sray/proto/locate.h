@@ -27,7 +27,9 @@ struct search {
 
 struct finding {
     struct channel *channel; /* NULL if nothing was found; give it a handler before the loop runs */
-    json_t *greeting;
+    uint32_t job;            /* these four are from its greeting */
+    int64_t step, protocol;
+    json_t *forward;
     char *address;
     int others;    /* more clusters that answered a search for any */
     char *problem; /* the most telling failure, if nothing was found */
@@ -38,7 +40,7 @@ struct finding {
 void search_add_host(struct search *search, const char *ip, const char *site_range);
 
 /* Runs the loop until it knows. Of several it takes the whole job's, or the earliest step's. A
- * guest's greeting is followed to the cluster that it has joined. */
+ * joined job's greeting is followed to the cluster that it has joined. */
 struct finding locate(struct search *search);
 
 /* Frees all but the channel. */

@@ -121,22 +121,19 @@ char *driver_env_tmpdir(const json_t *report)
     return chosen && !is_inherited ? copy(chosen) : NULL;
 }
 
-void driver_env_put_difference(json_t *record, const struct strv *had, const struct strv *wanted)
+void driver_env_difference(const struct strv *had, const struct strv *wanted, struct strv *set,
+                           struct strv *unset)
 {
-    AUTO_STRV struct strv set = {0}, unset = {0};
-
     for (size_t i = 0; i < wanted->count; i++) {
         if (!strv_contains(had, wanted->items[i]))
-            strv_add(&set, wanted->items[i]);
+            strv_add(set, wanted->items[i]);
     }
     for (size_t i = 0; i < had->count; i++) {
         AUTO_FREE char *name = env_name(had->items[i]);
 
         if (!env_get(wanted, name))
-            strv_add(&unset, name);
+            strv_add(unset, name);
     }
-    put_strv(record, "set", &set);
-    put_strv(record, "unset", &unset);
 }
 
 struct strv driver_env_of_its_node(const json_t *report)

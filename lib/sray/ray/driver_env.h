@@ -26,8 +26,9 @@ struct strv driver_env_for_tasks(const json_t *report, const struct strv *rays,
 /* The TMPDIR that the driver has chosen, to be freed; or NULL. */
 char *driver_env_tmpdir(const json_t *report);
 
-/* Puts "set" (entries) and "unset" (names) in `record`, which turn `had` into `wanted`. */
-void driver_env_put_difference(json_t *record, const struct strv *had, const struct strv *wanted);
+/* Adds the entries to `set`, and the names to `unset`, that turn `had` into `wanted`. */
+void driver_env_difference(const struct strv *had, const struct strv *wanted, struct strv *set,
+                           struct strv *unset);
 
 /* The entries that sray gave the driver for its own node. Libraries copy them to other nodes. */
 struct strv driver_env_of_its_node(const json_t *report);

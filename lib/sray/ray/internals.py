@@ -372,7 +372,7 @@ def finish_start() -> None:
 
 
 def adjust_start(order: Any, on_gcs_up: "Callable[[str], None]") -> None:
-    """`order` is a START of proto/protocol.h, whose port for the GCS is 0 except on the head."""
+    """`order` is a START of core/messages.def, whose port for the GCS is 0 except on the head."""
 
     def module() -> Any:
         return importlib.import_module("ray._private.node")
@@ -401,10 +401,25 @@ def adjust_start(order: Any, on_gcs_up: "Callable[[str], None]") -> None:
         adjust(lambda _: go_ahead_of_head(module(), order["session"]))
 
 
+def gcs_client(address: str) -> Any:
+    return importlib.import_module("ray._raylet").GcsClient(address=address)
+
+
+def nodes_in_gcs(gcs: Any) -> "list[tuple[dict[str, str], bool]]":
+    """The labels of each raylet that has ever joined, and whether it is alive."""
+    nodes = gcs.get_all_node_info(timeout=10).values()
+    return [(dict(node.labels), node.state == node.ALIVE) for node in nodes]
+
+
+def withdraw_dashboard(gcs: Any) -> None:
+    gcs.internal_kv_put(b"dashboard", NOWHERE, True, b"dashboard", timeout=10)
+    gcs.internal_kv_del(b"webui:url", False, b"dashboard", timeout=10)
+
+
 def await_fresh_report(address: str, patience: float) -> None:
     """Returns once `ray status` would show the cluster as it is now, or gives up."""
     with contextlib.suppress(Exception):
-        gcs = importlib.import_module("ray._raylet").GcsClient(address=address)
+        gcs = gcs_client(address)
         old = gcs.internal_kv_get(b"__autoscaling_status", None)
         deadline = time.monotonic() + patience
         while gcs.internal_kv_get(b"__autoscaling_status", None) == old:
@@ -415,14 +430,14 @@ def await_fresh_report(address: str, patience: float) -> None:
 
 def settings_of_driver(address: str, job: str) -> "bytes | None":
     """What the client hook stored for a Ray job, if anything."""
-    gcs = importlib.import_module("ray._raylet").GcsClient(address=address)
+    gcs = gcs_client(address)
     stored: bytes | None = gcs.internal_kv_get(job.encode(), b"sray", timeout=30)
     return stored
 
 
 def jobs_in_gcs(address: str) -> "list[dict[str, Any]]":
     """What the job API would list."""
-    gcs = importlib.import_module("ray._raylet").GcsClient(address=address)
+    gcs = gcs_client(address)
     storage = importlib.import_module("ray.dashboard.modules.job.common").JobInfoStorageClient
     prefix = storage.JOB_DATA_KEY_PREFIX.encode()
     keys = gcs.internal_kv_keys(prefix, b"job", timeout=10)
@@ -442,7 +457,7 @@ def global_state(address: str) -> Any:
 
 def has_driver(address: str) -> bool:
     """The job API's own driver does not count: it stays for good after one `ray job submit`."""
-    gcs = importlib.import_module("ray._raylet").GcsClient(address=address)
+    gcs = gcs_client(address)
     jobs = gcs.get_all_job_info(
         skip_submission_job_info_field=True, skip_is_running_tasks_field=True, timeout=10
     )
@@ -498,7 +513,7 @@ class DemandReader:
     """What waits for resources. It keeps its connections, and is no driver."""
 
     def __init__(self, address: str) -> None:
-        self.gcs = importlib.import_module("ray._raylet").GcsClient(address=address)
+        self.gcs = gcs_client(address)
         self.tables = global_state(address)
         self.messages = importlib.import_module("ray.core.generated.autoscaler_pb2")
 

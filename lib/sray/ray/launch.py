@@ -1,13 +1,12 @@
 """Runs `ray start` for a node's agent, in the user's Python, and stays as the daemons' parent.
 
 It imports Ray before it is told to start, so all nodes pay for that side by side. It takes the
-messages of proto/protocol.h on stdin and answers on stdout, among whatever Ray prints. It must parse
+messages of core/messages.def on stdin and answers on stdout, among whatever Ray prints. It must parse
 in any Python 3, to be able to say that one has no Ray.
 """
 
 import contextlib
 import glob
-import http.client
 import json
 import os
 import platform
@@ -21,7 +20,7 @@ import urllib.parse
 from typing import Any, NoReturn
 
 from enter import restore_hook
-from port_guard import PortTakenError, await_listeners, is_ours
+from port_guard import PortTakenError, await_listeners
 
 ESSENTIAL_DAEMONS = ("raylet", "gcs_server")
 PLENTY_OF_CPUS = 4
@@ -59,7 +58,7 @@ def decode(line: bytes) -> Any:
 
 def fail(text: str, **fields: Any) -> NoReturn:
     sys.stdout.flush()
-    send("failed", text=text, **fields)
+    send("giving-up", text=text, **fields)
     os._exit(1)
 
 
@@ -86,17 +85,18 @@ def watch_daemons(started: threading.Event) -> None:
                 exited = ended.si_code == os.CLD_EXITED
                 status = ended.si_status << 8 if exited else ended.si_status
                 errors = last_errors_of(name)
-                fail(name, status=status, errors=errors, slow="Timed out waiting" in errors)
+                is_slow = "Timed out waiting" in errors
+                fail(name, died=True, status=status, errors=errors, slow=is_slow)
             if started.is_set():  # until then, Ray reaps its own
                 os.waitpid(ended.si_pid, 0)
                 continue
         time.sleep(0.1)
 
 
-def guard_ports(ports: "dict[str, int]") -> None:
+def guard_ports(*ports: int) -> None:
     """A browser or a ray:// client gives the token to whoever listens there."""
     try:
-        await_listeners(list(ports.values()), every=0.1, patience=GUARD_SECONDS)
+        await_listeners([port for port in ports if port], every=0.1, patience=GUARD_SECONDS)
     except PortTakenError as error:
         fail(str(error), exposed=True)
 
@@ -124,13 +124,14 @@ def watch_demand() -> None:
         cost = time.thread_time() - began
 
 
-def settle(order: Any) -> None:
+def start_services(order: Any) -> None:
     """Starts the head's daemons that no task needs. On few CPUs, the first tasks go first."""
     import internals
 
     threading.Thread(target=watch_demand, daemon=True).start()
     if not internals.is_minimal():
-        threading.Thread(target=guard_ports, args=(order["ports"],), daemon=True).start()
+        ports = order["client_port"], order["dashboard_port"]
+        threading.Thread(target=guard_ports, args=ports, daemon=True).start()
     if not order["at_once"] and len(os.sched_getaffinity(0)) < PLENTY_OF_CPUS:
         time.sleep(HEAD_START_SECONDS)
     os.environ["TMPDIR"] = os.path.dirname(HERE)  # the dashboard leaves files there
@@ -144,7 +145,7 @@ def settle(order: Any) -> None:
     if internals.DASHBOARD not in failed:
         dashboard_is_up.set()
     internals.await_fresh_report(os.environ["RAY_ADDRESS"], 120 if order["slow"] else 15)
-    send("settled", dashboard=dashboard_is_up.is_set())
+    send("services-started", dashboard=dashboard_is_up.is_set())
 
 
 def drop_absent_redis() -> None:
@@ -187,47 +188,11 @@ def start(order: Any) -> None:
     send("started")
 
 
-def jobs_in_dashboard(dashboard: str) -> Any:
-    """Unlike urllib, http.client takes the token to no proxy and follows no redirection."""
-    connection = http.client.HTTPConnection(urllib.parse.urlsplit(dashboard).netloc, timeout=20)
-    with contextlib.closing(connection):
-        connection.connect()  # first, or the port could change hands after the check
-        headers = {}
-        if "RAY_AUTH_TOKEN_PATH" in os.environ:
-            if not is_ours(connection.port):
-                raise PortTakenError(f"the dashboard no longer holds its port {connection.port}")
-            with open(os.environ["RAY_AUTH_TOKEN_PATH"]) as file:
-                headers["Authorization"] = "Bearer " + file.read()
-        connection.request("GET", "/api/jobs/", headers=headers)
-        response = connection.getresponse()
-        if response.status != http.HTTPStatus.OK:
-            raise OSError(f"the dashboard answered {response.status} {response.reason}")
-        return json.load(response)
-
-
-def submitted_jobs(dashboard: str) -> "list[dict[str, str]]":
-    """The id and state of each job of `ray job submit`. They outlive a dashboard that dies, whose
-    port anyone can then take, so it is asked only in a Ray that hides them from us."""
-    import internals
-
-    try:
-        jobs = internals.jobs_in_gcs(os.environ["RAY_ADDRESS"])
-    except (ImportError, AttributeError):
-        jobs = jobs_in_dashboard(dashboard)
-    return [{"id": j["submission_id"], "state": j["status"]} for j in jobs if j["submission_id"]]
-
-
 def report_activity(order: Any) -> None:
-    import internals
+    import activity
 
-    try:
-        has_job_api = order["dashboard"] and dashboard_is_up.is_set()
-        jobs = submitted_jobs(order["dashboard"]) if has_job_api else []
-        busy = not order["final"] and internals.has_work(os.environ["RAY_ADDRESS"])
-    except Exception as error:
-        send("activity", final=order["final"], error=str(error))
-    else:
-        send("activity", final=order["final"], busy=busy, submitted=jobs)
+    dashboard = order.get("dashboard") if dashboard_is_up.is_set() else None
+    send("activity", serial=order["serial"], **activity.look(dashboard, order["about_work"]))
 
 
 def suit_gpu_mask_to_ray() -> None:
@@ -267,7 +232,7 @@ def prepare() -> Any:
         ray=ray.__version__,
         python=platform.python_version(),
         executable=sys.executable,
-        dashboard=internals.has_dashboard(),
+        has_dashboard=internals.has_dashboard(),
         postpones=internals.can_postpone(),
         env=environment,
     )
@@ -284,8 +249,8 @@ def main() -> None:
         order = decode(line)
         if order["type"] == "start":
             start(order)
-        elif order["type"] == "settle":
-            threading.Thread(target=settle, args=(order,), daemon=True).start()
+        elif order["type"] == "start-services":
+            threading.Thread(target=start_services, args=(order,), daemon=True).start()
         elif order["type"] == "ask":
             threading.Thread(target=report_activity, args=(order,), daemon=True).start()
         elif order["type"] == "driver-settings":

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <string.h>
 
-#define RELEASE_WITH_TOKENS "2.52"
+#include "core/messages.h"
 
 static inline bool release_has_tokens(const char *version)
 {

@@ -182,7 +182,7 @@ char *cluster_hostfile(const json_t *status)
     size_t i;
 
     json_array_foreach (json_object_get(status, "nodes"), i, node) {
-        int64_t gpus = get_number(json_object_get(node, "hardware"), "gpus");
+        int64_t gpus = get_number(node, "allocated_gpus");
         int64_t slots = gpus ? gpus : get_number(node, "allocated_cpus");
 
         name = get_text(node, "name");

@@ -8,7 +8,7 @@
 /* Tell sray's commands, inside a job, where its cluster is. */
 #define VARIABLE_CONTROL "SRAY_CONTROL"
 #define VARIABLE_JOB "SRAY_JOB"
-/* And which job and step started the command. A guest's are not its cluster's. */
+/* And which job and step started the command. A joined job's are not its cluster's. */
 #define VARIABLE_OWN_JOB "SRAY_OWN_JOB"
 #define VARIABLE_OWN_STEP "SRAY_OWN_STEP"
 

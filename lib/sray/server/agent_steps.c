@@ -18,7 +18,8 @@
 #include "util/process.h"
 
 enum {
-    PATIENCE_MS = 5000
+    PATIENCE_MS = 5000,
+    RETRY_AFTER_MS = 2000
 };
 
 struct agent_step {
@@ -26,7 +27,8 @@ struct agent_step {
     struct child child;
     struct lines output;
     uint32_t job;
-    struct strv nodes;
+    struct strv nodes, argv, env;
+    struct timer retry;
     LIST_ENTRY(agent_step) link;
 };
 
@@ -60,43 +62,79 @@ static bool on_line(void *context, const char *line)
     return true;
 }
 
-static void on_member_ended(void *context, int status)
+static void forget(struct agent_step *member)
 {
-    struct agent_step *member = context;
-    AUTO_FREE char *output = lines_close(&member->output);
-
-    (void)status;
     LIST_REMOVE(member, link);
-    report_loss(member, &member->nodes, output);
+    timer_stop(&member->retry);
     strv_clear(&member->nodes);
+    strv_clear(&member->argv);
+    strv_clear(&member->env);
     free(member);
 }
 
-static void add_member(struct agent_steps *steps, struct strv *argv, const struct strv *env,
-                       uint32_t job, struct strv nodes, const struct rendezvous *rendezvous)
+/* By srun's complaints for a controller that is down, too busy, or handing over to its backup. */
+static bool lacked_controller(const char *output)
 {
-    struct agent_step *member = allocate(sizeof(*member));
+    return (strstr(output, "Unable to confirm allocation") ||
+            strstr(output, "Unable to create step") || strstr(output, "Unable to load node")) &&
+           (strstr(output, "Unable to contact slurm controller") ||
+            strstr(output, "Socket timed out") || strstr(output, "Zero Bytes were transmitted") ||
+            strstr(output, "standby mode"));
+}
 
-    strv_add(argv, process_self());
-    strv_add(argv, "_agent");
-    strv_addf(argv, "%u", rendezvous->job);
-    strv_addf(argv, "%" PRId64, rendezvous->step);
-    strv_addf(argv, "%u", job);
-    strv_add_all(argv, rendezvous->addresses.items);
+static void launch(void *context);
 
-    *member = (struct agent_step){.steps = steps, .job = job, .nodes = nodes};
+/* The supervisor's start-timeout ends the retries. */
+static void on_member_ended(void *context, int status)
+{
+    struct agent_step *member = context;
+    struct agent_steps *steps = member->steps;
+    AUTO_FREE char *output = lines_close(&member->output);
+
+    if (status == 0 || !steps->on_loss || !lacked_controller(output)) {
+        report_loss(member, &member->nodes, output);
+        forget(member);
+        return;
+    }
+    if (!steps->has_retried)
+        say("waiting for Slurm's controller, to start the agents:%s", output);
+    steps->has_retried = true;
+    timer_start(&member->retry, RETRY_AFTER_MS, launch, member);
+}
+
+static void launch(void *context)
+{
+    struct agent_step *member = context;
     int output = lines_open(&member->output, on_line, member);
-    pid_t pid = process_start(&(struct launch){.argv = argv->items,
-                                               .env = env,
+    pid_t pid = process_start(&(struct launch){.argv = member->argv.items,
+                                               .env = &member->env,
                                                .input = FD_NULL,
                                                .output = output,
                                                .errors = output,
                                                .detached = true});
+
     if (pid < 0)
-        die("cannot run %s: %s", argv->items[0], strerror(errno));
+        die("cannot run %s: %s", member->argv.items[0], strerror(errno));
     close_fd(&output);
     child_watch(&member->child, pid, on_member_ended, member);
-    LIST_INSERT_HEAD(&steps->members, member, link);
+}
+
+/* `member` has its job, nodes and environment, and the words that go before the agent's own. */
+static void add_member(struct agent_steps *steps, struct agent_step member,
+                       const struct rendezvous *rendezvous)
+{
+    struct agent_step *kept = allocate(sizeof(*kept));
+
+    strv_add(&member.argv, process_self());
+    strv_add(&member.argv, "_agent");
+    strv_addf(&member.argv, "%u", rendezvous->job);
+    strv_addf(&member.argv, "%" PRId64, rendezvous->step);
+    strv_addf(&member.argv, "%u", member.job);
+    strv_add_all(&member.argv, rendezvous->addresses.items);
+    member.steps = steps;
+    *kept = member;
+    LIST_INSERT_HEAD(&steps->members, kept, link);
+    launch(kept);
 }
 
 static void start_steps(struct agent_steps *steps, const json_t *nodes, bool are_hidden,
@@ -109,15 +147,17 @@ static void start_steps(struct agent_steps *steps, const json_t *nodes, bool are
 
     job_variables_restore(&job_env); /* if the leader has moved from salloc's host to a step */
     json_array_foreach (planned, i, step) {
-        AUTO_STRV struct strv argv = step_command(step), env = slurm_environment();
+        struct agent_step member = {.job = (uint32_t)get_number(step, "job"),
+                                    .nodes = get_strv(step, "nodes"),
+                                    .argv = step_command(step),
+                                    .env = slurm_environment()};
 
-        env_set(&env, HANDOVER_SWEEP, "1");
-        job_variables_hand_over(&job_env, get_number(step, "component"), &env);
+        env_set(&member.env, HANDOVER_SWEEP, "1");
+        job_variables_hand_over(&job_env, get_number(step, "component"), &member.env);
         if (are_hidden) /* not by the flag, which an older srun refuses */
-            env_set(&env, "SLURM_EXTERNAL_LAUNCHER", "1");
-        strv_add(&argv, "--job-name=ray");
-        add_member(steps, &argv, &env, (uint32_t)get_number(step, "job"), get_strv(step, "nodes"),
-                   rendezvous);
+            env_set(&member.env, "SLURM_EXTERNAL_LAUNCHER", "1");
+        strv_add(&member.argv, "--job-name=ray");
+        add_member(steps, member, rendezvous);
     }
 }
 
@@ -160,11 +200,10 @@ void agent_steps_start(struct agent_steps *steps, const struct plan *plan, const
     if (plan->extent == EXTENT_JOB) {
         start_in_job(steps, plan, nodes, rendezvous);
     } else if (json_equal(json_array_get(nodes, 0), own)) {
-        AUTO_STRV struct strv argv = {0};
-        struct strv names = {0};
+        struct agent_step member = {.job = (uint32_t)get_number(own, "job"), .env = env_current()};
 
-        strv_add(&names, get_text(own, "name"));
-        add_member(steps, &argv, NULL, (uint32_t)get_number(own, "job"), names, rendezvous);
+        strv_add(&member.nodes, get_text(own, "name"));
+        add_member(steps, member, rendezvous);
     }
 }
 
@@ -173,7 +212,7 @@ static void signal_members(const struct agent_steps *steps, int number)
     struct agent_step *member;
 
     LIST_FOREACH (member, &steps->members, link)
-        (void)kill(member->child.pid, number); /* a child, so it is there */
+        child_signal(&member->child, number);
 }
 
 static void kill_members(void *context)
@@ -192,6 +231,11 @@ static void terminate_members(void *context)
 void agent_steps_finish(struct agent_steps *steps)
 {
     steps->on_loss = NULL;
+    for (struct agent_step *member = LIST_FIRST(&steps->members), *next; member; member = next) {
+        next = LIST_NEXT(member, link);
+        if (member->retry.deadline)
+            forget(member);
+    }
     timer_start(&steps->patience, PATIENCE_MS, terminate_members, steps);
     while (!LIST_EMPTY(&steps->members))
         loop_step();

@@ -18,6 +18,7 @@ typedef void agent_loss_fn(void *context, uint32_t job, const char *node, const 
 struct agent_steps {
     LIST_HEAD(, agent_step) members;
     struct timer patience;
+    bool has_retried;
     agent_loss_fn *on_loss;
     void *context;
 };

@@ -1,240 +1,145 @@
-/* What agents say, and what each message means for their node. */
-#include <errno.h>
-#include <inttypes.h>
+/* The links to the agents. Their messages become events, less what only the server needs. */
+#include <stdlib.h>
 #include <string.h>
 
-#include "ray/log_files.h"
-#include "ray/start_line.h"
-#include "server/cluster.h"
-#include "util/units.h"
+#include "server/state.h"
 
-static char *log_folder_of(const struct node *node)
+void agents_add(struct server *server, size_t id, size_t place)
 {
-    char *path = format("%s/%s", get_text(node->party->request, "logs"), node_name(node));
-    int64_t component = get_number(node->record, "component");
+    struct member *member = allocate(sizeof(*member));
 
-    if (component > 0)
-        append(&path, "+%" PRId64, component);
-    return path;
+    *member = (struct member){.server = server, .node = server->core.nodes[id]};
+    member->share = json_array_get(request_of(member)->join.nodes, place);
+    server->members[id] = member;
 }
 
-static void put_labels(struct node *node, json_t *hardware)
+static void note_hardware(struct member *member, const json_t *hardware, const char *spill)
 {
-    json_t *labels = record_new(), *value;
-    const char *key;
+    const json_t *interface;
+    size_t i;
 
-    put_text(labels, "sray/node", node_name(node));
-    put_textf(labels, "sray/job", "%" PRId64, get_number(node->record, "job"));
-    put_textf(labels, "sray/component", "%" PRId64, get_number(node->record, "component"));
-    json_object_foreach (json_object_get(hardware, "labels"), key, value)
-        put(labels, key, json_incref(value));
-    put(node->record, "labels", labels);
+    member->hardware = record_encode(hardware);
+    member->allocated_cpus = get_number(hardware, "cpus");
+    member->allocated_gpus = get_number(hardware, "gpus");
+    replace_text(&member->spill, spill);
+    json_array_foreach (json_object_get(hardware, "interfaces"), i, interface)
+        strv_add(&member->addresses, get_text(interface, "address"));
 }
 
-static void on_surveyed(struct node *node, json_t *report)
+static void on_message(void *context, const struct message *message)
 {
-    struct cluster *cluster = node->cluster;
-    json_t *record = node->record, *hardware = json_object_get(report, "hardware");
-    AUTO_STRV struct strv warnings = get_strv(hardware, "warnings");
-    int64_t cpus = get_number(hardware, "cpus"), offered = cpus;
+    struct member *member = context;
+    struct server *server = member->server;
 
-    if (node == cluster->head)
-        offered = setting_count(cluster->plan->settings, OPTION_HEAD_CPUS, cpus);
-    put_number(record, "cpus", offered);
-    put_number(record, "allocated_cpus", cpus);
-    put_number(record, "gpus", get_number(hardware, "gpus"));
-    put_number(record, "memory", get_number(report, "memory"));
-    put_number(record, "object_store", get_number(report, "object_store"));
-    node->memory = get_number(report, "memory");
-    ray_apply_counts(record, party_settings(node->party));
-    put_text(record, "spill", get_text(report, "spill"));
-    put_labels(node, hardware);
-    put(record, "hardware", json_incref(hardware));
-    node_count_in(node, 1);
-
-    for (size_t i = 0; i < warnings.count; i++)
-        cluster_warn(cluster, node, warnings.items[i]);
-    if (offered > cpus) {
-        node_fail(node, (struct failure){.text = format("--ray-head-cpus=%" PRId64
-                                                        ", but the job has %s here; "
-                                                        "lower it, or ask for more CPUs",
-                                                        offered, count_text(cpus, "CPU").text)});
-    }
-}
-
-static void on_log(struct node *node, const json_t *piece)
-{
-    AUTO_FREE char *folder = log_folder_of(node);
-    const json_t *data = json_object_get(piece, "data");
-
-    if (log_file_store(folder, get_text(piece, "file"), get_flag(piece, "first"),
-                       json_string_value(data), json_string_length(data)) < 0) {
-        party_say(node->party,
-                  "warning: cannot keep logs in %s: %s; choose a folder with --ray-logs", folder,
-                  errno == EPERM ? "it is another user's" : strerror(errno));
-        node_drop(node);
-        return;
-    }
-    node->party->has_kept_logs = true;
-    node_await_stop(node);
-    channel_send(node->channel, message_new(MESSAGE_MORE_LOG));
-}
-
-/* The answer that each state waits for, and the state that follows. */
-static const struct step {
-    enum message_type answer;
-    enum node_state next;
-} steps[NODE_STATE_COUNT] = {
-    [NODE_SURVEYING] = {MESSAGE_SURVEYED, NODE_SURVEYED},
-    [NODE_PROVING] = {MESSAGE_PROVED, NODE_IDLE},
-    [NODE_PREPARING] = {MESSAGE_PREPARED, NODE_PREPARED},
-    [NODE_STARTING] = {MESSAGE_STARTED, NODE_RUNNING},
-    [NODE_HALTING] = {MESSAGE_HALTED, NODE_IDLE},
-};
-
-static void replace(json_t **kept, json_t *message)
-{
-    json_decref(*kept);
-    *kept = json_incref(message);
-}
-
-static void on_answer(struct node *node, json_t *answer, enum message_type type)
-{
-    if (type == MESSAGE_UNKNOWN || steps[node->state].answer != type)
-        return; /* to an order that events have overtaken */
-    node_set_state(node, steps[node->state].next);
-    if (node->state != NODE_PREPARED)
-        timer_stop(&node->timer);
-
-    if (type == MESSAGE_SURVEYED)
-        on_surveyed(node, answer);
-    if (type == MESSAGE_PROVED)
-        replace(&node->proof, answer);
-    if (type == MESSAGE_PREPARED)
-        replace(&node->software, answer);
-    if (type == MESSAGE_PREPARED && node != node->cluster->head)
-        json_object_del(answer, "env"); /* large, and only the head's is compared with */
-    node_advance(node);
-    cluster_advance(node->cluster);
-}
-
-static void on_message(void *context, struct channel *channel, json_t *message)
-{
-    struct node *node = context;
-    enum message_type type = message_type(message);
-
-    (void)channel;
-    switch (type) {
-    case MESSAGE_FAILED:
-        node_fail(node, (struct failure){.text = copy(get_text(message, "text")),
-                                         .is_for_good = get_flag(message, "leaving"),
-                                         .is_by_slurm = get_flag(message, "by_slurm"),
-                                         .is_from_slowness = get_flag(message, "slow"),
-                                         .is_of_old_start = node->state == NODE_HALTING,
-                                         .has_exposed_token = get_flag(message, "exposed")});
+    switch (message->type) {
+    case MESSAGE_SURVEYED:
+        if (!member->hardware && json_is_object(message->surveyed.hardware))
+            note_hardware(member, message->surveyed.hardware, message->surveyed.spill);
         break;
-    case MESSAGE_WARNING:
-        cluster_warn(node->cluster, node, get_text(message, "text"));
+    case MESSAGE_PROBED:
+        strv_clear(&member->variables);
+        strv_add_all(&member->variables, message->probed.variables.items);
         break;
-    case MESSAGE_CLIENT:
-        client_identified(node, message);
-        break;
-    case MESSAGE_IDENTIFIED:
-        clients_all_identified(node);
-        break;
-    case MESSAGE_ACTIVITY:
-        activity_reported(node->cluster, message);
-        break;
-    case MESSAGE_MEASURED:
-        requests_note_measure(node, message);
+    case MESSAGE_PREPARED:
+        if (member == head_member(server))
+            message_keep(&server->prepared, message);
         break;
     case MESSAGE_GCS_UP:
-        if (node->state == NODE_STARTING) {
-            put_text(node->software, "session", get_text(message, "session"));
-            node_advance(node);
-        }
+        replace_text(&server->session, message->gcs_up.session);
         break;
-    case MESSAGE_SETTLED:
-        cluster_settle(node->cluster, get_flag(message, "dashboard"));
+    case MESSAGE_MEASURED:
+        member->spilled = message->measured.spilled;
+        break;
+    case MESSAGE_CLIENT:
+        gcs_proxy_identify(&server->proxy, message->client.id, !message->client.is_foreign,
+                           message->client.is_driver);
+        message_keep(&server->said, message);
         break;
     case MESSAGE_LOG:
-        on_log(node, message);
+        message_keep(&server->said, message);
         break;
     default:
-        on_answer(node, message, type);
+        break;
     }
+    member_post(member, message);
 }
 
-static void on_close(void *context, struct channel *channel, const char *reason)
+static void post(const struct member *member, enum event_type type, const char *text)
 {
-    struct node *node = context;
-
-    (void)channel;
-    node->channel = NULL;
-    if (node->state == NODE_STOPPING) {
-        node_drop(node);
-        return;
-    }
-    node_fail(node,
-              (struct failure){
-                  .text = reason && strcmp(reason, strerror(ECONNRESET)) != 0
-                              ? format("lost touch (%s); the node or its network is down", reason)
-                              : copy("sray's agent was killed, or the node went down"),
-                  .is_for_good = true});
+    leader_post(&member->server->leader,
+                (struct event){type, .id = member->node->id, .text = text});
 }
 
-static json_t *survey_order(const struct node *node)
+static void on_gone(void *context, const char *reason)
 {
-    const json_t *settings = party_settings(node->party);
-    json_t *order = message_new(MESSAGE_SURVEY);
-    AUTO_FREE char *logs = log_folder_of(node);
+    struct member *member = context;
 
-    put(order, "share", json_incref(node->share));
-    put_text(order, "folder", node->cluster->folder);
-    put_text(order, "token", node->cluster->token);
-    put_text(order, "object_store", setting(settings, OPTION_OBJECT_STORE));
-    put_text(order, "spill", get_text_or(node->share, "spill", setting(settings, OPTION_SPILL)));
-    put_text(order, "logs", logs);
-    return order;
+    member->link = NULL;
+    post(member, EVENT_AGENT_GONE, reason);
+}
+
+static void on_cut(void *member, const char *reason)
+{
+    post(member, reason ? EVENT_AGENT_CUT_OFF : EVENT_AGENT_BACK, reason);
 }
 
 /* For a cluster whose nodes share no subnet, the addresses that they called with are the clue. */
-static void note_route(struct node *node, int fd)
+static void note_route(struct member *member, int fd)
 {
     AUTO_FREE char *peer = socket_peer(fd), *local = socket_local(fd);
     AUTO_FREE char *from = address_host(peer), *to = address_host(local);
-    json_t *head = node->cluster->head->record;
+    struct member *head = head_member(member->server);
 
-    if (node != node->cluster->head || !json_object_get(head, "reached_from"))
-        put_text(node->record, "reached_from", from);
-    if (strcmp(from, to) != 0 && node->cluster->state == CLUSTER_GATHERING)
-        put_text(head, "reached_from", to);
+    if (member != head || !head->reached_from)
+        replace_text(&member->reached_from, from);
+    if (strcmp(from, to) != 0 && member->server->core.state == CLUSTER_GATHERING)
+        replace_text(&head->reached_from, to);
 }
 
-void agent_called(struct cluster *cluster, struct channel *channel, const json_t *hello)
+void agents_on_call(struct server *server, struct channel *channel, const struct message *hello)
 {
-    static const struct channel_handler handler = {on_message, on_close};
-    struct node *node = node_find(cluster, get_number(hello, "job"), get_text(hello, "node"));
+    static const struct link_handler handler = {on_message, on_gone, on_cut};
+    const struct node *node =
+        core_find_node(&server->core, (uint32_t)hello->hello.job, hello->hello.node);
 
     /* A node that is already a member, or one that the cluster has gone on without. */
     if (!node || node->state != NODE_EXPECTED) {
-        channel_send(channel, message_new(MESSAGE_STOP));
+        channel_send(channel, &(struct message){.type = MESSAGE_STOP});
         channel_close(channel);
         return;
     }
-    node->channel = channel;
-    channel_set_handler(channel, &handler, node);
-    note_route(node, channel_fd(channel));
-    node_set_state(node, NODE_SURVEYING);
-    channel_send(channel, survey_order(node));
-    if (cluster->count[NODE_EXPECTED] == 0 && cluster->own.alive == cluster->node_count)
-        agent_steps_all_have_called();
+    struct member *member = server->members[node->id];
+    note_route(member, channel_fd(channel));
+    member->link = link_accept(channel, hello->hello.link, &handler, member);
+    post(member, EVENT_AGENT_CALLED, NULL);
 }
 
-void agent_never_called(void *cluster, uint32_t job, const char *name, const char *why)
+void agents_on_missing(void *context, uint32_t job, const char *name, const char *why)
 {
-    struct node *node = node_find(cluster, job, name);
+    struct server *server = context;
+    const struct node *node = core_find_node(&server->core, job, name);
 
-    if (node && node->state == NODE_EXPECTED)
-        node_fail(node, (struct failure){.text = copy(why), .is_for_good = true});
+    if (node)
+        leader_post(&server->leader, (struct event){EVENT_AGENT_MISSING, 0, node->id, .text = why});
+}
+
+void agents_hang_up(struct member *member)
+{
+    link_close(member->link);
+    member->link = NULL;
+}
+
+void agents_forget(struct member *member)
+{
+    member->server->members[member->node->id] = NULL;
+    link_close(member->link);
+    free(member->hardware);
+    free(member->spill);
+    free(member->reached_from);
+    free(member->interface);
+    free(member->address);
+    strv_clear(&member->addresses);
+    strv_clear(&member->variables);
+    json_decref(member->arrivals);
+    free(member);
 }

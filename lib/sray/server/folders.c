@@ -40,7 +40,7 @@ void folders_put_spill(struct plan *plan)
 
         put_text(node, "spill", folder);
     }
-    /* A guest may join a cluster that an earlier release runs, which looks here instead. */
+    /* A job may join a cluster that an earlier release runs, which looks here instead. */
     put_text(plan->settings, option_specs[OPTION_SPILL].name,
              get_text_or(json_array_get(plan->nodes, 0), "spill", NULL));
 }

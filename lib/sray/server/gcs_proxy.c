@@ -174,7 +174,7 @@ void gcs_proxy_open_to_all(struct gcs_proxy *proxy)
     try_all_passages(proxy);
 }
 
-void gcs_proxy_judge(struct gcs_proxy *proxy, int64_t id, bool is_owners, bool is_driver)
+void gcs_proxy_identify(struct gcs_proxy *proxy, int64_t id, bool is_owners, bool is_driver)
 {
     struct passage *passage;
 

@@ -30,7 +30,7 @@ void gcs_proxy_open_to_drivers(struct gcs_proxy *proxy, const char *gcs);
 void gcs_proxy_open_to_all(struct gcs_proxy *proxy);
 
 /* Says whose a connection is. Another user's is closed, and the owner's is never pushed out. */
-void gcs_proxy_judge(struct gcs_proxy *proxy, int64_t id, bool is_owners, bool is_driver);
+void gcs_proxy_identify(struct gcs_proxy *proxy, int64_t id, bool is_owners, bool is_driver);
 
 void gcs_proxy_close(struct gcs_proxy *proxy);
 

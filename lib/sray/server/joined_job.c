@@ -1,217 +1,153 @@
+/* The server around core/joined_job.c. */
 #include "server/joined_job.h"
 
-#include <stdlib.h>
-
+#include "core/joined_job.h"
+#include "proto/link.h"
 #include "ray/client_env.h"
-#include "ray/hook.h"
 #include "ray/variables.h"
-#include "server/agent_steps.h"
 #include "server/announce.h"
-#include "server/command.h"
-#include "server/script_lint.h"
+#include "server/leader.h"
 #include "util/message.h"
 #include "util/socket.h"
 #include "util/units.h"
 
-struct guest {
-    const struct plan *plan;
+struct joiner {
+    struct leader leader; /* first, so that it stands for the whole */
+    struct joined_job core;
     struct port_block *ports;
-    struct finding host;
-    uint32_t host_job;
-    struct command command;
-    struct agent_steps steps;
+    int64_t host_step;
+    struct link *link;
     struct listener listener;
-    struct timer verdict;
-    char *failure;
-    size_t new_nodes;
-    bool has_failed, is_ended_by_slurm, is_leaving, has_left;
+    struct message admitted, joined;
 };
 
-static void leave(void *context)
+static void step(struct leader *leader, const struct event *event)
 {
-    struct guest *guest = context;
-    json_t *request = message_new(MESSAGE_LEAVE);
-
-    put_flag(request, "logs", guest->has_failed || command_failed(&guest->command));
-    channel_send(guest->is_leaving ? NULL : guest->host.channel, request);
-    guest->is_leaving = true;
+    joined_job_step(&((struct joiner *)leader)->core, event, &leader->actions);
 }
 
-static void give_verdict(void *context)
+static int64_t deadline(const struct leader *leader)
 {
-    struct guest *guest = context;
-
-    if (!command_is_being_ended(&guest->command)) {
-        say("%s", guest->failure);
-        guest->has_failed = true;
-        if (guest->is_ended_by_slurm)
-            command_leave_to_slurm(&guest->command);
-        else if (!guest->plan->is_interactive)
-            command_cut_short(&guest->command, guest->has_left ? 0 : FAILURE_GRACE_MS);
-    }
-    leave(guest);
+    return joined_job_deadline(&((const struct joiner *)leader)->core);
 }
 
-/* Not at once: if the job is being cancelled, the signal that says so may be on its way. */
-static void fail(struct guest *guest, char *failure)
-{
-    if (guest->failure || guest->is_leaving) {
-        free(failure);
-        return;
-    }
-    guest->failure = failure;
-    timer_start(&guest->verdict, EXPLANATION_MS, give_verdict, guest);
-}
-
-/* The step's other tasks, and commands that name this job, are sent on to the host. */
+/* The step's other tasks, and commands that name this job, are sent on to the cluster. */
 static void on_caller(void *context, int fd)
 {
-    static const struct channel_handler handler = {channel_ignore_message, channel_ignore_close};
-    struct guest *guest = context;
-    json_t *greeting = message_new(MESSAGE_GREETING), *forward = record_new();
+    static const struct channel_handler deaf = {channel_ignore_message, channel_ignore_close};
+    struct joiner *joiner = context;
+    json_auto_t *forward = record_new();
 
-    put_number(forward, "job", guest->host_job);
-    put_text(forward, "address", guest->host.address);
-    put_number(greeting, "job", guest->plan->job);
-    put_number(greeting, "step", guest->plan->step);
-    put(greeting, "forward", forward);
-    channel_send(channel_open(fd, ROLE_SERVER, guest->plan->job, &handler, guest), greeting);
+    put_number(forward, "job", joiner->core.host_job);
+    put_text(forward, "address", joiner->admitted.admitted.control);
+    leader_greet(&joiner->leader, fd, forward, &deaf);
 }
 
-static void on_agent_loss(void *context, uint32_t job, const char *node, const char *why)
+static void on_agent_missing(void *context, uint32_t job, const char *node, const char *why)
 {
-    struct guest *guest = context;
-    json_t *report = message_with_text(MESSAGE_FAILED, "%s", why);
-
-    put_number(report, "job", job);
-    put_text(report, "node", node);
-    channel_send(guest->host.channel, report);
+    link_send(((struct joiner *)context)->link,
+              &(struct message){MESSAGE_AGENT_MISSING, .agent_missing = {job, node, why}});
 }
 
-static void on_admitted(struct guest *guest, const json_t *message)
+static void start_agents(struct joiner *joiner)
 {
-    const json_t *nodes = json_object_get(message, "nodes");
-    struct rendezvous rendezvous = {guest->host_job, get_number(guest->host.greeting, "step"), {0}};
+    struct rendezvous rendezvous = {joiner->core.host_job, joiner->host_step, {0}};
 
-    free(guest->host.address);
-    guest->host.address = copy(get_text(message, "control")); /* on the cluster's own network */
-    guest->new_nodes = json_array_size(nodes);
-    strv_add(&rendezvous.addresses, guest->host.address);
-    agent_steps_start(&guest->steps, guest->plan, nodes, &rendezvous, on_agent_loss, guest);
+    strv_add(&rendezvous.addresses, joiner->admitted.admitted.control);
+    agent_steps_start(&joiner->leader.steps, joiner->leader.plan, joiner->admitted.admitted.nodes,
+                      &rendezvous, on_agent_missing, joiner);
     strv_clear(&rendezvous.addresses);
-    listener_start(&guest->listener, port_block_take(guest->ports, PORT_CONTROL), on_caller, guest);
+    listener_start(&joiner->listener, port_block_take(joiner->ports, PORT_CONTROL), on_caller,
+                   joiner);
 }
 
-static void on_joined(struct guest *guest, const json_t *message)
+static void announce(const struct joiner *joiner)
 {
-    const json_t *status = json_object_get(message, "status");
+    const json_t *status = joiner->joined.joined.status;
     AUTO_FREE char *job = cluster_job(status), *resources = describe_resources(status);
-    AUTO_STRV struct strv here = get_strv(message, "here");
+    size_t new_nodes = json_array_size(joiner->admitted.admitted.nodes);
 
-    if (guest->is_leaving || guest->failure)
-        return;
-    if (guest->new_nodes == json_array_size(guest->plan->nodes))
+    if (new_nodes == json_array_size(joiner->leader.plan->nodes))
         agent_steps_all_have_called();
     say("added %s to the cluster of job %s, which has %s",
-        count_text((int64_t)guest->new_nodes, "node").text, job, resources);
-    if (!guest->plan->command) {
+        count_text((int64_t)new_nodes, "node").text, job, resources);
+    if (!joiner->core.has_command)
         announce_how_to_connect(status);
-        return;
-    }
-    command_open_folder(&guest->command, get_text(status, "folder"), get_text(message, "token"));
-
-    AUTO_STRV struct strv env = command_environment(&guest->command, status, &here);
-    script_lint_warn(guest->plan->command, env_get(&env, VARIABLE_HOOK) != NULL);
-    command_start(&guest->command, &env);
 }
 
-static void shut_down(struct guest *guest, const char *why)
+static void run_command(struct joiner *joiner)
 {
-    say("leaving the cluster: %s", why);
-    if (command_runs(&guest->command))
-        command_cut_short(&guest->command, 0);
-    else
-        leave(guest);
+    const struct message *joined = &joiner->joined;
+
+    user_command_open_folder(&joiner->leader.command, get_text(joined->joined.status, "folder"),
+                             joined->joined.token);
+    user_command_start(&joiner->leader.command, joined->joined.status, &joined->joined.here);
 }
 
-static void on_host_ended(struct guest *guest, bool has_failed)
+static void carry_out(struct leader *leader, struct action *action)
 {
-    bool was_serving = !guest->plan->command && guest->listener.callback;
+    struct joiner *joiner = (struct joiner *)leader;
 
-    if (was_serving && !has_failed && !guest->is_leaving)
-        say("the cluster of job %u has ended", guest->host_job);
-    else
-        fail(guest, format("the cluster of job %u has %s", guest->host_job,
-                           has_failed ? "failed; see that job's output" : "ended"));
-    guest->has_left = true;
+    if (action->type == ACTION_START_AGENTS)
+        start_agents(joiner);
+    else if (action->type == ACTION_ANNOUNCE)
+        announce(joiner);
+    else if (action->type == ACTION_RUN_COMMAND)
+        run_command(joiner);
+    else if (action->type == ACTION_TELL)
+        link_send(joiner->link, &action->message);
 }
 
-static void on_message(void *context, struct channel *channel, json_t *message)
+static void on_message(void *context, const struct message *message)
 {
-    struct guest *guest = context;
+    struct joiner *joiner = context;
 
-    switch (message_type(message)) {
-    case MESSAGE_ADMITTED:
-        on_admitted(guest, message);
-        break;
-    case MESSAGE_JOINED:
-        on_joined(guest, message);
-        break;
-    case MESSAGE_WARNING:
-        say("%s", get_text(message, "text"));
-        break;
-    case MESSAGE_FAILED:
-        guest->is_ended_by_slurm |= get_flag(message, "by_slurm");
-        fail(guest, copy(get_text(message, "text")));
-        break;
-    case MESSAGE_SHUT_DOWN:
-        shut_down(guest, get_text(message, "text"));
-        break;
-    case MESSAGE_ENDED:
-        channel_close(channel);
-        guest->host.channel = NULL;
-        on_host_ended(guest, get_flag(message, "failed"));
-        break;
-    default:
-        break;
-    }
+    if (message->type == MESSAGE_ADMITTED)
+        message_keep(&joiner->admitted, message);
+    if (message->type == MESSAGE_JOINED)
+        message_keep(&joiner->joined, message);
+    leader_post(&joiner->leader, (struct event){EVENT_PEER_SAID, .message = message});
 }
 
-static void on_close(void *context, struct channel *channel, const char *reason)
+static void on_gone(void *context, const char *reason)
 {
-    struct guest *guest = context;
+    struct joiner *joiner = context;
 
-    (void)channel, (void)reason;
-    guest->host.channel = NULL;
-    on_host_ended(guest, true);
+    (void)reason;
+    joiner->link = NULL;
+    leader_post(&joiner->leader, (struct event){.type = EVENT_PEER_GONE});
 }
 
-static json_t *join_request(const struct plan *plan)
+static void ask_to_join(const struct joiner *joiner)
 {
-    json_t *request = message_new(MESSAGE_JOIN);
+    const struct plan *plan = joiner->leader.plan;
     bool starts_ray = !plan->command && !setting(plan->settings, OPTION_JOIN);
+    json_auto_t *start = starts_ray ? client_env_own("srun") : NULL;
 
-    put(request, "nodes", json_incref(plan->nodes));
-    put(request, "settings", json_incref(plan->settings));
-    put(request, "profile", json_incref(plan->client_env));
-    put(request, "start", starts_ray ? client_env_own("srun") : NULL);
-    put_text(request, "logs", plan->logs);
-    return request;
+    link_send(
+        joiner->link,
+        &(struct message){MESSAGE_JOIN, .join = {link_id(joiner->link), plan->nodes, plan->settings,
+                                                 plan->client_env, start, plan->logs}});
 }
 
-void be_guest(const struct plan *plan, struct port_block *ports, struct finding host)
+void join_cluster(const struct plan *plan, struct port_block *ports, struct finding host)
 {
-    static const struct channel_handler handler = {on_message, on_close};
-    struct guest guest = {.plan = plan, .ports = ports, .host = host};
+    static const struct leader_core core = {step, deadline, carry_out};
+    static const struct link_handler handler = {on_message, on_gone, NULL};
+    static struct joiner joiner;
 
-    guest.host_job = (uint32_t)get_number(host.greeting, "job");
+    joiner = (struct joiner){
+        .core = {host.job, plan->command != NULL, plan->is_interactive,
+                 limit_from(plan->settings, OPTION_START_TIMEOUT),
+                 .idle_timeout = limit_from(plan->settings, OPTION_IDLE_TIMEOUT)},
+        .ports = ports,
+        .host_step = host.step,
+        .link = link_call(&host, &handler, &joiner),
+    };
+    finding_clear(&host);
     port_block_release(ports, PORT_PROXY);
-    command_prepare(&guest.command, plan, leave, &guest);
-    channel_set_handler(host.channel, &handler, &guest);
-    channel_send(host.channel, join_request(plan));
-
-    while (!guest.has_left || command_runs(&guest.command) || guest.verdict.deadline)
-        loop_step();
-    agent_steps_finish(&guest.steps);
-    command_finish(&guest.command, guest.has_failed);
+    leader_prepare(&joiner.leader, plan, &core);
+    ask_to_join(&joiner);
+    leader_post(&joiner.leader, (struct event){.type = EVENT_TICK});
+    leader_run(&joiner.leader);
 }

@@ -6,6 +6,6 @@
 #include "server/plan.h"
 
 /* Lends the plan's nodes to the cluster that `host` found, for as long as the command runs. */
-_Noreturn void be_guest(const struct plan *plan, struct port_block *ports, struct finding host);
+_Noreturn void join_cluster(const struct plan *plan, struct port_block *ports, struct finding host);
 
 #endif

@@ -1,176 +1,133 @@
-/* The host's side of --ray-join and --ray-workers: other jobs and steps that lend their nodes. */
+/* The allocations: the cluster's own, and the links to the jobs and steps that join it. */
 #include <stdlib.h>
 
-#include "server/cluster.h"
-#include "util/hostlist.h"
-#include "util/message.h"
+#include "server/state.h"
 
-static void say_of_nodes(const struct party *party, const char *what)
+static void post_offer(const struct peer *peer)
 {
-    AUTO_STRV struct strv names = {0};
-    const struct node *node;
-    int64_t job = 0;
-
-    for_each_node (node, party->cluster) {
-        if (node->party == party && node_is_alive(node)) {
-            strv_add(&names, node_name(node));
-            job = get_number(node->record, "job");
-        }
-    }
-    AUTO_FREE char *list = hostlist_compress(&names);
-    if (names.count > 0)
-        say("%s of job %lld %s the cluster", list, (long long)job, what);
-}
-
-static void send_away(struct party *party, bool keep_logs)
-{
-    struct node *node;
-
-    if (party->has_joined && !party->is_leaving)
-        say_of_nodes(party, "left");
-    party->is_leaving = true;
-    for_each_node (node, party->cluster) {
-        if (node->party == party)
-            node_stop(node, keep_logs, true);
-    }
-}
-
-void guest_fail(struct party *party, const char *text, bool is_by_slurm)
-{
-    json_t *report = message_with_text(MESSAGE_FAILED, "%s", text);
-
-    put_flag(report, "by_slurm", is_by_slurm);
-    channel_send(party->channel, report);
-    send_away(party, true);
-}
-
-static void on_message(void *context, struct channel *channel, json_t *message)
-{
-    struct party *party = context;
-    struct cluster *cluster = party->cluster;
-
-    (void)channel;
-    if (message_type(message) == MESSAGE_LEAVE) {
-        send_away(party, get_flag(message, "logs"));
-    } else if (message_type(message) == MESSAGE_FAILED) {
-        agent_never_called(cluster, (uint32_t)get_number(message, "job"), get_text(message, "node"),
-                           get_text(message, "text"));
-    }
-    cluster_advance(cluster);
-}
-
-static void on_close(void *context, struct channel *channel, const char *reason)
-{
-    struct party *party = context;
-
-    (void)channel, (void)reason;
-    party->channel = NULL;
-    send_away(party, true);
-    cluster_advance(party->cluster);
-}
-
-void guest_called(struct cluster *cluster, struct channel *channel, json_t *request)
-{
-    static const struct channel_handler handler = {on_message, on_close};
-    struct party *party = allocate(sizeof(*party));
-
-    *party =
-        (struct party){.cluster = cluster, .channel = channel, .request = json_incref(request)};
-    TAILQ_INSERT_TAIL(&cluster->guests, party, link);
-    channel_set_handler(channel, &handler, party);
-    cluster_advance(cluster);
-}
-
-static void admit(struct party *party)
-{
-    struct cluster *cluster = party->cluster;
-    json_t *answer = message_new(MESSAGE_ADMITTED), *new_nodes = list_new(), *share;
-    json_t *start = json_object_get(party->request, "start");
-    json_t *client_env = json_object_get(party->request, "profile");
+    const struct message *request = &peer->request;
+    const json_t *settings = request->join.settings, *share;
+    AUTO_FREE struct host *hosts = allocate(json_array_size(request->join.nodes) * sizeof(*hosts));
+    struct offer offer = {
+        .hosts = hosts,
+        .count = json_array_size(request->join.nodes),
+        .minimum = (size_t)setting_count(settings, OPTION_MIN_NODES, 0),
+        .start_timeout = limit_from(settings, OPTION_START_TIMEOUT),
+        .idle_timeout = limit_from(settings, OPTION_IDLE_TIMEOUT),
+        .logs = request->join.logs,
+        .always_keeps_logs = setting(settings, OPTION_LOGS) != NULL,
+        .starts_ray = request->join.start != NULL,
+    };
     size_t i;
 
-    json_array_foreach (json_object_get(party->request, "nodes"), i, share) {
-        if (!node_find(cluster, get_number(share, "job"), get_text(share, "name"))) {
-            node_add(party, share);
-            list_add(new_nodes, json_incref(share));
-        }
-    }
-    party->is_admitted = true;
-    party->minimum =
-        (size_t)setting_count(party_settings(party), OPTION_MIN_NODES, (int64_t)party->alive);
-    put(answer, "nodes", new_nodes);
-    put_text(answer, "control", cluster->control);
-    channel_send(party->channel, answer);
-    if (start && cluster->state == CLUSTER_WAITING)
-        cluster_start_ray(cluster, json_incref(client_env ? client_env : start), true);
+    json_array_foreach (request->join.nodes, i, share)
+        hosts[i] = (struct host){(uint32_t)get_number(share, "job"), get_text(share, "name")};
+    leader_post(&peer->server->leader, (struct event){EVENT_JOIN_ASKED, .offer = &offer});
 }
 
-/* Whether all the party's nodes that are not gone are in that state. */
-static bool all_are(const struct party *party, enum node_state state)
+static struct peer *add_peer(struct server *server, struct message request)
 {
-    const struct node *node;
+    struct peer *peer = allocate(sizeof(*peer));
 
-    for_each_node (node, party->cluster) {
-        if (node->party == party && node->state != state && node->state != NODE_GONE)
-            return false;
-    }
-    return true;
+    *peer = (struct peer){server, server->core.allocation_count, .request = request};
+    server->peers = reallocate(server->peers, peer->id + 1, sizeof(void *));
+    server->peers[peer->id] = peer;
+    return peer;
 }
 
-static void welcome(struct party *party)
+void joins_add_own(struct server *server)
 {
-    struct cluster *cluster = party->cluster;
-    const json_t *first = json_array_get(json_object_get(party->request, "nodes"), 0);
+    const struct plan *plan = server->plan;
+    struct message request = {
+        MESSAGE_JOIN,
+        .join = {.nodes = plan->nodes, .settings = plan->settings, .logs = plan->logs}};
+
+    post_offer(add_peer(server, request));
+}
+
+static void on_message(void *context, const struct message *message)
+{
+    struct peer *peer = context;
+
+    leader_post(&peer->server->leader,
+                (struct event){EVENT_PEER_SAID, .id = peer->id, .message = message});
+}
+
+static void on_gone(void *context, const char *reason)
+{
+    struct peer *peer = context;
+
+    (void)reason;
+    peer->link = NULL;
+    leader_post(&peer->server->leader, (struct event){EVENT_PEER_GONE, .id = peer->id});
+}
+
+void joins_on_call(struct server *server, struct channel *channel, const struct message *join)
+{
+    static const struct link_handler handler = {on_message, on_gone, NULL};
+
+    if (server->core.state == CLUSTER_EXITED) {
+        channel_close(channel);
+    } else if (!join->join.link) {
+        AUTO_FREE char *text = format(OTHER_RELEASE, server->plan->job);
+
+        channel_send(channel, &(struct message){MESSAGE_FAILED, .failed.text = text});
+        channel_close(channel);
+    } else {
+        struct peer *peer = add_peer(server, message_copy(join));
+
+        peer->link = link_accept(channel, join->join.link, &handler, peer);
+        post_offer(peer);
+    }
+}
+
+static void tell_admitted(const struct peer *peer, struct message *message)
+{
+    const struct server *server = peer->server;
+    const struct allocation *allocation = server->core.allocations[peer->id];
+    json_auto_t *nodes = list_new();
+
+    for (size_t i = 0; i < allocation->size; i++)
+        list_add(nodes, json_incref(server->members[allocation->first_node + i]->share));
+    message->admitted.nodes = nodes;
+    message->admitted.control = server->control;
+    link_send(peer->link, message);
+}
+
+static void tell_joined(const struct peer *peer, struct message *message)
+{
+    struct server *server = peer->server;
+    const json_t *first = json_array_get(peer->request.join.nodes, 0);
     const struct node *leaders =
-        node_find(cluster, get_number(first, "job"), get_text(first, "name"));
-    json_t *answer = message_new(MESSAGE_JOINED);
+        core_find_node(&server->core, (uint32_t)get_number(first, "job"), get_text(first, "name"));
+    json_auto_t *status = status_record(server, DETAIL_HOSTS);
 
-    party->has_joined = true;
-    say_of_nodes(party, "joined");
-    activity_watch_guest(party);
-    put(answer, "status", cluster_status(cluster));
-    put_text(answer, "token", cluster->token);
-    put(answer, "here", leaders ? json_incref(json_object_get(leaders->proof, "variables")) : NULL);
-    channel_send(party->channel, answer);
+    message->joined.status = status;
+    message->joined.token = server->token;
+    if (leaders)
+        message->joined.here = server->members[leaders->id]->variables;
+    link_send(peer->link, message);
 }
 
-static void forget(struct party *party)
+void joins_tell(struct peer *peer, struct message *message)
 {
-    struct cluster *cluster = party->cluster;
-    json_t *farewell = message_new(MESSAGE_ENDED);
-
-    if (party->has_kept_logs)
-        party_say(party, "Ray's logs are in %s", get_text(party->request, "logs"));
-    put_flag(farewell, "failed", cluster->has_failed);
-    channel_send(party->channel, farewell);
-    channel_close(party->channel);
-    nodes_remove_party(party);
-    TAILQ_REMOVE(&cluster->guests, party, link);
-    json_decref(party->request);
-    free(party);
+    if (message->type == MESSAGE_ADMITTED)
+        tell_admitted(peer, message);
+    else if (message->type == MESSAGE_JOINED)
+        tell_joined(peer, message);
+    else
+        link_send(peer->link, message);
 }
 
-static void advance(struct party *party)
+void joins_forget(struct peer *peer)
 {
-    enum cluster_state state = party->cluster->state;
+    struct server *server = peer->server;
+    const struct allocation *allocation = server->core.allocations[peer->id];
 
-    if (party->is_leaving || state >= CLUSTER_STOPPING) {
-        if (all_are(party, NODE_GONE))
-            forget(party);
-        return;
-    }
-    if (state >= CLUSTER_WAITING && !party->is_admitted)
-        admit(party);
-    state = party->cluster->state;
-    if (!party->has_joined && ((state == CLUSTER_WAITING && all_are(party, NODE_IDLE)) ||
-                               (state == CLUSTER_READY && all_are(party, NODE_RUNNING))))
-        welcome(party);
-}
-
-void guests_advance(struct cluster *cluster)
-{
-    for (struct party *party = TAILQ_FIRST(&cluster->guests), *next; party; party = next) {
-        next = TAILQ_NEXT(party, link);
-        advance(party);
-    }
+    for (size_t i = 0; i < allocation->size; i++)
+        agents_forget(server->members[allocation->first_node + i]);
+    server->peers[peer->id] = NULL;
+    link_close(peer->link);
+    message_clear(&peer->request);
+    free(peer);
 }

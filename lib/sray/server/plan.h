@@ -1,5 +1,5 @@
 /* The leader is the sray process that stands in front of the user's command. It either supervises
- * a cluster or is a guest in another's. Its plan is what it was asked for, and on which nodes. */
+ * a cluster or joins another's. Its plan is what it was asked for, and on which nodes. */
 #ifndef SRAY_SERVER_PLAN_H
 #define SRAY_SERVER_PLAN_H
 

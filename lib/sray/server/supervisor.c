@@ -5,87 +5,132 @@
 
 #include "ray/folder.h"
 #include "ray/hook.h"
-#include "server/cluster.h"
+#include "server/announce.h"
+#include "server/state.h"
+#include "slurm/job_nodes.h"
 #include "util/message.h"
 #include "util/random.h"
 
 enum {
-    TOKEN_LENGTH = 52
-}; /* 260 bits */
+    TOKEN_LENGTH = 52 /* 260 bits */
+};
 
-/* A caller's first message says what it is. */
-static void on_first_message(void *context, struct channel *channel, json_t *message)
+static void step(struct leader *leader, const struct event *event)
 {
-    switch (message_type(message)) {
-    case MESSAGE_HELLO:
-        agent_called(context, channel, message);
-        break;
-    case MESSAGE_JOIN:
-        guest_called(context, channel, message);
-        break;
-    default:
-        request_received(context, channel, message);
+    struct server *server = (struct server *)leader;
+    size_t known = server->core.node_count;
+
+    json_decref(server->summary);
+    server->summary = NULL;
+    core_step(&server->core, event, &leader->actions);
+    if (server->core.node_count > known) {
+        server->members = reallocate(server->members, server->core.node_count, sizeof(void *));
+        memset(server->members + known, 0, (server->core.node_count - known) * sizeof(void *));
     }
 }
 
-static void on_caller(void *context, int fd)
+static int64_t deadline(const struct leader *leader)
 {
-    static const struct channel_handler handler = {on_first_message, channel_ignore_close};
-    struct cluster *cluster = context;
-    json_t *greeting = message_new(MESSAGE_GREETING);
-
-    put_number(greeting, "job", cluster->plan->job);
-    put_number(greeting, "step", cluster->plan->step);
-    channel_send(channel_open(fd, ROLE_SERVER, cluster->plan->job, &handler, cluster), greeting);
+    return core_deadline(&((const struct server *)leader)->core);
 }
 
-static void make_secrets(struct cluster *cluster)
+static void announce(struct server *server)
 {
-    const json_t *settings = cluster->plan->settings;
+    announce_ready(status_summary(server));
+    if (!server->plan->command)
+        announce_how_to_connect(status_summary(server));
+    clients_compare_early_ones(server);
+}
 
-    cluster->folder = folder_new_path(setting(settings, OPTION_TMPDIR));
-    cluster->token = allocate(TOKEN_LENGTH + 1);
-    if (strcmp(setting(settings, OPTION_AUTH), "token") == 0 &&
-        random_text(cluster->token, TOKEN_LENGTH) < 0)
+static void on_slurm_answer(void *leader, uint32_t job, const struct strv *nodes)
+{
+    leader_post(leader, (struct event){EVENT_SLURM_ANSWERED, .number = job, .names = nodes});
+}
+
+static void carry_out(struct leader *leader, struct action *action)
+{
+    struct server *server = (struct server *)leader;
+    size_t id = action->id;
+
+    /* clang-format off */
+    switch (action->type) {
+    case ACTION_ADD_NODE:       agents_add(server, id, (size_t)action->number);            break;
+    case ACTION_ORDER:          orders_send(server->members[id], &action->message);        break;
+    case ACTION_HANG_UP:        agents_hang_up(server->members[id]);                       break;
+    case ACTION_STORE_LOG:      logs_store(server->members[id], &server->said);            break;
+    case ACTION_COMPARE_CLIENT: clients_compare(server->members[id], &server->said);       break;
+    case ACTION_TELL:           joins_tell(server->peers[id], &action->message);           break;
+    case ACTION_FORGET:         joins_forget(server->peers[id]);                           break;
+    case ACTION_ANSWER:         requests_answer(server, id, &action->message);             break;
+    case ACTION_ALL_CALLED:     agent_steps_all_have_called();                             break;
+    case ACTION_CHOOSE_NETWORK: network_choose(server);                                    break;
+    case ACTION_PRINT_PLAN:     opening_print_plan(server);                                break;
+    case ACTION_RUN_CHECK:      opening_run_check(server);                                 break;
+    case ACTION_END_CHECK:      child_signal(&server->check, SIGTERM);                     break;
+    case ACTION_OPEN_PROXY:     clients_open_proxy(server);                                break;
+    case ACTION_RUN_COMMAND:    opening_run_command(server);                               break;
+    case ACTION_ADOPT_ENV:      clients_adopt_env(server, action->number, id);             break;
+    case ACTION_ANNOUNCE:       announce(server);                                          break;
+    case ACTION_ADMIT_DRIVERS:  clients_admit_drivers(server);                             break;
+    case ACTION_ADMIT_ALL:      gcs_proxy_open_to_all(&server->proxy);                     break;
+    case ACTION_CLOSE_PROXY:    gcs_proxy_close(&server->proxy);                           break;
+    case ACTION_ASK_SLURM:      job_nodes_ask(action->number, on_slurm_answer, leader);    break;
+    default:                    break; /* leader.c's, or a joined job's */
+    }
+    /* clang-format on */
+}
+
+/* A caller's first message says what it is. */
+static void on_first_message(void *server, struct channel *channel, const struct message *message)
+{
+    if (message->type == MESSAGE_HELLO)
+        agents_on_call(server, channel, message);
+    else if (message->type == MESSAGE_JOIN)
+        joins_on_call(server, channel, message);
+    else if (message->type == MESSAGE_RESUME)
+        link_resume(channel, message);
+    else
+        requests_on_call(server, channel, message);
+}
+
+static void on_caller(void *leader, int fd)
+{
+    static const struct channel_handler handler = {on_first_message, channel_ignore_close};
+
+    leader_greet(leader, fd, NULL, &handler);
+}
+
+static void make_secrets(struct server *server)
+{
+    const json_t *settings = server->plan->settings;
+
+    server->folder = folder_new_path(setting(settings, OPTION_TMPDIR));
+    server->token = allocate(TOKEN_LENGTH + 1);
+    if (server->core.config.has_token && random_text(server->token, TOKEN_LENGTH) < 0)
         die("cannot get random bytes: %s", strerror(errno));
-    command_open_folder(&cluster->command, cluster->folder, cluster->token);
+    user_command_open_folder(&server->leader.command, server->folder, server->token);
 }
 
 /* Outside Slurm there may be no munge, and there is no other node: a Unix socket does. */
-static struct strv listen_for_callers(struct cluster *cluster)
+static struct strv listen_for_callers(struct server *server)
 {
     struct strv addresses = {0};
     int fd;
 
-    if (cluster->plan->extent == EXTENT_MACHINE) {
-        cluster->control = format("%s/control", cluster->folder);
-        if ((fd = socket_listen(cluster->control)) < 0)
-            die("cannot listen on %s: %s", cluster->control, strerror(errno));
-        strv_add(&addresses, cluster->control);
+    if (server->plan->extent == EXTENT_MACHINE) {
+        server->control = format("%s/control", server->folder);
+        if ((fd = socket_listen(server->control)) < 0)
+            die("cannot listen on %s: %s", server->control, strerror(errno));
+        strv_add(&addresses, server->control);
     } else {
         AUTO_STRV struct strv hosts = own_addresses();
 
-        fd = port_block_take(cluster->ports, PORT_CONTROL);
+        fd = port_block_take(server->ports, PORT_CONTROL);
         for (size_t i = 0; i < hosts.count; i++)
-            strv_addf(&addresses, "%s:%d", hosts.items[i], cluster->ports->first + PORT_CONTROL);
+            strv_addf(&addresses, "%s:%d", hosts.items[i], server->ports->first + PORT_CONTROL);
     }
-    listener_start(&cluster->listener, fd, on_caller, cluster);
+    listener_start(&server->listener, fd, on_caller, server);
     return addresses;
-}
-
-static void expect_own_nodes(struct cluster *cluster)
-{
-    const struct plan *plan = cluster->plan;
-    struct party *own = &cluster->own;
-    json_t *share;
-    size_t i;
-
-    *own = (struct party){.cluster = cluster, .request = record_new(), .is_admitted = true};
-    put(own->request, "settings", json_incref(plan->settings));
-    put_text(own->request, "logs", plan->logs);
-    json_array_foreach (plan->nodes, i, share)
-        node_add(own, share);
-    own->minimum = (size_t)setting_count(plan->settings, OPTION_MIN_NODES, (int64_t)own->alive);
 }
 
 static bool can_attach(const json_t *settings)
@@ -98,30 +143,37 @@ static bool can_attach(const json_t *settings)
     return is_wanted && !problem;
 }
 
+static struct config config_for(const struct plan *plan)
+{
+    return (struct config){
+        .name = plan->step == STEP_WHOLE_JOB ? format("%u", plan->job)
+                                             : format("%u.%lld", plan->job, (long long)plan->step),
+        .has_command = plan->command != NULL,
+        .is_interactive = plan->is_interactive,
+        .is_dry_run = plan->is_dry_run,
+        .checks_network = setting_switch(plan->settings, OPTION_CHECK, false),
+        .has_token = strcmp(setting(plan->settings, OPTION_AUTH), "token") == 0,
+        .starts_at_once = plan->client_env || !plan->command,
+        .wants_dashboard = setting_switch(plan->settings, OPTION_DASHBOARD, false),
+        .shuns_dashboard = !setting_switch(plan->settings, OPTION_DASHBOARD, true),
+    };
+}
+
 void supervise(const struct plan *plan, struct port_block *ports)
 {
-    static struct cluster cluster;
+    static const struct leader_core core = {step, deadline, carry_out};
+    static struct server server;
 
-    cluster = (struct cluster){.plan = plan, .ports = ports};
-    cluster.node_index = record_new();
-    cluster.warnings_said = record_new();
-    cluster.driver_ranks = record_new();
-    cluster.has_hook = can_attach(plan->settings);
-    cluster.early_clients = list_new();
-    TAILQ_INIT(&cluster.nodes);
-    TAILQ_INIT(&cluster.guests);
+    server = (struct server){.core.config = config_for(plan), .plan = plan, .ports = ports};
+    server.has_hook = can_attach(plan->settings);
+    server.early_clients = list_new();
+    leader_prepare(&server.leader, plan, &core);
+    make_secrets(&server);
+    joins_add_own(&server);
 
-    command_prepare(&cluster.command, plan, activity_on_command_over, &cluster);
-    make_secrets(&cluster);
-    expect_own_nodes(&cluster);
-
-    struct rendezvous rendezvous = {plan->job, plan->step, listen_for_callers(&cluster)};
-    agent_steps_start(&cluster.steps, plan, plan->nodes, &rendezvous, agent_never_called, &cluster);
+    struct rendezvous rendezvous = {plan->job, plan->step, listen_for_callers(&server)};
+    agent_steps_start(&server.leader.steps, plan, plan->nodes, &rendezvous, agents_on_missing,
+                      &server);
     strv_clear(&rendezvous.addresses);
-    cluster_report_progress(&cluster);
-
-    while (cluster.state != CLUSTER_STOPPED || command_runs(&cluster.command))
-        loop_step();
-    agent_steps_finish(&cluster.steps);
-    command_finish(&cluster.command, cluster.has_failed);
+    leader_run(&server.leader);
 }

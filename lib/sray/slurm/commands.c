@@ -52,7 +52,9 @@ char *slurm_ask(bool *succeeded, const char *name, ...)
     for (const char *word; (word = va_arg(arguments, const char *));)
         strv_add(&argv, word);
     va_end(arguments);
-    return process_output(argv.items, &env, succeeded);
+
+    AUTO_FREE char *notice = format("waiting for Slurm's controller to answer %s", name);
+    return process_output(argv.items, &env, notice, succeeded);
 }
 
 char *slurm_field(const char *text, const char *key)

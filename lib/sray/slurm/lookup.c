@@ -83,7 +83,7 @@ struct finding lookup_cluster(const char *name, const char *site_range)
         die("job %s has no Ray cluster; start one with --ray-cluster or --ray-workers", name);
     if (found.others) {
         say("job %s has %d clusters; taking %u.%lld", name, found.others + 1, search.job,
-            (long long)get_number(found.greeting, "step"));
+            (long long)found.step);
     }
     return found;
 }

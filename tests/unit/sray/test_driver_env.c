@@ -122,11 +122,12 @@ static void test_the_difference(void **state)
 {
     AUTO_STRV struct strv had = strv_split("SAME=1 CHANGED=1 GONE=1", " ");
     AUTO_STRV struct strv wanted = strv_split("EMPTY= CHANGED=2 SAME=1", " ");
-    json_auto_t *difference = record_new();
+    AUTO_STRV struct strv set = {0}, unset = {0};
 
     (void)state;
-    driver_env_put_difference(difference, &had, &wanted);
-    assert_json(difference, "{'set': ['EMPTY=', 'CHANGED=2'], 'unset': ['GONE']}");
+    driver_env_difference(&had, &wanted, &set, &unset);
+    assert_words(&set, "EMPTY= CHANGED=2");
+    assert_words(&unset, "GONE");
 }
 
 static void test_what_suits_the_drivers_node_alone(void **state)

@@ -141,7 +141,7 @@ static void test_a_damaged_list_takes_nothing_else(void **state)
 static void test_the_hostfile(void **state)
 {
     json_auto_t *status = parse("{'nodes': [{'name': 'n2', 'allocated_cpus': 4, 'cpus': 0},"
-                                " {'name': 'n1', 'allocated_cpus': 8, 'hardware': {'gpus': 2}},"
+                                " {'name': 'n1', 'allocated_cpus': 8, 'allocated_gpus': 2},"
                                 " {'name': 'n3', 'allocated_cpus': 8, 'state': 'gone'},"
                                 " {'name': 'n2', 'allocated_cpus': 1}]}");
     AUTO_FREE char *text = cluster_hostfile(status);

@@ -39,8 +39,8 @@ static void examine_munge(json_t *verdicts)
 static void examine_software(json_t *verdicts, const char *python, const json_t *settings)
 {
     bool succeeded;
-    AUTO_FREE char *output =
-        process_output((char *[]){(char *)python, "-c", (char *)probe, NULL}, NULL, &succeeded);
+    AUTO_FREE char *output = process_output((char *[]){(char *)python, "-c", (char *)probe, NULL},
+                                            NULL, NULL, &succeeded);
     AUTO_STRV struct strv lines = strv_split(output, "\n"), answers = {0};
     struct software software = {.path = python, .complaint = "it gave no reason"};
 

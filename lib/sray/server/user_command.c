@@ -1,4 +1,4 @@
-#include "server/command.h"
+#include "server/user_command.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -12,60 +12,51 @@
 #include "ray/folder.h"
 #include "ray/hook.h"
 #include "ray/variables.h"
+#include "server/script_lint.h"
 #include "server/signal_probe.h"
-#include "util/clock.h"
 #include "util/io.h"
 #include "util/message.h"
 #include "util/process.h"
 #include "util/procfs.h"
 
 enum {
-    BROADCAST_SPREAD_MS = 100, /* for a signal to everybody to reach the signal probe too */
-    ENDING_SPREAD_MS = 5000,   /* for one to reach every node */
-    KILL_AFTER_MS = 10000,
+    BROADCAST_SPREAD_MS = 100 /* for a signal to everybody to reach the signal probe too */
 };
 
 static void pass_signals_on(void *context)
 {
-    struct command *command = context;
+    struct user_command *command = context;
 
     for (int number = 1; number < NSIG; number++) {
         if (sigismember(&command->to_pass_on, number) == 1 &&
-            !signal_probe_saw(command->signal_probe, number) && command_runs(command))
-            (void)kill(command->child.pid, number); /* a child, so it is there */
+            !signal_probe_saw(command->signal_probe, number))
+            child_signal(&command->child, number);
     }
     sigemptyset(&command->to_pass_on);
 }
 
 static void on_signal(void *context, const struct signalfd_siginfo *signal)
 {
-    struct command *command = context;
+    struct user_command *command = context;
     int number = (int)signal->ssi_signo;
-    bool asks_to_end =
-        number == SIGTERM || number == SIGINT || number == SIGHUP || number == SIGQUIT;
 
-    if (asks_to_end)
-        command->ending_signal_at = clock_ms();
     sigaddset(&command->to_pass_on, number);
     if (!command->passing.deadline)
         timer_start(&command->passing, BROADCAST_SPREAD_MS, pass_signals_on, command);
-    if (asks_to_end && !command_runs(command)) {
-        if (command->status == 0)
-            command->status = W_EXITCODE(0, number);
-        command->on_over(command->context);
-    }
+    if (number == SIGTERM || number == SIGINT || number == SIGHUP || number == SIGQUIT)
+        command->on_event(command->context, EVENT_ENDING_SIGNAL, number);
 }
 
-void command_prepare(struct command *command, const struct plan *plan, loop_fn *on_over,
-                     void *context)
+void user_command_prepare(struct user_command *command, const struct plan *plan,
+                          command_event_fn *on_event, void *context)
 {
-    *command = (struct command){.plan = plan, .on_over = on_over, .context = context};
+    *command = (struct user_command){.plan = plan, .on_event = on_event, .context = context};
     command->signal_probe = signal_probe_start();
     sigemptyset(&command->to_pass_on);
     loop_catch_signals(on_signal, command);
 }
 
-void command_open_folder(struct command *command, const char *folder, const char *token)
+void user_command_open_folder(struct user_command *command, const char *folder, const char *token)
 {
     cleanup_start(&command->cleanup, folder);
     command->folder = copy(folder);
@@ -73,7 +64,7 @@ void command_open_folder(struct command *command, const char *folder, const char
         die("%s: cannot use %s: %s", own_node_name(), folder, strerror(errno));
 }
 
-static char *write_hostfile(const struct command *command, const json_t *status)
+static char *write_hostfile(const struct user_command *command, const json_t *status)
 {
     AUTO_FREE char *text = cluster_hostfile(status);
     char *path = format("%s/" FOLDER_HOSTFILE "-%s", command->folder, command->cleanup.mark);
@@ -83,8 +74,8 @@ static char *write_hostfile(const struct command *command, const json_t *status)
     return path;
 }
 
-struct strv command_environment(const struct command *command, const json_t *status,
-                                const struct strv *here)
+struct strv user_command_environment(const struct user_command *command, const json_t *status,
+                                     const struct strv *here)
 {
     /* Ours would make a cluster of every later srun, and Ray's would lead to another one. */
     static const char *const misleading[] = {HANDOVER_PREFIX "*", "*" SLURM_OPTION_PREFIX "*",
@@ -98,7 +89,7 @@ struct strv command_environment(const struct command *command, const json_t *sta
     struct strv env = env_current();
 
     env_unset_matching(&env, misleading);
-    if (!setting_switch(plan->settings, OPTION_ATTACH, true)) /* a guest's own choice */
+    if (!setting_switch(plan->settings, OPTION_ATTACH, true)) /* a joined job's own choice */
         env_unset(&variables, VARIABLE_HOOK);
     env_set(&variables, VARIABLE_NODE_TMPDIR, getenv_or("TMPDIR", ""));
     env_set(&variables, "SRAY_HOSTFILE", hostfile);
@@ -115,81 +106,52 @@ struct strv command_environment(const struct command *command, const json_t *sta
 
 static void on_ended(void *context, int status)
 {
-    struct command *command = context;
+    struct user_command *command = context;
 
-    timer_stop(&command->deadline);
-    command->status = command->is_cut_short ? 0 : status;
-    command->on_over(command->context);
+    command->on_event(command->context, EVENT_COMMAND_ENDED,
+                      WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status));
 }
 
-void command_start(struct command *command, const struct strv *env)
+void user_command_start(struct user_command *command, const json_t *status, const struct strv *here)
 {
     char **argv = command->plan->command;
-    pid_t pid = process_start(&(struct launch){.argv = argv, .env = env});
+    AUTO_STRV struct strv env = user_command_environment(command, status, here);
 
+    script_lint_warn(argv, env_get(&env, VARIABLE_HOOK) != NULL);
+
+    pid_t pid = process_start(&(struct launch){.argv = argv, .env = &env});
     if (pid > 0) {
         child_watch(&command->child, pid, on_ended, command);
         return;
     }
-    int status = process_failure_status(errno);
-    say("cannot run %s: %s", argv[0], strerror(errno));
-    on_ended(command, W_EXITCODE(status, 0));
+    int error = errno;
+    say("cannot run %s: %s", argv[0], strerror(error));
+    command->on_event(command->context, EVENT_COMMAND_ENDED, process_failure_status(error));
 }
 
 /* The command first, or a script would go on to its next line when its child dies. */
-static void signal_all(const struct command *command, int number)
+static void signal_all(const struct user_command *command, int number)
 {
-    struct pids below = procfs_descendants(command->child.pid);
+    if (!command->child.pid)
+        return;
 
-    (void)kill(command->child.pid, number); /* a child, so it is there */
+    struct pids below = procfs_descendants(command->child.pid);
+    child_signal(&command->child, number);
     pids_signal(below, number);
 }
 
-static void kill_command(void *context)
+void user_command_end(struct user_command *command)
 {
-    signal_all(context, SIGKILL);
-}
-
-static void terminate_command(void *context)
-{
-    struct command *command = context;
-
     command->is_cut_short = true;
     signal_all(command, command->plan->is_interactive ? SIGHUP : SIGTERM);
-    timer_start(&command->deadline, KILL_AFTER_MS, kill_command, command);
 }
 
-void command_cut_short(struct command *command, int64_t grace_ms)
+void user_command_kill(const struct user_command *command)
 {
-    int64_t due = command->deadline.deadline;
-
-    if (!command_runs(command) || command->is_cut_short || (due && due <= clock_ms() + grace_ms))
-        return;
-    if (grace_ms == 0)
-        terminate_command(command);
-    else
-        timer_start(&command->deadline, grace_ms, terminate_command, command);
+    signal_all(command, SIGKILL);
 }
 
-void command_leave_to_slurm(struct command *command)
-{
-    int64_t seconds = setting_seconds(command->plan->settings, OPTION_IDLE_TIMEOUT);
-
-    if (seconds > 0)
-        command_cut_short(command, seconds * 1000);
-}
-
-bool command_is_being_ended(const struct command *command)
-{
-    return command->ending_signal_at && clock_ms() - command->ending_signal_at < ENDING_SPREAD_MS;
-}
-
-bool command_failed(const struct command *command)
-{
-    return command->status != 0;
-}
-
-void command_finish(struct command *command, bool cluster_failed)
+void user_command_exit(struct user_command *command, int64_t status)
 {
     if (command->folder) {
         close_fd(&command->folder_lock);
@@ -197,7 +159,5 @@ void command_finish(struct command *command, bool cluster_failed)
         if (!command->is_cut_short) /* otherwise it ends whatever ignored SIGTERM */
             cleanup_cancel(&command->cleanup);
     }
-    if (cluster_failed && !command_failed(command))
-        exit(EXIT_CLUSTER_FAILED);
-    process_exit_like(command->status);
+    process_exit_like(status < 0 ? W_EXITCODE(0, (int)-status) : W_EXITCODE((int)status, 0));
 }
