@@ -288,3 +288,36 @@ def test_variables_and_json_fields(lab, release):
         if names in within:
             inner = re.findall(r"\w+", " ".join(re.findall(r"^\.Li (.*)", text, re.M)))
             assert inner and set(inner) <= set(within[names])
+
+
+@pytest.fixture(scope="module")
+def old_sray(release):
+    old = release.tree / "old"
+    outside_make = {name: value for name, value in os.environ.items() if "MAKE" not in name}
+    make = ["make", "-s", "-j2", "-C", release.tree, "install-sray", f"PREFIX={old}", "CFLAGS=-O0"]
+    subprocess.run([*make, "DESTDIR="], env=outside_make, check=True, umask=0o022)
+    return old / "bin/sray"
+
+
+def test_a_job_that_runs_during_an_upgrade(lab, old_sray):
+    """The subcommands still work on it, and a job that would join it is told why it cannot."""
+    job = lab.sbatch("-w n1", f"{ACTIVATE}; {old_sray} run sh -c 'echo holding; sleep 600'")
+    job.wait_for("holding")
+    assert lab.status(job.id)["state"] == "waiting"
+    assert "on n1" in lab.run(f"sray exec --job {job.id} sh -c 'echo on $(hostname)'").stdout
+    assert "State      ready" in lab.run(f"sray status --job {job.id}").stdout
+
+    joined = lab.sbatch(f"--ray-join={job.id} -w n2", "true")
+    assert joined.wait() == 125
+    assert f"the cluster of job {job.id} runs another release of sray" in joined.output
+    lab.run(f"sray stop --job {job.id}")
+    job.succeed()
+
+
+def test_an_earlier_release_can_ask_about_a_cluster_but_not_join_it(lab, old_sray):
+    job = lab.hold("--ray-cluster -w n1", start=False)
+    assert "State      waiting" in lab.run(f"{old_sray} status --job {job.id}").stdout
+    joined = lab.sbatch("-w n2", f"{old_sray} run --join={job.id} true")
+    assert joined.wait() == 125
+    assert "runs another release of sray" in joined.output
+    job.release().succeed()
