@@ -41,7 +41,7 @@ $(BUILD)/%.o: %.c
 # Each part adds prerequisites to all, install, uninstall and unit-programs, and its shipped
 # Python to SHIPPED_PYTHON.
 include $(wildcard lib/cluster/build.mk lib/sray/build.mk spank/build.mk man/build.mk \
-	scripts/develop.mk tests/bench/build.mk scripts/packaging/build.mk tests/fuzz/build.mk)
+	scripts/develop.mk tests/bench/build.mk scripts/packaging/build.mk tests/fuzz/build.mk tests/sim/build.mk)
 
 clean:
 	rm -rf $(BUILD)
