@@ -87,6 +87,8 @@ static void check_order(struct machine *machine, enum message_type type)
     require(type != MESSAGE_PREPARE || !machine->seen.launched, "Ray is launched twice on a node");
     require(type != MESSAGE_START || machine == HEAD || HEAD->seen.gcs_up,
             "a worker starts before the GCS is up");
+    require(type != MESSAGE_DISMISS || world.seen.may_retry || OWN_JOB->options.is_interactive,
+            "a batch job goes on after its own start failed");
 
     machine->seen.launched |= type == MESSAGE_PREPARE;
     machine->seen.stopped |= type == MESSAGE_STOP;
@@ -119,8 +121,28 @@ static void check_idleness(const struct job *job)
         require(!caller->runs_command || caller->has_hung_up, "`sray exec` is taken for idleness");
 }
 
+/* Unless something keeps Slurm's answer from coming in time. */
+static void check_cause(const char *text)
+{
+    const struct job *own = OWN_JOB;
+
+    if (!strstr(text, "Slurm ended Ray") || world.is_slurm_down || world.suspended ||
+        own->leader.frozen_until || own->is_cancelled || own->command.is_dead ||
+        world.seen.stop_request)
+        return;
+    for_each_job (job) {
+        for_each_machine (machine, job) {
+            if (!machine->is_only_taken)
+                continue;
+            AUTO_FREE char *claim = format("%s: Slurm ended Ray", machine->name);
+            require(!strstr(text, claim), "a job that was made smaller is told another cause");
+        }
+    }
+}
+
 static void check_words(const struct job *job, const char *text)
 {
+    check_cause(text);
     require(world.seen.faults || !starts_with(text, "warning"), "a warning, with no fault");
     if (job == OWN_JOB && strstr(text, "has been idle")) {
         check_idleness(job);
@@ -190,6 +212,11 @@ static void check_cluster_action(const struct action *action)
     case ACTION_OPEN_PROXY:
         world.seen.idle_since = world.now;
         break;
+    case ACTION_ADOPT_ENV:
+        world.seen.may_retry =
+            action->number == ENV_OF_ALLOCATION || action->number == ENV_OF_COMMAND ||
+            (action->number == ENV_OF_REQUEST && world.callers[action->id].request.bring_up.outside);
+        break;
     case ACTION_ADMIT_DRIVERS:
         check_all_have_joined(OWN_JOB, "a client gets in before every node has joined");
         world.seen.ready = true;
@@ -200,6 +227,8 @@ static void check_cluster_action(const struct action *action)
         break;
     case ACTION_CLOSE_PROXY:
         world.seen.ending = true;
+        /* Slurm has ended Ray, and the signal that would explain it has not come yet. */
+        OWN_JOB->may_fail |= OWN_JOB->is_cancelled && !OWN_JOB->was_signalled;
         break;
     default:
         break;

@@ -121,6 +121,7 @@ void fault_shrink(struct job *job, size_t nodes)
 {
     for (struct machine *machine = job->machines + nodes;
          machine < job->machines + job->options.nodes; machine++) {
+        machine->is_only_taken |= machine->mishaps == 0;
         blame(machine, HARM, "is taken from its job", 0);
         machine->is_taken_by_slurm = true;
         after(draw_delay(SIGNAL_SPREAD_MS), &machine->agent, take_sigterm, machine);

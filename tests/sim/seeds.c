@@ -2,7 +2,7 @@
 #include "world.h"
 
 enum {
-    INCIDENTS_MAX = 16,
+    INCIDENTS_MAX = 40,
     KINDS_MAX = 64,
     LOOK_EVERY_S = 5,
     PATIENCE_S = 1500, /* longer than any chain of sray's own deadlines */
@@ -37,11 +37,13 @@ static void have_incident(void *context)
 
     (void)context;
     plan.pending--;
+    if (OWN_JOB->has_exited)
+        return;
     while ((ticket -= plan.weights[kind]) > 0)
         kind++;
     if (!OWN_JOB->is_cancelled && !job->is_cancelled && !job->has_exited)
         incidents[kind].happen(&job->machines[draw(0, (int64_t)job->options.nodes - 1)]);
-    if (!one_in(3))
+    if (!one_in(8))
         plan_incident(draw_delay(one_in(2) ? SECONDS(4) : SECONDS(100)));
 }
 

@@ -59,7 +59,7 @@ struct machine {
     struct resources has;
     bool has_defect[DEFECT_COUNT];
     int mishaps; /* sray must ride out one; see faults.c */
-    bool is_taken_by_slurm;
+    bool is_taken_by_slurm, is_only_taken;
 
     struct process agent, ray;
     struct socket socket, server_socket;
@@ -147,7 +147,7 @@ struct world {
     struct { /* what checks.c remembers */
         int64_t idle_since;
         bool faults, check, ready, ending, idle, stop_request;
-        bool fatal_loss, exposed_token, wait_for_job;
+        bool fatal_loss, exposed_token, wait_for_job, may_retry;
         size_t own_losses;
     } seen;
 };
