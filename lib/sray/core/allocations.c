@@ -69,10 +69,8 @@ static void admit(struct core *core, struct allocation *allocation)
 {
     add_nodes(core, allocation);
     actions_send(core->out, ACTION_TELL, allocation->id, MESSAGE_ADMITTED, NULL);
-    if (allocation->offer.starts_ray && core->state == CLUSTER_WAITING) {
-        core->can_retry_start = true;
-        cluster_want_ray(core, ENV_OF_ALLOCATION, allocation->id);
-    }
+    if (allocation->offer.starts_ray)
+        cluster_want_ray(core, ENV_OF_ALLOCATION, allocation->id, true);
 }
 
 static void welcome(struct core *core, struct allocation *allocation)

@@ -37,8 +37,7 @@ void clients_on_outsider(struct core *core)
     if (!core->expects_outsider)
         return;
     core->monitor.idle_since = core->time.now;
-    core->can_retry_start |= core->state == CLUSTER_WAITING;
-    cluster_want_ray(core, ENV_OF_COMMAND, 0);
+    cluster_want_ray(core, ENV_OF_COMMAND, 0, true);
 }
 
 /* A bare srun runs its command once for each task, and so do submitit and Hydra. */
@@ -74,7 +73,7 @@ static void on_first_client(struct core *core, struct node *node, const struct m
     } else if (message->client.client_env) {
         core->first_client_pid = message->client.pid;
         core->is_first_client_driver = message->client.is_driver;
-        cluster_want_ray(core, ENV_OF_CLIENT, node->id);
+        cluster_want_ray(core, ENV_OF_CLIENT, node->id, false);
     }
 }
 

@@ -128,7 +128,7 @@ static void run_command(struct core *core)
     core->monitor.idle_since = core->time.now;
     actions_add(core->out, ACTION_OPEN_PROXY, 0);
     if (core->config.starts_at_once)
-        cluster_want_ray(core, ENV_OF_OPTIONS, 0);
+        cluster_want_ray(core, ENV_OF_OPTIONS, 0, false);
     if (core->config.has_command)
         command_run(&core->command, core->out);
 }
@@ -140,7 +140,6 @@ static bool is_ray_wanted(const struct core *core)
 
 static void start_ray(struct core *core)
 {
-    core->can_retry_start |= core->config.is_interactive;
     core->start_began = core->time.now;
     actions_add(core->out, ACTION_ADOPT_ENV, core->wanted_by)->number = core->wanted_env;
 }
@@ -173,7 +172,7 @@ static void undo_start(struct core *core)
     }
     nodes_abandon_start(core, NODE_PREPARING);
     core->wanted_env = ENV_OF_NOBODY;
-    core->can_retry_start = core->expects_outsider = core->is_first_client_driver = false;
+    core->expects_outsider = core->is_first_client_driver = false;
 }
 
 static bool all_run(const struct core *core)

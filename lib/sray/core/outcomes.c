@@ -35,11 +35,12 @@ void node_warn(struct core *core, const struct node *node, const char *text)
     allocation_say(core, node->allocation, "warning: %s: %s", node->name, text);
 }
 
-void cluster_want_ray(struct core *core, enum env_source source, size_t id)
+void cluster_want_ray(struct core *core, enum env_source source, size_t id, bool can_retry)
 {
     if (core->state == CLUSTER_WAITING && core->wanted_env == ENV_OF_NOBODY) {
         core->wanted_env = source;
         core->wanted_by = id;
+        core->can_retry_start = can_retry || core->config.is_interactive;
     }
 }
 

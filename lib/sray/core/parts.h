@@ -27,7 +27,7 @@ static inline size_t alive_in(const struct allocation *allocation)
 void allocation_say(struct core *core, const struct allocation *allocation, const char *pattern,
                     ...) PRINTF_LIKE(3);
 void node_warn(struct core *core, const struct node *node, const char *text);
-void cluster_want_ray(struct core *core, enum env_source source, size_t id);
+void cluster_want_ray(struct core *core, enum env_source source, size_t id, bool can_retry);
 void cluster_fail(struct core *core, const char *pattern, ...) PRINTF_LIKE(2);
 void cluster_fail_leaving_command(struct core *core, const char *text);
 void cluster_shut_down(struct core *core, const char *why);

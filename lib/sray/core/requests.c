@@ -94,12 +94,9 @@ void requests_fail_start(struct core *core, const char *text)
 
 static void advance_start(struct core *core, struct request *request)
 {
-    if (core->state == CLUSTER_WAITING && core->wanted_env == ENV_OF_NOBODY) {
-        core->can_retry_start = request->is_outside;
-        cluster_want_ray(core, ENV_OF_REQUEST, request->id);
-    } else if (core_is_serving(core) && (core->has_services || request->is_for_exec)) {
+    cluster_want_ray(core, ENV_OF_REQUEST, request->id, request->is_outside);
+    if (core_is_serving(core) && (core->has_services || request->is_for_exec))
         answer(core, request, MESSAGE_STATUS, NULL);
-    }
 }
 
 static void advance(struct core *core, struct request *request)
