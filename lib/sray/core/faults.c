@@ -10,11 +10,6 @@ enum {
     SLURM_PATIENCE_MS = 3000,
 };
 
-static bool can_be_mended(const struct failure *failure)
-{
-    return !failure->is_for_good && !failure->has_exposed_token;
-}
-
 /* An agent that vanishes does not know that its job was made smaller. */
 static void ask_slurm(struct core *core, const struct node *node)
 {
@@ -32,7 +27,6 @@ static void record(struct core *core, struct node *node, struct failure failure)
     if (node->state == NODE_FAILING) { /* the first account is the cause */
         known->is_for_good |= failure.is_for_good;
         known->is_by_slurm |= failure.is_by_slurm;
-        known->has_exposed_token |= failure.has_exposed_token;
         free(failure.text);
         return;
     }
@@ -45,8 +39,13 @@ static void record(struct core *core, struct node *node, struct failure failure)
 
 void node_fail(struct core *core, struct node *node, struct failure failure)
 {
+    /* At once, and from any node: one that is leaving would be gone before a decision. */
+    if (failure.has_exposed_token && !core->is_ending) {
+        cluster_fail(core, "the token may be known to another user, so the cluster ends: %s: %s",
+                     node->name, failure.text);
+    }
     /* A report that crossed the order to halt is of the Ray that is being ended. */
-    if (!node_is_alive(node) || (node->state == NODE_HALTING && can_be_mended(&failure))) {
+    if (!node_is_alive(node) || (node->state == NODE_HALTING && !failure.is_for_good)) {
         free(failure.text);
         return;
     }
@@ -166,13 +165,11 @@ void faults_decide(struct core *core, struct node *node)
     const struct allocation *allocation = node->allocation;
     AUTO_FREE char *text = format("%s: %s", node->name, failure->text);
     bool is_head = node == head_of(core), was_running = failure->state == NODE_RUNNING;
-    bool is_of_ray = can_be_mended(failure) && failure->state >= NODE_PREPARING;
+    bool is_of_ray = !failure->is_for_good && failure->state >= NODE_PREPARING;
     bool may_be_tried_again = is_of_ray && core->state == CLUSTER_STARTING && core->can_retry_start;
 
     if (command_is_being_ended(&core->command, &core->time))
         core->is_ending = true;
-    else if (failure->has_exposed_token)
-        cluster_fail(core, "the token may be known to another user, so the cluster ends: %s", text);
     else if (is_of_ray && failure->attempt != core->attempt) /* of a start that was abandoned */
         node_enter(core, node, NODE_HALTING);
     else if (is_of_ray && failure->is_from_slowness && !was_running && !node->is_slow)
