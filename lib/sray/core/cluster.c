@@ -182,6 +182,7 @@ static bool all_run(const struct core *core)
 
 static void let_drivers_in(struct core *core)
 {
+    core->has_been_ready = true;
     core->start_ms = core->time.now - core->start_began;
     core->monitor.idle_since = core->time.now;
     actions_add(core->out, ACTION_ANNOUNCE, 0);

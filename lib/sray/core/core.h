@@ -155,6 +155,7 @@ struct core {
     int attempt;
     char *start_failure;
     bool is_first_client_driver, can_retry_start, has_gcs, has_services, expects_outsider;
+    bool has_been_ready;
     enum dashboard_state dashboard;
     struct strv driver_steps; /* STEP=RANK, of the first driver in each */
 

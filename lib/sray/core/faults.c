@@ -159,23 +159,50 @@ static bool must_wait_for_head(const struct core *core, const struct node *node)
            (head->state == NODE_PREPARING || head->state == NODE_FAILING || core->start_failure);
 }
 
+static bool is_of_ray(const struct failure *failure)
+{
+    return !failure->is_for_good && failure->state >= NODE_PREPARING;
+}
+
+enum remedy {
+    REMEDY_NONE,
+    REMEDY_HALT, /* it is of a start that was abandoned */
+    REMEDY_PATIENCE,
+    REMEDY_RESTART,
+};
+
+static enum remedy remedy_for(const struct core *core, const struct node *node)
+{
+    const struct failure *failure = &node->failure;
+
+    if (!is_of_ray(failure))
+        return REMEDY_NONE;
+    if (failure->attempt != core->attempt)
+        return REMEDY_HALT;
+    if (failure->state != NODE_RUNNING)
+        return failure->is_from_slowness && !node->is_slow ? REMEDY_PATIENCE : REMEDY_NONE;
+    if (node != head_of(core) && core->has_been_ready && node->restarts < RESTARTS_MAX)
+        return REMEDY_RESTART;
+    return REMEDY_NONE;
+}
+
 void faults_decide(struct core *core, struct node *node)
 {
     const struct failure *failure = &node->failure;
     const struct allocation *allocation = node->allocation;
     AUTO_FREE char *text = format("%s: %s", node->name, failure->text);
-    bool is_head = node == head_of(core), was_running = failure->state == NODE_RUNNING;
-    bool is_of_ray = !failure->is_for_good && failure->state >= NODE_PREPARING;
-    bool may_be_tried_again = is_of_ray && core->state == CLUSTER_STARTING && core->can_retry_start;
+    bool is_head = node == head_of(core);
+    enum remedy remedy = remedy_for(core, node);
+    bool may_be_tried_again =
+        is_of_ray(failure) && core->state == CLUSTER_STARTING && core->can_retry_start;
 
     if (command_is_being_ended(&core->command, &core->time))
         core->is_ending = true;
-    else if (is_of_ray && failure->attempt != core->attempt) /* of a start that was abandoned */
+    else if (remedy == REMEDY_HALT)
         node_enter(core, node, NODE_HALTING);
-    else if (is_of_ray && failure->is_from_slowness && !was_running && !node->is_slow)
+    else if (remedy == REMEDY_PATIENCE)
         retry_patiently(core, node);
-    else if (is_of_ray && was_running && !is_head && core_is_serving(core) &&
-             node->restarts < RESTARTS_MAX)
+    else if (remedy == REMEDY_RESTART)
         restart(core, node, text);
     else if ((failure->is_for_good && core->slurm_deadline) ||
              (may_be_tried_again && must_wait_for_head(core, node)))
@@ -192,19 +219,25 @@ void faults_decide(struct core *core, struct node *node)
         cluster_fail(core, "%s", text);
 }
 
-/* The command can notice a loss, and end, before anything has been decided. */
+/* The command can notice a loss, and end, before anything has been decided. What would have been
+ * mended is named, but does not fail the cluster. */
 void faults_report_undecided(struct core *core)
 {
     const struct allocation *own = own_allocation(core);
-    const struct node *node, *first = NULL;
+    const struct node *node, *named = NULL;
+    size_t lost = 0;
 
     for_each_node (node, core) {
-        if (!first && node->state == NODE_FAILING && node->allocation == own)
-            first = node;
+        if (node->state != NODE_FAILING || node->allocation != own)
+            continue;
+
+        bool is_lost = remedy_for(core, node) == REMEDY_NONE;
+        if (!named || (is_lost && lost == 0))
+            named = node;
+        lost += is_lost;
+        core->has_failed |=
+            is_lost && (node == head_of(core) || alive_in(own) - lost < own->offer.minimum);
     }
-    if (!first)
-        return;
-    actions_say(core->out, "%s: %s", first->name, first->failure.text);
-    core->has_failed =
-        first == head_of(core) || alive_in(own) - own->count[NODE_FAILING] < own->offer.minimum;
+    if (named)
+        actions_say(core->out, "%s: %s", named->name, named->failure.text);
 }
