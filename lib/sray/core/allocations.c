@@ -61,6 +61,7 @@ static void add_nodes(struct core *core, struct allocation *allocation)
         if (allocation->id == 0 || !core_find_node(core, offer->hosts[i].job, offer->hosts[i].name))
             node_add(core, allocation, i);
     }
+    nodes_index(core, allocation);
     if (offer->minimum == 0)
         offer->minimum = allocation->size;
 }
@@ -100,6 +101,8 @@ static void forget(struct core *core, struct allocation *allocation)
     allocation->has_peer = false;
     actions_add(core->out, ACTION_FORGET, allocation->id);
     strv_clear(&allocation->warnings);
+    free(allocation->by_name);
+    allocation->by_name = NULL;
 }
 
 /* The first row that applies is taken. */

@@ -107,6 +107,7 @@ void core_clear(struct core *core)
         strv_clear(&core->allocations[i]->texts);
         strv_clear(&core->allocations[i]->warnings);
         free((void *)core->allocations[i]->offer.hosts);
+        free(core->allocations[i]->by_name);
         free(core->allocations[i]);
     }
     strv_clear(&core->monitor.awaited_jobs);

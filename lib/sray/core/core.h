@@ -104,7 +104,8 @@ struct allocation {
     size_t first_node, size; /* its nodes' ids follow each other */
     size_t count[NODE_STATE_COUNT], cut_off;
     int64_t joined_at;
-    struct strv warnings; /* those that it has been given */
+    struct strv warnings;  /* those that it has been given */
+    struct node **by_name; /* its nodes, sorted, from when all are added until it is gone */
     bool has_peer, wants_to_leave, keeps_logs, has_kept_logs, is_released;
 };
 

@@ -57,12 +57,17 @@ void node_fail(struct core *core, struct node *node, struct failure failure)
 void faults_on_slurm_answer(struct core *core, uint32_t job, const struct strv *nodes)
 {
     AUTO_STRV struct strv taken = {0};
+    AUTO_FREE bool *is_listed = allocate(core->node_count * sizeof(*is_listed));
+    size_t count = nodes ? nodes->count : 0;
     struct node *node;
 
     core->slurm_deadline = 0;
+    for (size_t i = 0; i < count; i++) {
+        if ((node = core_find_node(core, job, nodes->items[i])))
+            is_listed[node->id] = true;
+    }
     for_each_node (node, core) {
-        if (nodes->count > 0 && node->job == job && node_is_alive(node) &&
-            !strv_contains(nodes, node->name)) {
+        if (count > 0 && node->job == job && node_is_alive(node) && !is_listed[node->id]) {
             strv_add(&taken, node->name);
             record(core, node, (struct failure){.is_for_good = true});
         }

@@ -156,13 +156,43 @@ char *nodes_in_state(const struct core *core, enum node_state state)
     return hostlist_compress(&names);
 }
 
+static int compare_host(const void *key, const void *item)
+{
+    const struct host *host = key;
+    const struct node *node = *(struct node *const *)item;
+
+    if (host->job != node->job)
+        return host->job < node->job ? -1 : 1;
+    return strcmp(host->name, node->name);
+}
+
+static int compare_nodes(const void *first, const void *second)
+{
+    const struct node *node = *(struct node *const *)first;
+
+    return compare_host(&(struct host){node->job, node->name}, second);
+}
+
+void nodes_index(const struct core *core, struct allocation *allocation)
+{
+    size_t bytes = allocation->size * sizeof(struct node *);
+
+    allocation->by_name = memcpy(allocate(bytes), core->nodes + allocation->first_node, bytes);
+    qsort(allocation->by_name, allocation->size, sizeof(struct node *), compare_nodes);
+}
+
 struct node *core_find_node(const struct core *core, uint32_t job, const char *name)
 {
-    struct node *node;
+    for (size_t i = 0; i < core->allocation_count; i++) {
+        const struct allocation *allocation = core->allocations[i];
+        struct node **found = NULL;
 
-    for_each_node (node, core) {
-        if (node->job == job && node_is_alive(node) && strcmp(node->name, name) == 0)
-            return node;
+        if (allocation->by_name) {
+            found = bsearch(&(struct host){job, name}, allocation->by_name, allocation->size,
+                            sizeof(struct node *), compare_host);
+        }
+        if (found && node_is_alive(*found))
+            return *found;
     }
     return NULL;
 }

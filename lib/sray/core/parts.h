@@ -42,6 +42,7 @@ struct node_rule {
 };
 extern const struct node_rule node_rules[NODE_STATE_COUNT];
 void node_add(struct core *core, struct allocation *allocation, size_t place);
+void nodes_index(const struct core *core, struct allocation *allocation);
 void node_enter(struct core *core, struct node *node, enum node_state state);
 void node_set_deadline(struct core *core, int64_t *deadline, int64_t from_now);
 void node_stop(struct core *core, struct node *node, bool keeps_logs, bool is_graceful);
