@@ -71,6 +71,7 @@ struct failure {
     bool is_for_good, is_by_slurm, is_from_slowness, has_exposed_token;
     enum node_state state; /* in which it happened */
     int attempt;           /* of the cluster's, at starting Ray */
+    bool awaits_slurm;     /* which may know its cause */
 };
 
 struct software {
@@ -163,6 +164,7 @@ struct core {
     /* Waiting for agents and for Slurm */
     size_t measures_owed;
     int64_t measure_deadline, slurm_deadline;
+    uint32_t slurm_job; /* the one that Slurm has been asked about */
 
     /* Ending */
     bool is_ending, is_shutting_down, has_failed;

@@ -10,12 +10,13 @@ enum {
     SLURM_PATIENCE_MS = 3000,
 };
 
-/* An agent that vanishes does not know that its job was made smaller. */
+/* An agent that vanishes does not know that its job was made smaller. Slurm gets one
+ * question at a time, so a node of another job asks again when its turn comes. */
 static void ask_slurm(struct core *core, const struct node *node)
 {
-    if (node->job == 0 || core->slurm_deadline ||
-        command_is_being_ended(&core->command, &core->time))
+    if (core->slurm_deadline || command_is_being_ended(&core->command, &core->time))
         return;
+    core->slurm_job = node->job;
     core->slurm_deadline = core->time.now + SLURM_PATIENCE_MS;
     actions_add(core->out, ACTION_ASK_SLURM, 0)->number = node->job;
 }
@@ -49,9 +50,22 @@ void node_fail(struct core *core, struct node *node, struct failure failure)
         free(failure.text);
         return;
     }
-    if (failure.is_for_good && !(node->state == NODE_FAILING && node->failure.is_for_good))
-        ask_slurm(core, node);
+    bool is_news = failure.is_for_good && !node->failure.is_for_good;
+
     record(core, node, failure);
+    if (is_news && node->job != 0) {
+        node->failure.awaits_slurm = true;
+        ask_slurm(core, node);
+    }
+}
+
+void faults_on_slurm_silence(struct core *core)
+{
+    struct node *node;
+
+    core->slurm_deadline = 0;
+    for_each_node (node, core)
+        node->failure.awaits_slurm = false;
 }
 
 void faults_on_slurm_answer(struct core *core, uint32_t job, const struct strv *nodes)
@@ -61,12 +75,14 @@ void faults_on_slurm_answer(struct core *core, uint32_t job, const struct strv *
     size_t count = nodes ? nodes->count : 0;
     struct node *node;
 
-    core->slurm_deadline = 0;
+    if (job == core->slurm_job)
+        core->slurm_deadline = 0;
     for (size_t i = 0; i < count; i++) {
         if ((node = core_find_node(core, job, nodes->items[i])))
             is_listed[node->id] = true;
     }
     for_each_node (node, core) {
+        node->failure.awaits_slurm &= node->job != job;
         if (count > 0 && node->job == job && node_is_alive(node) && !is_listed[node->id]) {
             strv_add(&taken, node->name);
             record(core, node, (struct failure){.is_for_good = true});
@@ -201,6 +217,8 @@ void faults_decide(struct core *core, struct node *node)
     bool may_be_tried_again =
         is_of_ray(failure) && core->state == CLUSTER_STARTING && core->can_retry_start;
 
+    if (failure->awaits_slurm)
+        ask_slurm(core, node);
     if (command_is_being_ended(&core->command, &core->time))
         core->is_ending = true;
     else if (remedy == REMEDY_HALT)
@@ -209,8 +227,7 @@ void faults_decide(struct core *core, struct node *node)
         retry_patiently(core, node);
     else if (remedy == REMEDY_RESTART)
         restart(core, node, text);
-    else if ((failure->is_for_good && core->slurm_deadline) ||
-             (may_be_tried_again && must_wait_for_head(core, node)))
+    else if (failure->awaits_slurm || (may_be_tried_again && must_wait_for_head(core, node)))
         node_set_deadline(core, &node->deadline, EXPLANATION_MS);
     else if (!is_head && alive_in(allocation) > allocation->offer.minimum)
         go_on_without(core, node, text);

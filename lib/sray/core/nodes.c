@@ -273,7 +273,7 @@ void nodes_advance(struct core *core)
     struct node *node;
 
     if (is_due(&core->time, core->slurm_deadline))
-        core->slurm_deadline = 0;
+        faults_on_slurm_silence(core);
     if (is_due(&core->time, core->nodes_deadline))
         meet_deadlines(core);
     if (!core->must_advance_nodes)
