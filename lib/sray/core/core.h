@@ -121,7 +121,7 @@ struct request {
 struct monitor {
     int64_t serial, next_at, deadline;
     int64_t silent_since; /* the GCS, or the head's agent */
-    int64_t idle_since;
+    int64_t idle_since, asked_at;
     int64_t jobs_serial, jobs_heard_at; /* the first ASK since the command ended; the last answer */
     struct strv awaited_jobs;
     bool have_jobs_ended;

@@ -53,7 +53,8 @@ void monitor_restart(struct core *core)
     }
 }
 
-static void end_what_is_idle(struct core *core, bool is_busy)
+/* An answer can be long on its way, so it shows idleness only up to `known_until`. */
+static void end_what_is_idle(struct core *core, bool is_busy, int64_t known_until)
 {
     if (is_busy || requests_have_running_command(core))
         core->monitor.idle_since = core->time.now;
@@ -63,8 +64,8 @@ static void end_what_is_idle(struct core *core, bool is_busy)
         struct limit limit = allocation->offer.idle_timeout;
 
         if (allocation->state != ALLOCATION_JOINED || allocation->is_released || limit.ms == 0 ||
-            core->time.now - core->monitor.idle_since < limit.ms ||
-            core->time.now - allocation->joined_at < limit.ms)
+            known_until - core->monitor.idle_since < limit.ms ||
+            known_until - allocation->joined_at < limit.ms)
             continue;
 
         AUTO_FREE char *why = format("Ray has been idle for %s", limit.text);
@@ -189,8 +190,10 @@ void monitor_on_activity(struct core *core, const struct message *message)
     if (error) {
         on_no_news(core, error);
     } else if (core->state == CLUSTER_READY) {
-        end_what_is_idle(core, !core->has_services || message->activity.is_busy ||
-                                   message->activity.running_jobs.count > 0);
+        end_what_is_idle(core,
+                         !core->has_services || message->activity.is_busy ||
+                             message->activity.running_jobs.count > 0,
+                         monitor->asked_at);
     } else if (message->activity.serial >= monitor->jobs_serial) {
         follow_jobs(core, &message->activity.running_jobs, &message->activity.failed_jobs);
     }
@@ -202,6 +205,7 @@ static void ask(struct core *core)
 
     question->ask.serial = ++core->monitor.serial;
     question->ask.about_work = core->state == CLUSTER_READY && shortest_idle_timeout(core) > 0;
+    core->monitor.asked_at = core->time.now;
     core->monitor.next_at = 0;
     core->monitor.deadline = core->time.now + ASK_PATIENCE_MS;
 }
@@ -223,5 +227,5 @@ void monitor_advance(struct core *core)
         return;
     }
     ask_again_later(core);
-    end_what_is_idle(core, core->state != CLUSTER_WAITING);
+    end_what_is_idle(core, core->state != CLUSTER_WAITING, core->time.now);
 }
