@@ -131,6 +131,8 @@ void run_seed(uint64_t seed, FILE *trace_file)
     run_for(SECONDS(LOOK_EVERY_S));
     await(what_is_awaited);
 
+    if (world.broken)
+        return;
     trace("all is steady; the job ends");
     if (!OWN_JOB->has_exited && !OWN_JOB->is_cancelled && one_in(4))
         fault_cancel(OWN_JOB);
