@@ -67,6 +67,9 @@ static void survey(void *context)
     struct machine *machine = context;
     struct resources has = machine->has;
 
+    if (machine->has_defect[WARNS])
+        link_send(&machine->socket,
+                  (struct message){MESSAGE_WARNING, .warning.text = "low on /dev/shm"});
     if (machine->has_defect[SURVEY_FAILS]) {
         link_send(&machine->socket,
                   (struct message){MESSAGE_FAILED, .failed.text = "cannot make its folder"});

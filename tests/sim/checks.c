@@ -25,16 +25,20 @@ static void note_loss(struct machine *machine)
     if (machine->job == OWN_JOB && !machine->seen.lost && !world.seen.ending) {
         size_t left = own->nodes - ++world.seen.own_losses;
 
-        world.seen.fatal_loss |= machine == HEAD || left < (own->minimum ? own->minimum : own->nodes);
+        world.seen.fatal_loss |=
+            machine == HEAD || left < (own->minimum ? own->minimum : own->nodes);
     }
     machine->seen.lost = true;
 }
 
 static void note_message(struct machine *machine, const struct message *message)
 {
-    machine->seen.reported |= message->type == MESSAGE_SURVEYED && machine->node->state == NODE_SURVEYING;
+    machine->seen.reported |=
+        message->type == MESSAGE_SURVEYED && machine->node->state == NODE_SURVEYING;
     machine->seen.gcs_up |= message->type == MESSAGE_GCS_UP && !machine->seen.halting;
     machine->seen.started |= message->type == MESSAGE_STARTED && !machine->seen.halting;
+    if (message->type == MESSAGE_PREPARED)
+        machine->seen.tokens = message->prepared.has_tokens;
     if (message->type == MESSAGE_HALTED)
         machine->seen.halting = machine->seen.launched = false;
     if (message->type != MESSAGE_FAILED)
@@ -87,6 +91,7 @@ static void check_order(struct machine *machine, enum message_type type)
     require(type != MESSAGE_PREPARE || !machine->seen.launched, "Ray is launched twice on a node");
     require(type != MESSAGE_START || machine == HEAD || HEAD->seen.gcs_up,
             "a worker starts before the GCS is up");
+    require(type != MESSAGE_START || HEAD->seen.tokens, "a Ray with no tokens is started");
     require(type != MESSAGE_DISMISS || world.seen.may_retry || OWN_JOB->options.is_interactive,
             "a batch job goes on after its own start failed");
 
@@ -213,9 +218,10 @@ static void check_cluster_action(const struct action *action)
         world.seen.idle_since = world.now;
         break;
     case ACTION_ADOPT_ENV:
-        world.seen.may_retry =
-            action->number == ENV_OF_ALLOCATION || action->number == ENV_OF_COMMAND ||
-            (action->number == ENV_OF_REQUEST && world.callers[action->id].request.bring_up.outside);
+        world.seen.may_retry = action->number == ENV_OF_ALLOCATION ||
+                               action->number == ENV_OF_COMMAND ||
+                               (action->number == ENV_OF_REQUEST &&
+                                world.callers[action->id].request.bring_up.outside);
         break;
     case ACTION_ADMIT_DRIVERS:
         check_all_have_joined(OWN_JOB, "a client gets in before every node has joined");

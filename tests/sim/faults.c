@@ -45,7 +45,7 @@ void fault_defect(struct machine *machine, enum defect defect)
 #define DEFECT_NAME(name) #name,
     static const char *const names[] = {DEFECTS(DEFECT_NAME)};
     bool is_mild = defect == CALLS_LATE || defect == IS_SLOW || defect == SERVICES_HANG ||
-                   defect == LOGS_FAIL ||
+                   defect == LOGS_FAIL || defect == WARNS ||
                    (defect == LACKS_FIRST_NETWORK && world.core.state == CLUSTER_GATHERING &&
                     machine->job == OWN_JOB);
     bool has_network_defect = defect == LACKS_NETWORK || defect == LACKS_FIRST_NETWORK;
@@ -53,8 +53,8 @@ void fault_defect(struct machine *machine, enum defect defect)
     blame(machine, is_mild ? MISHAP : HARM, names[defect], 0);
     machine->has_defect[defect] = true;
     /* min-nodes does not cover these. */
-    OWN_JOB->may_fail |= defect == EXPOSES_TOKEN ||
-                         (has_network_defect && !is_mild && machine->job == OWN_JOB);
+    OWN_JOB->may_fail |=
+        defect == EXPOSES_TOKEN || (has_network_defect && !is_mild && machine->job == OWN_JOB);
 }
 
 void fault_kill_agent(struct machine *machine)

@@ -19,7 +19,8 @@ static void on_job_message(void *context, const struct message *message)
     if (message->type == MESSAGE_JOIN)
         supervisor_take_offer(job);
     else
-        supervisor_step((struct event){EVENT_PEER_SAID, .id = job->allocation_id, .message = message});
+        supervisor_step(
+            (struct event){EVENT_PEER_SAID, .id = job->allocation_id, .message = message});
 }
 
 static void on_job_close(void *context, const char *why)
@@ -34,7 +35,6 @@ static void on_job_close(void *context, const char *why)
 struct job *joined_job_start(const struct options *options)
 {
     struct job *job = job_add(options);
-
 
     job->core = (struct joined_job){.host_job = OWN_JOB_ID,
                                     .has_command = options->has_command,

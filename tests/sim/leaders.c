@@ -17,9 +17,11 @@ struct job *job_add(const struct options *options)
     struct job *job = &world.jobs[world.job_count];
 
     *job = (struct job){.id = OWN_JOB_ID + world.job_count++, .options = *options};
-    trace("job %u starts: nodes=%zu min-nodes=%zu idle-timeout=%d, with %s", job->id, options->nodes,
-          options->minimum, options->idle_timeout_s,
-          options->is_interactive ? "a shell" : options->has_command ? "a command" : "no command");
+    trace("job %u starts: nodes=%zu min-nodes=%zu idle-timeout=%d, with %s", job->id,
+          options->nodes, options->minimum, options->idle_timeout_s,
+          options->is_interactive ? "a shell"
+          : options->has_command  ? "a command"
+                                  : "no command");
     job->machines = allocate(options->nodes * sizeof(*job->machines));
     for_each_machine (machine, job) {
         *machine = (struct machine){.job = job, .ray.is_dead = true};
@@ -119,7 +121,8 @@ static void carry_out_all(void *context)
 
 static int64_t time_to_deadline(const struct job *job)
 {
-    int64_t deadline = job == OWN_JOB ? core_deadline(&world.core) : joined_job_deadline(&job->core);
+    int64_t deadline =
+        job == OWN_JOB ? core_deadline(&world.core) : joined_job_deadline(&job->core);
 
     return deadline > clock_now() ? deadline - clock_now() : 0;
 }

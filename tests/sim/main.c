@@ -10,7 +10,7 @@
 #include "world.h"
 
 enum {
-    FAILURES_SHOWN = 10000,
+    FAILURES_SHOWN = 10,
     HUNG_AFTER_S = 120
 };
 
@@ -20,7 +20,8 @@ static size_t last_words_length;
 /* A crash or an endless loop names its seed too. */
 static void on_fatal_signal(int number)
 {
-    (void)!write(STDERR_FILENO, last_words, last_words_length); /* there is nowhere else to say it */
+    (void)!write(STDERR_FILENO, last_words,
+                 last_words_length); /* there is nowhere else to say it */
     _exit(128 + number);
 }
 

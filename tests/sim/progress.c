@@ -46,7 +46,8 @@ static const char *awaited_by_users(void)
             return "a request is never answered";
     }
     for_each_client (client) {
-        if (!client->is_done && client->machine->seen.called && node_is_alive(client->machine->node))
+        if (!client->is_done && client->machine->seen.called &&
+            node_is_alive(client->machine->node))
             return "a client waits for ever";
     }
     return NULL;

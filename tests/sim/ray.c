@@ -58,7 +58,9 @@ static void finish_loading(void *context)
         return;
     }
     send(machine,
-         (struct message){MESSAGE_PREPARED, .prepared = {release, "3.12.1", "python", true, true}});
+         (struct message){MESSAGE_PREPARED, .prepared = {release, "3.12.1", "python",
+                                                         !machine->has_defect[LACKS_TOKENS],
+                                                         !machine->has_defect[LACKS_DASHBOARD]}});
 }
 
 void ray_launch(struct machine *machine)
@@ -100,7 +102,7 @@ static void start_services(void *head)
 
 static void report_activity(void *head)
 {
-    struct message answer = {MESSAGE_ACTIVITY, .activity.serial = HEAD->asked};
+    struct message answer = {MESSAGE_ACTIVITY, .activity.serial = HEAD->question.ask.serial};
 
     if (!process_runs(&world.gcs)) {
         answer.activity.is_gcs_silent = true;
@@ -115,7 +117,7 @@ static void report_activity(void *head)
     }
     answer.activity.error = world.cannot_tell_work ? "Ray's answer is garbled" : NULL;
     answer.activity.has_dashboard_died = world.has_dashboard_died;
-    answer.activity.is_busy = world.now < world.work_until;
+    answer.activity.is_busy = HEAD->question.ask.about_work && world.now < world.work_until;
     if (world.now < world.submitted_until)
         strv_add(&answer.activity.running_jobs, "raysubmit_1");
     else if (world.submitted_job_fails)
@@ -133,7 +135,7 @@ void ray_on_order(struct machine *machine, const struct message *order)
     } else if (order->type == MESSAGE_START_SERVICES) {
         after(draw_delay(SECONDS(8)), ray, start_services, machine);
     } else if (order->type == MESSAGE_ASK) {
-        machine->asked = order->ask.serial;
+        machine->question = *order;
         after(process_runs(&world.gcs) ? draw_delay(200) : SECONDS(5), ray, report_activity,
               machine);
     }

@@ -127,6 +127,15 @@ static void store_log(void *context)
     step_node(machine, (struct event){EVENT_LOG_STORED, .text = error});
 }
 
+static void choose_network(void)
+{
+    int left = HEAD->has_defect[LACKS_NETWORK] ? 0 : NETWORKS - world.networks_tried;
+
+    world.networks_tried++;
+    supervisor_step((struct event){EVENT_NETWORK_CHOSEN, .number = left,
+                                   .text = left ? "a network" : "the nodes share no network"});
+}
+
 static void end_check(void *context)
 {
     (void)context;
@@ -172,8 +181,7 @@ void supervisor_carry_out(const struct action *action)
         caller_on_answer(&world.callers[action->id], &action->message);
         break;
     case ACTION_CHOOSE_NETWORK:
-        supervisor_step((struct event){EVENT_NETWORK_CHOSEN, .text = "a network",
-                                       .number = NETWORKS - world.networks_tried++});
+        choose_network();
         break;
     case ACTION_RUN_CHECK:
         after(draw_delay(SECONDS(20)), server, end_check, NULL);

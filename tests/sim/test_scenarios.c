@@ -11,8 +11,7 @@
 
 #define SCENARIO(name) static void name(__attribute__((unused)) void **state)
 #define NODE(place) (&OWN_JOB->machines[place])
-#define JOB(...)                                                                                   \
-    (&(struct options){.start_timeout_s = 120, .has_command = true, __VA_ARGS__})
+#define JOB(...) (&(struct options){.start_timeout_s = 120, .has_command = true, __VA_ARGS__})
 
 static char *story;
 static size_t story_size, story_read;

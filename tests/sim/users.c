@@ -81,8 +81,9 @@ void work_for(int64_t duration)
 
 static void step_caller(struct caller *caller, enum event_type type)
 {
-    supervisor_step((struct event){type, .id = (size_t)(caller - world.callers),
-                                   .message = type == EVENT_REQUEST_MADE ? &caller->request : NULL});
+    supervisor_step(
+        (struct event){type, .id = (size_t)(caller - world.callers),
+                       .message = type == EVENT_REQUEST_MADE ? &caller->request : NULL});
 }
 
 static void hang_up(void *context)

@@ -47,7 +47,7 @@ struct socket {
 #define DEFECTS(X)                                                                                 \
     X(CALLS_LATE) X(NEVER_CALLS) X(STEP_FAILS) X(SURVEY_FAILS) X(LACKS_FIRST_NETWORK)              \
     X(LACKS_NETWORK) X(LACKS_RAY) X(HAS_OTHER_RAY) X(IS_SLOW) X(START_HANGS) X(EXPOSES_TOKEN)      \
-    X(SERVICES_HANG) X(LOGS_FAIL)
+    X(SERVICES_HANG) X(LOGS_FAIL) X(LACKS_TOKENS) X(LACKS_DASHBOARD) X(WARNS)
 #define DEFECT_ENUMERATOR(name) name,
 enum defect { DEFECTS(DEFECT_ENUMERATOR) DEFECT_COUNT };
 /* clang-format on */
@@ -65,12 +65,12 @@ struct machine {
     struct socket socket, server_socket;
     enum agent_state state;
     struct message last_words; /* of its Ray */
-    int64_t asked;             /* the serial of the last ASK */
+    struct message question;   /* the last ASK */
     bool is_patient, has_raylet, is_dead_to_gcs;
 
     struct node *node; /* the core's, once it has been added */
     struct {           /* what has passed between it and the core; see checks.c */
-        bool called, reported, launched, gcs_up, started, has_served, halting;
+        bool called, reported, launched, tokens, gcs_up, started, has_served, halting;
         bool cut_off, stopped, closed, lost;
         int restarts;
     } seen;
