@@ -5,9 +5,7 @@
 #include "world.h"
 
 enum {
-    RESTARTS_MAX = 3,
     NODES_PER_CHECK = 64, /* a larger cluster's state is looked at only every few steps */
-    WORK_IS_KNOWN_AFTER_MS = 2000,
 };
 
 void require(bool holds, const char *invariant)
@@ -37,6 +35,7 @@ static void note_message(struct machine *machine, const struct message *message)
         message->type == MESSAGE_SURVEYED && machine->node->state == NODE_SURVEYING;
     machine->seen.gcs_up |= message->type == MESSAGE_GCS_UP && !machine->seen.halting;
     machine->seen.started |= message->type == MESSAGE_STARTED && !machine->seen.halting;
+    machine->seen.has_served |= machine->seen.started && world.seen.ready;
     if (message->type == MESSAGE_PREPARED)
         machine->seen.tokens = message->prepared.has_tokens;
     if (message->type == MESSAGE_HALTED)
@@ -97,7 +96,11 @@ static void check_order(struct machine *machine, enum message_type type)
 
     machine->seen.launched |= type == MESSAGE_PREPARE;
     machine->seen.stopped |= type == MESSAGE_STOP;
+    if (type == MESSAGE_ASK)
+        world.seen.asked_at = world.now;
     if (type == MESSAGE_HALT) {
+        require(!world.seen.ready || !machine->has_raylet || machine->is_dead_to_gcs,
+                "a sound raylet is restarted");
         machine->seen.restarts += machine->seen.has_served;
         require(machine->seen.restarts <= RESTARTS_MAX, "a raylet is restarted too often");
         machine->seen.halting = true;
@@ -113,14 +116,16 @@ static void check_all_have_joined(const struct job *job, const char *invariant)
     }
 }
 
-/* Ray is asked only now and then, so its work is known only roughly. */
+/* Ray is asked only now and then, so its work is known only roughly. The core cannot tell a short
+ * suspension from running, so each may count for a moment. */
 static void check_idleness(const struct job *job)
 {
-    int64_t since = world.now - SECONDS(job->options.idle_timeout_s) / 2;
-    bool has_worked =
-        world.work_until > since && world.work_from < world.now - WORK_IS_KNOWN_AFTER_MS;
+    int64_t limit = SECONDS(job->options.idle_timeout_s);
+    int64_t known_until = world.seen.ready ? world.seen.asked_at : world.now;
+    int64_t shortest = world.suspended ? limit / 2 : limit;
+    bool has_worked = world.work_from < known_until && world.work_until > known_until - limit / 2;
 
-    require(job->options.idle_timeout_s > 0 && world.seen.idle_since <= since && !has_worked,
+    require(limit > 0 && known_until - world.seen.idle_since >= shortest && !has_worked,
             "a cluster that is not idle is taken for idle");
     for_each_caller (caller)
         require(!caller->runs_command || caller->has_hung_up, "`sray exec` is taken for idleness");

@@ -66,8 +66,14 @@ void fault_kill_agent(struct machine *machine)
 void fault_kill_raylet(struct machine *machine)
 {
     bool is_restarted = machine != HEAD && world.seen.ready && machine->has_raylet;
+    int kills = ++machine->raylet_kills;
 
-    blame(machine, is_restarted ? MISHAP : HARM, "has its raylet killed", 0);
+    /* All the restarts that the manual promises count as one mishap. */
+    blame(machine,
+          !is_restarted || kills > RESTARTS_MAX ? HARM
+          : kills == 1                          ? MISHAP
+                                                : 0,
+          "has its raylet killed", 0);
     ray_crash(machine, (struct message){MESSAGE_FAILED, .failed.text = "the raylet was killed"});
 }
 
@@ -101,6 +107,13 @@ void fault_cut(struct machine *machine, int64_t duration)
     blame(machine, cost_of(duration), "is cut off", duration);
     link_cut(&machine->server_socket, duration);
     ray_lose_touch(machine, duration);
+}
+
+/* What its agent says is then old when it arrives. */
+void fault_congest(struct machine *machine)
+{
+    blame(machine, machine->server_socket.is_congested ? 0 : MISHAP, "has a congested link", 0);
+    machine->server_socket.is_congested = true;
 }
 
 void fault_freeze_gcs(int64_t duration)

@@ -28,7 +28,12 @@ static void work(struct machine *machine)
 {
     (void)machine;
     if (world.proxy >= PROXY_ADMITS_DRIVERS)
-        work_for(draw(SECONDS(15), SECONDS(150)));
+        work_for(draw(SECONDS(30), SECONDS(150)));
+}
+
+static void finish_command(void *job)
+{
+    command_end(job, one_in(4) ? COMMAND_FAILURE : 0);
 }
 
 static void submit(struct machine *machine)
@@ -40,6 +45,8 @@ static void submit(struct machine *machine)
     trace("a job is submitted to Ray");
     world.submitted_until = world.now + draw(1, SECONDS(100));
     world.submitted_job_fails = one_in(3);
+    if (one_in(2)) /* with --no-wait, on the script's last line */
+        after(draw_delay(SECONDS(1)), &OWN_JOB->leader, finish_command, OWN_JOB);
 }
 
 static void ask_status(struct machine *machine)
@@ -85,11 +92,6 @@ static void join(struct machine *machine)
     options.offers_head = one_in(5);
     if (world.job_count < JOBS_MAX && process_runs(&OWN_JOB->leader))
         joined_job_start(&options);
-}
-
-static void finish_command(void *job)
-{
-    command_end(job, one_in(4) ? COMMAND_FAILURE : 0);
 }
 
 static void finish(struct machine *machine)
@@ -160,6 +162,11 @@ static void freeze_ray(struct machine *machine)
 static void cut(struct machine *machine)
 {
     fault_cut(machine, draw_outage());
+}
+
+static void congest(struct machine *machine)
+{
+    fault_congest(one_in(2) ? HEAD : machine);
 }
 
 static void cut_job(struct machine *any)
@@ -237,11 +244,12 @@ const struct incident incidents[] = {
     {suspend, 4, false},
 
     {spoil_node, 6, true}, {spoil_ray, 3, true}, {spoil_environment, 2, true},
-    {fault_kill_agent, 3, true}, {fault_kill_raylet, 4, true}, {keep_killing_raylet, 1, true},
+    {fault_kill_agent, 3, true}, {fault_kill_raylet, 4, true}, {keep_killing_raylet, 2, true},
     {freeze_node, 3, true}, {freeze_ray, 3, true}, {cut, 4, true}, {cut_job, 1, true},
     {fault_preempt, 1, true}, {preempt_job, 1, true}, {shrink, 2, true}, {suspend_job, 1, true},
     {lose_leader, 2, true}, {connect_badly, 1, true}, {stop_slurm, 1, true},
     {kill_dashboard, 1, true}, {garble_answers, 1, true}, {fail_check, 1, true},
+    {congest, 6, true},
     {NULL, 0, false},
 };
 /* clang-format on */

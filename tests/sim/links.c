@@ -6,6 +6,7 @@
 
 enum {
     LATENCY_MS = 60,
+    CONGESTED_LATENCY_MS = 15000,
     NOTICE_CUT_MS = 5000
 };
 
@@ -53,7 +54,8 @@ static void enqueue(struct socket *to, struct packet contents)
     *packet = contents;
     *(to->first ? &to->last->next : &to->first) = packet;
     to->last = packet;
-    after(draw_delay(LATENCY_MS), to->process, deliver, to);
+    after(to->is_congested ? draw(0, CONGESTED_LATENCY_MS) : draw_delay(LATENCY_MS), to->process,
+          deliver, to);
 }
 
 void link_open(struct socket *caller, struct socket *server)

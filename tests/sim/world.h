@@ -15,8 +15,9 @@
 enum {
     OWN_JOB_ID = 100,
     JOBS_MAX = 5,
-    USERS_MAX = 32,       /* of clients, and of requests */
-    COMMAND_FAILURE = 3,  /* the status of a command that fails by itself */
+    USERS_MAX = 32,      /* of clients, and of requests */
+    COMMAND_FAILURE = 3, /* the status of a command that fails by itself */
+    RESTARTS_MAX = 3,
     RAY_PATIENCE_S = 66,  /* for a silent raylet */
     LINK_PATIENCE_S = 75, /* for a cut */
 };
@@ -39,7 +40,7 @@ struct socket {
     struct socket *peer;
     struct packet *first, *last; /* on their way here */
     size_t held;                 /* of those, by a cut */
-    bool is_open, is_cut;
+    bool is_open, is_cut, is_congested;
 };
 
 /* What is wrong with a node, and shows when it gets that far. */
@@ -58,6 +59,7 @@ struct machine {
     char name[16];
     struct resources has;
     bool has_defect[DEFECT_COUNT];
+    int raylet_kills;
     int mishaps; /* sray must ride out one; see faults.c */
     bool is_taken_by_slurm, is_only_taken;
 
@@ -145,7 +147,7 @@ struct world {
     bool submitted_job_fails, has_dashboard_died, cannot_tell_work;
 
     struct { /* what checks.c remembers */
-        int64_t idle_since;
+        int64_t idle_since, asked_at;
         bool faults, check, ready, ending, idle, stop_request;
         bool fatal_loss, exposed_token, wait_for_job, may_retry;
         size_t own_losses;
@@ -227,6 +229,7 @@ void fault_kill_raylet(struct machine *machine);
 void fault_preempt(struct machine *machine);
 void fault_freeze_node(struct machine *machine, int64_t duration);
 void fault_cut(struct machine *machine, int64_t duration);
+void fault_congest(struct machine *machine);
 void fault_freeze_gcs(int64_t duration);
 void fault_freeze_ray(struct machine *machine, int64_t duration);
 void fault_shrink(struct job *job, size_t nodes);
