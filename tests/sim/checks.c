@@ -99,8 +99,10 @@ static void check_order(struct machine *machine, enum message_type type)
     if (type == MESSAGE_ASK)
         world.seen.asked_at = world.now;
     if (type == MESSAGE_HALT) {
-        require(!world.seen.ready || !machine->has_raylet || machine->is_dead_to_gcs,
+        require(!world.seen.ready || !machine->has_raylet || machine->is_dead_to_gcs ||
+                    world.gcs.is_dead,
                 "a sound raylet is restarted");
+        require(machine->seen.launched && !machine->seen.halting, "a node is halted twice");
         machine->seen.restarts += machine->seen.has_served;
         require(machine->seen.restarts <= RESTARTS_MAX, "a raylet is restarted too often");
         machine->seen.halting = true;
@@ -267,7 +269,7 @@ void check_action(struct job *job, const struct action *action)
     }
 }
 
-/* Without the head, or with no answer from its own job, a sound node can be lost too. */
+/* A sound node goes only with its job, or with the head. */
 static void check_nodes(struct job *job, struct totals *totals)
 {
     bool is_excused = world.seen.ending || job->may_leave || job->is_cancelled || is_harmed(HEAD) ||

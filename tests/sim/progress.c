@@ -10,7 +10,7 @@ static const char *awaited_of_node(const struct machine *machine)
         return NULL;
     if (node->state != (world.seen.ready ? NODE_RUNNING : NODE_IDLE))
         return "a node waits for ever";
-    if (machine->agent.is_dead || machine->is_taken_by_slurm)
+    if (machine->agent.is_dead)
         return "a lost node is never noticed";
     if (world.seen.ready && (!machine->has_raylet || machine->ray.frozen_until > FOREVER))
         return "a dead or frozen Ray is never noticed";
