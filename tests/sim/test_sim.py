@@ -10,7 +10,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 FAST, SANITIZED = ROOT / "build/sim", ROOT / "build/asan/sim"
 
-PURE_HEADERS = set("stdarg.h stdbool.h stddef.h stdint.h stdlib.h string.h".split())
+PURE_HEADERS = {"stdarg.h", "stdbool.h", "stddef.h", "stdint.h", "stdlib.h", "string.h"}
 
 
 def run(*command):

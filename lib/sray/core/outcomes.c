@@ -60,7 +60,8 @@ void cluster_fail(struct core *core, const char *pattern, ...)
     AUTO_FREE char *text = vformat(pattern, arguments);
     va_end(arguments);
     if (!core->config.is_interactive)
-        command_cut_short(&core->command, &core->time, core_is_serving(core) * FAILURE_GRACE_MS);
+        command_cut_short(&core->command, &core->time,
+                          core_is_serving(core) ? FAILURE_GRACE_MS : 0);
     cluster_fail_leaving_command(core, text);
 }
 
