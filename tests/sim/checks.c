@@ -225,6 +225,7 @@ static void check_cluster_action(const struct action *action)
         world.seen.idle_since = world.now;
         break;
     case ACTION_ADOPT_ENV:
+        require(!world.core.config.is_dry_run, "a dry run starts Ray");
         world.seen.may_retry = action->number == ENV_OF_ALLOCATION ||
                                action->number == ENV_OF_COMMAND ||
                                (action->number == ENV_OF_REQUEST &&
@@ -253,7 +254,7 @@ void check_action(struct job *job, const struct action *action)
     require(!job->is_exiting, "an action follows EXIT");
     if (action->type == ACTION_SAY) {
         check_words(job, action->text);
-    } else if (action->type == ACTION_RUN_COMMAND) {
+    } else if (action->type == ACTION_RUN_COMMAND || action->type == ACTION_PRINT_PLAN) {
         require(!job->has_run_command, "the command runs twice");
         job->has_run_command = true;
     } else if (action->type == ACTION_END_COMMAND) {

@@ -26,7 +26,7 @@ static void check_own_status(int64_t status)
         return;
     require(job->was_signalled || !(world.seen.fatal_loss || world.seen.exposed_token),
             "the status is 0, though the cluster failed");
-    if (is_asked_to_end || world.core.config.is_dry_run)
+    if (is_asked_to_end)
         return;
     require(job->has_run_command && !job->was_cut_short,
             "the status is 0, though the command did not finish");

@@ -99,7 +99,7 @@ static void carry_out(struct job *job, const struct action *action)
         after(draw_delay(SECONDS(5)), &job->command, end_by_sigterm, job);
     else if (action->type == ACTION_KILL_COMMAND)
         after(draw_delay(100), &job->command, end_by_sigkill, job);
-    else if (action->type == ACTION_RUN_COMMAND)
+    else if (action->type == ACTION_RUN_COMMAND || action->type == ACTION_PRINT_PLAN)
         job->command_runs = true;
     else if (action->type == ACTION_EXIT)
         exit_leader(job, action->number);

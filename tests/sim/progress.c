@@ -57,6 +57,8 @@ static const char *awaited_of_cluster(void)
 {
     if (world.seen.ending)
         return NULL;
+    if (world.core.config.is_dry_run)
+        return "a dry run never ends";
     if (world.seen.fatal_loss || world.seen.exposed_token || world.seen.stop_request)
         return "the cluster never ends";
     if (world.seen.ready && world.proxy != PROXY_ADMITS_ALL)

@@ -136,6 +136,11 @@ static void choose_network(void)
                                    .text = left ? "a network" : "the nodes share no network"});
 }
 
+static void end_printing(void *job)
+{
+    command_end(job, 0);
+}
+
 static void end_check(void *context)
 {
     (void)context;
@@ -182,6 +187,9 @@ void supervisor_carry_out(const struct action *action)
         break;
     case ACTION_CHOOSE_NETWORK:
         choose_network();
+        break;
+    case ACTION_PRINT_PLAN:
+        after(draw_delay(SECONDS(2)), server, end_printing, OWN_JOB);
         break;
     case ACTION_RUN_CHECK:
         after(draw_delay(SECONDS(20)), server, end_check, NULL);

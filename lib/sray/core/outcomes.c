@@ -37,7 +37,8 @@ void node_warn(struct core *core, const struct node *node, const char *text)
 
 void cluster_want_ray(struct core *core, enum env_source source, size_t id, bool can_retry)
 {
-    if (core->state == CLUSTER_WAITING && core->wanted_env == ENV_OF_NOBODY) {
+    if (core->state == CLUSTER_WAITING && core->wanted_env == ENV_OF_NOBODY &&
+        !core->config.is_dry_run) {
         core->wanted_env = source;
         core->wanted_by = id;
         core->can_retry_start = can_retry || core->config.is_interactive;
