@@ -164,7 +164,10 @@ def test_dashboard_clients_with_a_templates_address(lab):
     lab.write(
         "client.py",
         """
+        import time
         from ray.dashboard.modules.serve.sdk import ServeSubmissionClient
+        sleep = time.sleep
+        time.sleep = lambda _: sleep(0.02)  # so Ray gives up on the dashboard, as on a slow head
         print(ServeSubmissionClient("http://localhost:8265").get_version(), "answered")
         """,
     )

@@ -49,6 +49,8 @@ VLLM_STAND_IN = """
         "driver": [os.environ["SRAY_HEAD_ADDR"], os.environ["VLLM_HOST_IP"], ray.util.get_node_ip_address()],
         "ranks": ray.get([worker.describe.remote() for worker in workers]),
     }))
+    if not given.uds:  # as in an earlier release's example
+        raise SystemExit
 
     class Models(http.server.BaseHTTPRequestHandler):
         def do_GET(self):

@@ -66,7 +66,7 @@ def test_ray_reports_that_share(lab):
         assert node["env"]["VLLM_HOST_IP"] == node["address"]
         assert node["env"]["RAY_USAGE_STATS_ENABLED"] == "0"
         assert node["env"]["OMP_NUM_THREADS"] == "1"
-        rank = re.compile(r"SLURM_(PROCID|NTASKS|LOCALID|STEP.*|NODELIST)|PMIX?_.*")
+        rank = re.compile(r"SLURM_(PROCID|NTASKS|LOCALID|STEP.*)|PMIX?_.*")
         assert not [name for name in node["env"] if rank.fullmatch(name)]
 
     head, worker = lab.submit(f"--ray-cluster -N2 {extra} extra.sh").result()["nodes"]

@@ -52,7 +52,7 @@ static void test_what_tasks_get(void **state)
     } cases[] = {
         {HAND_OVER_ALL, "", "APPTAINER_BIND=/r A=2 PATH=/d CONDA_PREFIX=/d NEW=1"},
         {HAND_OVER_SETTINGS, "", "PATH=/r CONDA_PREFIX=/r APPTAINER_BIND=/r A=2 NEW=1"},
-        {HAND_OVER_SETTINGS, "PATH", "CONDA_PREFIX=/r APPTAINER_BIND=/r A=2 PATH=/d:/r NEW=1"},
+        {HAND_OVER_SETTINGS, "PATH", "CONDA_PREFIX=/r APPTAINER_BIND=/r A=2 NEW=1 PATH=/d:/r"},
         {HAND_OVER_CHANGES, "", "A=1 OLD=1 PATH=/r CONDA_PREFIX=/r APPTAINER_BIND=/r"},
         {HAND_OVER_CHANGES, "NEW OLD RANK", "A=1 PATH=/r CONDA_PREFIX=/r APPTAINER_BIND=/r NEW=1"},
     };

@@ -6,6 +6,7 @@ import functools
 import importlib
 import os
 import sys
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -63,8 +64,28 @@ def mend_first_argument(module: Any, function: str, mender: str) -> None:
     setattr(module, function, call)
 
 
+def await_dashboard(module: Any) -> None:
+    """A Python program gets in before the dashboard is up, and Ray looks for that for only 40 s."""
+    rays_own = module.ray_address_to_api_server_url
+
+    @functools.wraps(rays_own)
+    def look_up(address: str | None) -> Any:
+        is_jobs = address in (None, "auto", os.environ.get("SRAY_ADDRESS"))
+        patience = float(os.environ.get("RAY_gcs_rpc_server_connect_timeout_s", 0))  # noqa: SIM112
+        deadline = time.monotonic() + patience
+        while True:
+            try:
+                return rays_own(address)
+            except ConnectionError as error:
+                if not is_jobs or "'dashboard'" not in str(error) or time.monotonic() > deadline:
+                    raise
+
+    module.ray_address_to_api_server_url = look_up
+
+
 def after_dashboard_utils(module: Any) -> None:
     mend_first_argument(module, "get_address_for_submission_client", "redirect_ray_address")
+    await_dashboard(module)
 
 
 def after_dashboard_sdk(module: Any) -> None:
