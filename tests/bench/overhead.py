@@ -123,12 +123,13 @@ def simulated_agents(lab, repeats):
     lab.write("simulated/scontrol", SCONTROL)
     lab.write("simulated/srun", SRUN)
     shutil.copy(PROGRAMS / "agents", lab.home / "simulated")
-    command = "sh -c 'sray start && date +%s.%N && grep VmHWM /proc/$PPID/status'"
-    for nodes in 250, 500, 1000, 2000:
+    figures = "date +%s.%N && grep VmHWM /proc/$PPID/status && cat /proc/$PPID/schedstat"
+    for nodes in 1000, 2000, 10000:
         job = f"PATH=$PWD/simulated:$PATH NODES={nodes} SLURM_JOB_ID=1 SLURMD_NODENAME=s1"
-        line = f"date +%s.%N; {job} sray run {command}"
+        line = f"date +%s.%N; {job} sray run sh -c 'sray start && {figures}'"
         runs = [lab.run(line).stdout.split() for _ in range(repeats)]
         show(f"{nodes} nodes", [float(words[1]) - float(words[0]) for words in runs], "s")
+        show(f"{nodes} nodes, its CPU", [int(words[5]) / 1e9 for words in runs], "s")
         show(f"{nodes} nodes, its peak memory", [int(words[3]) / 1024 for words in runs], "MiB")
 
 

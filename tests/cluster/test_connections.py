@@ -46,8 +46,7 @@ def test_the_agents_step_waits_for_the_controller(make_lab):
     lab.write("is-down", "")
     until(lambda: "waiting for Slurm's controller" in job.output, "srun to fail")
     lab.on("login", "slurmctld", check=True)
-    until(lambda: "ran on 2 nodes" in job.output, "the command")
-    job.succeed()
+    assert "ran on 2 nodes" in job.succeed()
 
 
 def test_a_subcommand_says_that_it_waits_for_the_controller(make_lab):

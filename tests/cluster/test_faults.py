@@ -35,7 +35,6 @@ def test_a_workers_raylet_is_restarted(lab):
     assert "ran on n2" in job.release("python on_n2.py").succeed()
 
 
-@pytest.mark.slow
 def test_restarts_are_bounded(lab):
     job = lab.hold("--ray-cluster -N2")
     for count in 1, 2, 3:
@@ -50,7 +49,7 @@ def test_restarts_are_bounded(lab):
     [
         ("n1", GCS, "sray: n1: gcs_server was killed by signal 9"),
         ("n2", AGENT, "sray: n2: sray's agent was killed"),
-        pytest.param("n1", RAYLET, "sray: n1: raylet was killed", marks=pytest.mark.slow),
+        ("n1", RAYLET, "sray: n1: raylet was killed"),
     ],
 )
 def test_a_killed_process_fails_the_job(lab, host, victim, message):
@@ -59,7 +58,6 @@ def test_a_killed_process_fails_the_job(lab, host, victim, message):
     assert_failed(lab, job, message)
 
 
-@pytest.mark.slow
 def test_the_inner_srun_is_killed(lab):
     job = lab.hold("--ray-cluster -N2")
     lab.kill("n1", "/srun ", oldest=True)
@@ -86,19 +84,17 @@ def test_a_step_with_min_nodes_outlives_an_agent_where_the_site_kills_on_a_bad_e
     assert "went on" in job.output
 
 
-@pytest.mark.slow
-def test_a_guest_fails_when_its_agent_or_its_host_is_killed(lab):
+def test_a_joined_job_fails_when_its_agent_or_its_host_is_killed(lab):
     host = lab.hold("--ray-cluster -w n1")
-    guest = lab.hold(f"--ray-join={host.id} -w n2", start=False)
+    joined = lab.hold(f"--ray-join={host.id} -w n2", start=False)
     lab.kill("n2", AGENT)
-    assert_failed(lab, guest, "sray: n2: sray's agent was killed", logs_of=["n2"])
+    assert_failed(lab, joined, "sray: n2: sray's agent was killed", logs_of=["n2"])
 
-    guest = lab.hold(f"--ray-join={host.id} -w n2", start=False)
+    joined = lab.hold(f"--ray-join={host.id} -w n2", start=False)
     lab.kill("n1", SUPERVISOR, oldest=True)
-    assert_failed(lab, guest, f"the cluster of job {host.id} has failed", logs_of=["n2"])
+    assert_failed(lab, joined, f"the cluster of job {host.id} has failed", logs_of=["n2"])
 
 
-@pytest.mark.slow
 def test_a_cut_link_fails_the_job(make_lab):
     lab = make_lab()
     job = lab.hold("--ray-cluster -N2")
@@ -109,7 +105,6 @@ def test_a_cut_link_fails_the_job(make_lab):
     assert_failed(lab, job, "the node or its network is down")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("options", ["", "--no-kill --ray-min-nodes=2"])
 def test_a_node_crashes(make_lab, options):
     lab = make_lab(nodes=3)
@@ -138,7 +133,6 @@ def test_a_full_temp_folder_fails_a_start(make_lab):
     assert "sray: n2: cannot use /tmp/sray." in job.output and "No space left" in job.output
 
 
-@pytest.mark.slow
 def test_a_temp_folder_that_fills_up_fails_the_job(make_lab):
     lab = make_lab()
     job = lab.hold("--ray-cluster -N2")
@@ -146,7 +140,6 @@ def test_a_temp_folder_that_fills_up_fails_the_job(make_lab):
     assert_failed(lab, job, "sray: n2: the disk of /tmp/sray.")
 
 
-@pytest.mark.slow
 def test_a_running_cluster_outlives_munged(make_lab):
     lab = make_lab()
     job = lab.hold("--ray-cluster -N2")

@@ -55,7 +55,7 @@ struct message {
 #define FIELD(member, kind, name) kind##_TYPE name;
 #define END(member)                                                                                \
     }                                                                                              \
-    member;
+    member; /* NOLINT(bugprone-macro-parentheses): it is a name */
 #include "core/messages.def"
 #undef MESSAGE
 #undef BARE

@@ -126,8 +126,11 @@ def watch_demand() -> None:
 
 def start_services(order: Any) -> None:
     """Starts the head's daemons that no task needs. On few CPUs, the first tasks go first."""
+    import activity
     import internals
 
+    with contextlib.suppress(Exception):  # now, since connecting to a frozen GCS has no time limit
+        activity.gcs()
     threading.Thread(target=watch_demand, daemon=True).start()
     if not internals.is_minimal():
         ports = order["client_port"], order["dashboard_port"]
@@ -144,6 +147,9 @@ def start_services(order: Any) -> None:
             send("warning", text=f"{name} did not start: {error}")
     if internals.DASHBOARD not in failed:
         dashboard_is_up.set()
+    else:
+        with contextlib.suppress(Exception):  # then its clients wait until start-timeout
+            internals.withdraw_dashboard(activity.gcs())
     internals.await_fresh_report(os.environ["RAY_ADDRESS"], 120 if order["slow"] else 15)
     send("services-started", dashboard=dashboard_is_up.is_set())
 

@@ -72,14 +72,21 @@ static void forget(struct agent_step *member)
     free(member);
 }
 
-/* By srun's complaints for a controller that is down, too busy, or handing over to its backup. */
 static bool lacked_controller(const char *output)
 {
-    return (strstr(output, "Unable to confirm allocation") ||
-            strstr(output, "Unable to create step") || strstr(output, "Unable to load node")) &&
-           (strstr(output, "Unable to contact slurm controller") ||
-            strstr(output, "Socket timed out") || strstr(output, "Zero Bytes were transmitted") ||
-            strstr(output, "standby mode"));
+    static const char *const complaints[] = {
+        "Unable to contact slurm controller", "Socket timed out", "Zero Bytes were transmitted",
+        "standby mode",
+        /* Of a step that asks for none, by a controller that has not heard from the nodes again */
+        "Memory required by task is not available"};
+    bool had_no_step = strstr(output, "Unable to confirm allocation") ||
+                       strstr(output, "Unable to create step");
+
+    for (size_t i = 0; had_no_step && i < LENGTH(complaints); i++) {
+        if (strstr(output, complaints[i]))
+            return true;
+    }
+    return false;
 }
 
 static void launch(void *context);

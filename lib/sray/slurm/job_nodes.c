@@ -36,6 +36,12 @@ static void on_ended(void *context, int status)
     strv_clear(&question.nodes);
 }
 
+/* A controller that is down would keep it for a minute. */
+__attribute__((destructor)) static void end_squeue(void)
+{
+    child_signal(&question.squeue, SIGKILL);
+}
+
 void job_nodes_ask(uint32_t job, job_nodes_fn *callback, void *context)
 {
     if (question.squeue.pid)
