@@ -14,7 +14,7 @@ def prefix():
 
 
 def check_clean(lab):
-    """Every test also proves that its jobs left nothing behind and drained no node."""
+    """Every test also checks that its jobs left nothing behind and drained no node."""
     lab.cancel_all()
     with contextlib.suppress(AssertionError):
         until(lambda: not lab.leftovers(), "the nodes to be clean", timeout=20)

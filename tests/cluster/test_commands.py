@@ -145,8 +145,8 @@ def test_a_client_that_waited_through_a_failed_start_gets_its_own(lab):
     lab.run(f"PATH=~/broken:$PATH sray start --job {job.id} >/dev/null 2>&1 &")
     until((lab.home / "asked").exists, "the start")
     job.release("python probe.py")
-    gate = lab.status(job.id)["ports"]["gate"]
-    until(lambda: lab.on("n1", f"ss -Htn dport = {gate}").stdout, "the driver to wait")
+    port = lab.status(job.id)["ports"]["gate"]
+    until(lambda: lab.on("n1", f"ss -Htn dport = {port}").stdout, "the driver to wait")
     lab.write("break", "")
     assert len(job.result()["nodes"]) == 1
     assert "the command that starts Ray exited" in job.output

@@ -38,9 +38,7 @@ def test_the_agents_step_waits_for_the_controller(make_lab):
     wait = "touch at-srun; until [ -e is-down ]; do sleep 0.2; done"
     lab.write("late/srun", f'#!/bin/sh\n{wait}; exec /usr/bin/srun "$@"')
     lab.write("job.sh", "#!/bin/sh\necho ran on $SRAY_NODES nodes")
-    job = lab.job(
-        lab.run("PATH=$PWD/late:$PATH sbatch --parsable --ray-cluster -N2 job.sh").stdout
-    )
+    job = lab.job(lab.run("PATH=$PWD/late:$PATH sbatch --parsable --ray-cluster -N2 job.sh").stdout)
     until((lab.home / "at-srun").exists, "sray to run srun")
     stop_controller(lab)
     lab.write("is-down", "")

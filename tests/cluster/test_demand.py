@@ -137,7 +137,7 @@ def test_requests_that_never_fit_get_one_line_each_and_others_none(lab):
 
 
 def test_a_node_that_joins_counts_until_it_leaves(lab):
-    """The guest's flag is the one that the first line advises."""
+    """The joined job's flag is the one that the first line advises."""
     program = """
 first = ray.remote(resources={"licence": 1})(lambda: "ran").remote()
 print(ray.get(first), flush=True)
@@ -146,9 +146,9 @@ second = ray.remote(resources={"licence": 0.5})(lambda: "ran").remote()
 """
     job = submit(lab, "-w n1", program)
     (line,) = until(lambda: warnings(job), "the first line")
-    guest = lab.hold(f"--ray-join={job.id} -w n2 {line.split('give it with ')[1]}", start=False)
+    joined = lab.hold(f"--ray-join={job.id} -w n2 {line.split('give it with ')[1]}", start=False)
     job.wait_for("ran\n")
-    guest.release().succeed()
+    joined.release().succeed()
     lab.write(f"left-{job.id}", "")
     assert len(finish(job, '0.5 of the resource "licence"')) == 2
 

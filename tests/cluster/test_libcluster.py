@@ -133,10 +133,10 @@ def test_two_jobs_on_one_host_are_two_nodes_and_the_named_python_is_the_bridges(
     lab = make_lab(nodes=1)
     probe = build(lab, PROBE)
     host = lab.hold(f"--ray-cluster -c2 --mem=1G --ray-python={VENV}")
-    guest = lab.hold(f"--ray-join={host.id} -c3 --mem=1G", start=False)
+    joined = lab.hold(f"--ray-join={host.id} -c3 --mem=1G", start=False)
     output = host.release(f"deactivate; {probe} cpus; {probe} speak").succeed()
     assert "\n5\n" in output
-    assert "stderr of n1\n" in output and f"stderr of n1+{guest.id}\n" in output
+    assert "stderr of n1\n" in output and f"stderr of n1+{joined.id}\n" in output
 
 
 def test_ray_shows_what_c_holds_and_gets_it_back_from_a_killed_driver(cluster):

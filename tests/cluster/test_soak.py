@@ -40,10 +40,12 @@ def test_the_supervisor_does_not_grow_with_its_clients(lab):
         return tuple(map(int, lab.on("n1", script, check=True).stdout.split()))
 
     def size_after(connections):
-        lab.run(f"sray exec --job {job.id} env RAY_ADDRESS={gate} python dialer.py {connections}")
+        lab.run(
+            f"sray exec --job {job.id} env RAY_ADDRESS={address} python dialer.py {connections}"
+        )
         until(lambda: size()[0] <= descriptors, "the descriptors to be closed", 30)
         return size()[1]
 
-    descriptors, gate = size()[0], lab.status(job.id)["address"]
+    descriptors, address = size()[0], lab.status(job.id)["address"]
     warm = size_after(200)
     assert size_after(1000) <= warm + 64  # KiB: the allocator's slack, and a leak of 66 bytes each

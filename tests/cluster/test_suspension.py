@@ -10,7 +10,9 @@ LIMIT = 30  # seconds, of which the jobs below need only a few
 def is_stopped(lab, job):
     """Slurm suspends a job some time after it is asked to."""
     pids = " ".join(map(str, lab.pids("n1", SUPERVISOR)))
-    script = f"for p in {pids}; do grep -qz SLURM_JOB_ID={job.id}$ /proc/$p/environ && echo $p; done"
+    script = (
+        f"for p in {pids}; do grep -qz SLURM_JOB_ID={job.id}$ /proc/$p/environ && echo $p; done"
+    )
     return "T" in lab.on("n1", f"ps -o stat= -p $({script} | head -1)").stdout
 
 

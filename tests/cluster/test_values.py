@@ -71,13 +71,13 @@ def test_each_node_spills_under_its_own_name(lab, line, step):
 
 def test_a_job_that_joins_has_its_own_patterns(lab):
     host = lab.hold("--ray-cluster -w n1 -J host --ray-spill=spill/%x-%N", start=False)
-    guest = lab.sbatch(
-        f"--ray-join={host.id} -w n2 -J guest --ray-spill=spill/%x-%N",
+    joined = lab.sbatch(
+        f"--ray-join={host.id} -w n2 -J joined --ray-spill=spill/%x-%N",
         f"{STATUS} --job {host.id} >joined",
     )
-    guest.succeed()
+    joined.succeed()
     output = (lab.home / "joined").read_text()
-    assert spill_folders(lab, output) == {"n1": "spill/host-n1", "n2": "spill/guest-n2"}
+    assert spill_folders(lab, output) == {"n1": "spill/host-n1", "n2": "spill/joined-n2"}
 
 
 def test_site_keys(make_lab):

@@ -19,8 +19,8 @@ def test_idle_timeout_releases_joined_nodes(lab):
     host = lab.hold("--ray-cluster -w n1")
     joining = f"--ray-join={host.id} --ray-idle-timeout=3s -w n2"
     scripted, lender = lab.sbatch(joining, "sleep 600"), lab.sbatch("-w n2", f"srun {joining}")
-    for guest in scripted, lender:
-        assert "leaving the cluster: Ray has been idle for 3s" in guest.succeed()
+    for joined in scripted, lender:
+        assert "leaving the cluster: Ray has been idle for 3s" in joined.succeed()
     assert lab.status(host.id)["node_count"] == 1
     host.release().succeed()
 

@@ -47,15 +47,15 @@ def test_bare_workers_that_start_together_form_one_cluster(lab):
 
 def test_other_jobs_grow_and_shrink_a_cluster(lab):
     host = lab.hold("--ray-cluster -w n1 -c2")
-    guest = lab.hold(f"--ray-join={host.id} -w n2 -c3 --gres=gpu:1", start=False)
-    assert members(lab.status(host.id)) == [("n1", host.id, 2), ("n2", guest.id, 3)]
-    assert "only lends nodes" in lab.run(f"sray stop --job {guest.id}", check=False).stderr
+    joined = lab.hold(f"--ray-join={host.id} -w n2 -c3 --gres=gpu:1", start=False)
+    assert members(lab.status(host.id)) == [("n1", host.id, 2), ("n2", joined.id, 3)]
+    assert "only lends nodes" in lab.run(f"sray stop --job {joined.id}", check=False).stderr
     assert sorted(lab.run(f"sray exec --all --job {host.id} hostname").stdout.split()) == [
         "n1",
         "n2",
     ]
 
-    # A guest on the head's own node, which is one more raylet there.
+    # A joined job on the head's own node, which is one more raylet there.
     seen = result_in(lab.run(f"srun -w n1 --ray-join={host.id} {VENV}/bin/python probe.py").stdout)
     assert sorted((node["host"], node["CPU"]) for node in seen["nodes"]) == [
         ("n1", 1),
@@ -66,20 +66,20 @@ def test_other_jobs_grow_and_shrink_a_cluster(lab):
     refused = lab.run(f"srun --ray-join={host.id} true", "bob", check=False)
     assert refused.returncode == 125 and "belongs to alice" in refused.stderr
 
-    assert "alive: 2" in guest.release(f"sray stop; {ALIVE}").succeed()
-    assert "only lends nodes" in guest.output
+    assert "alive: 2" in joined.release(f"sray stop; {ALIVE}").succeed()
+    assert "only lends nodes" in joined.output
     assert members(lab.status(host.id)) == [("n1", host.id, 2)]
     lender = lab.sbatch("-w n2", f"srun --ray-join={host.id}")
     lender.wait_for("serving until stopped")
     assert "alive: 2" in host.release(ALIVE).succeed()
-    assert f"n2 of job {guest.id} left the cluster" in host.output
+    assert f"n2 of job {joined.id} left the cluster" in host.output
     assert "has ended" in lender.succeed()
 
 
-def test_a_guests_command_can_be_the_first_client(lab):
+def test_a_joined_jobs_command_can_be_the_first_client(lab):
     host = lab.hold("--ray-cluster -w n1", start=False)
-    guest = lab.sbatch(f"--ray-join={host.id} -w n2", f"{ACTIVATE}; python probe.py")
-    assert [node["host"] for node in guest.result()["nodes"]] == ["n1", "n2"]
+    joined = lab.sbatch(f"--ray-join={host.id} -w n2", f"{ACTIVATE}; python probe.py")
+    assert [node["host"] for node in joined.result()["nodes"]] == ["n1", "n2"]
 
     unfinished = lab.hold(f"--ray-join={host.id} -w n2", start=False)
     host.release().succeed()

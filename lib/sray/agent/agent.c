@@ -178,7 +178,7 @@ static void on_signal(void *context, const struct signalfd_siginfo *signal)
 static void clean_up(struct agent *agent)
 {
     if (agent->job_folder)
-        folder_settle_job(agent->job_folder);
+        folder_close_job(agent->job_folder);
     if (agent->folder) {
         close_fd(&agent->folder_lock);
         folder_remove_if_unused(agent->folder);

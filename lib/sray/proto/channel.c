@@ -7,7 +7,7 @@
 #include "util/buffer.h"
 #include "util/socket.h"
 
-/* Anyone can connect, so those who have proved nothing are limited in time and in number. */
+/* Anyone can connect, so callers that have not authenticated are limited in time and in number. */
 enum {
     HANDSHAKE_PATIENCE_MS = 30000,
     STRANGERS_MAX = 8192

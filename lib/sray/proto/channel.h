@@ -1,5 +1,5 @@
 /* A connection between two of the owner's sray processes: a handshake, then one message a line.
- * Nothing is sent or parsed before the peer has proved who it is. */
+ * Nothing is sent or parsed before the peer has authenticated. */
 #ifndef SRAY_PROTO_CHANNEL_H
 #define SRAY_PROTO_CHANNEL_H
 

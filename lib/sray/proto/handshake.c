@@ -92,7 +92,7 @@ static char *statement(const struct handshake *handshake, enum role sender, cons
                   calling ? local : peer, calling ? peer : local);
 }
 
-static char *prove(struct handshake *handshake, const char *peer_nonce)
+static char *make_credential(struct handshake *handshake, const char *peer_nonce)
 {
     if (is_unix_socket(handshake->fd))
         return copy(NO_CREDENTIAL);
@@ -137,7 +137,7 @@ static char *answer_banner(struct handshake *handshake, const char *line)
     }
     handshake->answered = true;
 
-    AUTO_FREE char *credential = prove(handshake, line + strlen(expected));
+    AUTO_FREE char *credential = make_credential(handshake, line + strlen(expected));
     return credential ? format("%s %s", handshake->nonce, credential) : NULL;
 }
 
@@ -148,7 +148,8 @@ static char *answer_caller(struct handshake *handshake, const char *line)
         return NULL;
     }
     AUTO_FREE char *peer_nonce = copy_part(line, NONCE_LENGTH);
-    return verify(handshake, line + NONCE_LENGTH + 1) ? prove(handshake, peer_nonce) : NULL;
+    return verify(handshake, line + NONCE_LENGTH + 1) ? make_credential(handshake, peer_nonce)
+                                                      : NULL;
 }
 
 char *handshake_receive(struct handshake *handshake, const char *line)

@@ -106,7 +106,7 @@ static void remove_linked_folder(const char *folder, const char *link)
         remove_or_complain(target);
 }
 
-void folder_settle_job(const char *job_folder)
+void folder_close_job(const char *job_folder)
 {
     AUTO_FREE char *destination = read_link_in(job_folder, FOLDER_KEEP_LOGS);
 
@@ -128,7 +128,7 @@ void folder_remove_if_unused(const char *path)
         AUTO_FREE char *entry = format("%s/%s", path, names.items[i]);
 
         if (starts_with(names.items[i], JOB_PREFIX))
-            folder_settle_job(entry);
+            folder_close_job(entry);
     }
     remove_linked_folder(path, FOLDER_PACKAGES);
     remove_or_complain(path);

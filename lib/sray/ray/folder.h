@@ -36,9 +36,9 @@ char *folder_of_job(const char *folder, uint32_t job, const char *node) NEVER_NU
 int folder_open(const char *path, const char *token);
 
 /* Keeps the logs if keep-logs is there, and removes a job's part and its spill folder. */
-void folder_settle_job(const char *job_folder);
+void folder_close_job(const char *job_folder);
 
-/* Settles and removes the folder, or all this user's in `tmpdir`, unless someone holds it. */
+/* Closes its jobs and removes it, or all this user's in `tmpdir`, unless someone holds it. */
 void folder_remove_if_unused(const char *path);
 void folder_sweep(const char *tmpdir);
 

@@ -56,7 +56,7 @@ AGENTS_PORTS = (
     "metrics_export_port",
     "runtime_env_agent_port",
 )
-# What a task in a placement group needs. It waits for the group, which is judged instead.
+# What a task in a placement group needs. It waits for the group, which is checked instead.
 GROUPS_RESOURCE = re.compile(r"_group_(\d+_)?[0-9a-f]{36}$")
 IMPLICIT_RESOURCE = "node:__internal_implicit_resource_"  # Serve's max_replicas_per_node
 # The classes of actors that are wanted all at once, and that do not end to make room for the next.

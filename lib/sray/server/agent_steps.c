@@ -79,8 +79,8 @@ static bool lacked_controller(const char *output)
         "standby mode",
         /* Of a step that asks for none, by a controller that has not heard from the nodes again */
         "Memory required by task is not available"};
-    bool had_no_step = strstr(output, "Unable to confirm allocation") ||
-                       strstr(output, "Unable to create step");
+    bool had_no_step =
+        strstr(output, "Unable to confirm allocation") || strstr(output, "Unable to create step");
 
     for (size_t i = 0; had_no_step && i < LENGTH(complaints); i++) {
         if (strstr(output, complaints[i]))

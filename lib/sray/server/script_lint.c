@@ -105,19 +105,19 @@ struct strv script_lint_find(const char *script, bool has_hook)
 {
     static const struct {
         const char *verb, *advice;
-    } leftovers[] = {
+    } commands[] = {
         {"start", "but this job already has a cluster; delete it"},
         {"symmetric-run", "but this job already has a cluster; run its command alone"},
         {"stop", "which kills Ray in all your jobs on the node; delete it"},
     };
     struct strv warnings = {0};
 
-    for (size_t i = 0; i < LENGTH(leftovers); i++) {
-        int line = first_line_that(script, runs_ray, leftovers[i].verb);
+    for (size_t i = 0; i < LENGTH(commands); i++) {
+        int line = first_line_that(script, runs_ray, commands[i].verb);
 
         if (line) {
-            strv_addf(&warnings, "line %d of the script runs `ray %s`, %s", line, leftovers[i].verb,
-                      leftovers[i].advice);
+            strv_addf(&warnings, "line %d of the script runs `ray %s`, %s", line, commands[i].verb,
+                      commands[i].advice);
         }
     }
     int line = has_hook ? first_line_that(script, replaces, "PYTHONPATH") : 0;

@@ -52,7 +52,7 @@ static int crash(cluster_task_t *task, const void *arg, size_t size)
     die_of(SIGSEGV);
 }
 
-/* Leaves a child that marks the gate and waits at it, and another that marks it afterwards. */
+/* Leaves a child that marks the latch and waits at it, and another that marks it afterwards. */
 static int beget(cluster_task_t *task, const void *arg, size_t size)
 {
     cluster_t *own = cluster_task_cluster(task);
@@ -103,12 +103,12 @@ static cluster_future_t *call(cluster_actor_t actor, const char *method, long ar
     return future;
 }
 
-static cluster_future_t *call_block(cluster_actor_t actor, const struct mark *gate)
+static cluster_future_t *call_block(cluster_actor_t actor, const struct mark *latch)
 {
     cluster_future_t *future;
 
-    assert_ok(cluster_actor_call(cluster, actor, "block", gate, sizeof *gate, NULL, &future));
-    mark_await(gate, 1);
+    assert_ok(cluster_actor_call(cluster, actor, "block", latch, sizeof *latch, NULL, &future));
+    mark_await(latch, 1);
     return future;
 }
 
@@ -136,11 +136,11 @@ static void calls_run_in_order_between_constructor_and_destructor(void **state)
 
 static void a_call_that_waits_for_an_input_is_not_overtaken(void **state)
 {
-    struct mark gate = mark_new();
+    struct mark latch = mark_new();
     struct counter counter = counter_at(0);
     cluster_future_t *start = submit_long("echo", 50, NULL);
     cluster_actor_t actor = create(&counter, with_input(start));
-    cluster_future_t *held = submit("hold", &gate, sizeof gate, NULL);
+    cluster_future_t *held = submit("hold", &latch, sizeof latch, NULL);
 
     (void)state;
     assert_int_equal(take_long(call(actor, "add", 0, NULL)), 50);
@@ -148,7 +148,7 @@ static void a_call_that_waits_for_an_input_is_not_overtaken(void **state)
     cluster_future_t *first = call(actor, "add", 1, with_input(held));
     cluster_future_t *second = call(actor, "add", 10, NULL);
     assert_code(cluster_get_timed(second, 0.1, NULL, NULL), CLUSTER_ETIMEDOUT, "");
-    mark_open(&gate);
+    mark_open(&latch);
     assert_int_equal(take_long(first), 51);
     assert_int_equal(take_long(second), 61);
     cluster_release(held);
@@ -158,15 +158,15 @@ static void a_call_that_waits_for_an_input_is_not_overtaken(void **state)
 
 static void creating_an_actor_does_not_wait_for_its_inputs(void **state)
 {
-    struct mark gate = mark_new();
+    struct mark latch = mark_new();
     struct counter counter = counter_at(10);
-    cluster_future_t *slow = submit("hold", &gate, sizeof gate, NULL);
+    cluster_future_t *slow = submit("hold", &latch, sizeof latch, NULL);
     cluster_future_t *failing = submit("refuse", NULL, 0, NULL);
     cluster_actor_t actor = create(&counter, with_input(slow));
     cluster_actor_t stillborn = create(&counter, with_input(failing));
 
     (void)state;
-    mark_open(&gate);
+    mark_open(&latch);
     assert_int_equal(take_long(call(actor, "add", 100, NULL)), 111);
     assert_fails(call(stillborn, "add", 1, NULL), CLUSTER_EACTOR, "as it was told to");
     assert_ok(cluster_actor_destroy(cluster, actor));
@@ -177,18 +177,18 @@ static void creating_an_actor_does_not_wait_for_its_inputs(void **state)
 
 static void a_crash_spares_the_children_of_calls_that_had_ended(void **state)
 {
-    struct mark gate = mark_new();
+    struct mark latch = mark_new();
     struct counter counter = counter_at(0);
     cluster_actor_t actor = create(&counter, NULL);
     cluster_future_t *future;
 
     (void)state;
-    assert_ok(cluster_actor_call(cluster, actor, "beget", &gate, sizeof gate, NULL, &future));
+    assert_ok(cluster_actor_call(cluster, actor, "beget", &latch, sizeof latch, NULL, &future));
     assert_int_equal(take_long(future), 0);
-    mark_await(&gate, 1);
+    mark_await(&latch, 1);
     assert_fails(call(actor, "crash", 0, NULL), CLUSTER_ECRASHED, "SIGSEGV");
-    mark_open(&gate);
-    mark_await(&gate, 2);
+    mark_open(&latch);
+    mark_await(&latch, 2);
     assert_ok(cluster_actor_destroy(cluster, actor));
 }
 
@@ -241,27 +241,27 @@ static void an_actor_restarts_as_often_as_asked(void **state)
 
 static void cancelling_calls_keeps_the_state(void **state)
 {
-    struct mark gate = mark_new();
+    struct mark latch = mark_new();
     struct counter counter = counter_at(5);
     cluster_actor_t actor = create(&counter, NULL);
-    cluster_future_t *running = call_block(actor, &gate), *queued = call(actor, "add", 100, NULL);
+    cluster_future_t *running = call_block(actor, &latch), *queued = call(actor, "add", 100, NULL);
 
     (void)state;
     assert_ok(cluster_cancel(queued));
     assert_ok(cluster_cancel(running));
     assert_fails(queued, CLUSTER_ECANCELED, "cancelled");
     assert_fails(running, CLUSTER_ECANCELED, "cancelled");
-    mark_open(&gate);
+    mark_open(&latch);
     assert_int_equal(take_long(call(actor, "add", 1, NULL)), 6);
     assert_ok(cluster_actor_destroy(cluster, actor));
 }
 
 static void kill_ends_a_stuck_actor(void **state)
 {
-    struct mark gate = mark_new();
+    struct mark latch = mark_new();
     struct counter counter = counter_at(0);
     cluster_actor_t actor = create(&counter, NULL);
-    cluster_future_t *running = call_block(actor, &gate), *queued = call(actor, "add", 1, NULL);
+    cluster_future_t *running = call_block(actor, &latch), *queued = call(actor, "add", 1, NULL);
 
     (void)state;
     assert_ok(cluster_actor_kill(cluster, actor));

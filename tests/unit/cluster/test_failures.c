@@ -144,15 +144,15 @@ static void a_corrupt_frame_ends_only_its_worker(void **state)
         {{FRAME_REQUEST, sizeof(struct outcome), 0}, {0}},
         {{FRAME_RELEASE, sizeof(uint64_t), 0}, {.id = 1 << 30}},
     };
-    struct mark gate = mark_new();
-    cluster_future_t *bystander = submit("hold", &gate, sizeof gate, with_retries(0));
+    struct mark latch = mark_new();
+    cluster_future_t *bystander = submit("hold", &latch, sizeof latch, with_retries(0));
 
     (void)state;
-    mark_await(&gate, 1);
+    mark_await(&latch, 1);
     for (size_t i = 0; i < LENGTH(frames); i++)
         assert_fails(submit("scribble", &frames[i], sizeof *frames, with_retries(0)),
                      CLUSTER_ECRASHED, "a corrupt frame");
-    mark_open(&gate);
+    mark_open(&latch);
     assert_int_equal(take_long(bystander), 1);
 }
 
@@ -232,14 +232,14 @@ static void a_forked_child_cannot_disturb_the_cluster(void **state)
 /* It must come last. */
 static void futures_outlive_finalize(void **state)
 {
-    struct mark gate = mark_new();
+    struct mark latch = mark_new();
     cluster_future_t *done = submit_long("echo", 9, NULL);
-    cluster_future_t *running = submit("hold", &gate, sizeof gate, NULL);
+    cluster_future_t *running = submit("hold", &latch, sizeof latch, NULL);
     cluster_future_t *parked = submit_long("sum", 0, with_input(running));
 
     (void)state;
     assert_ok(cluster_get(done, NULL, NULL));
-    mark_await(&gate, 1);
+    mark_await(&latch, 1);
     assert_ok(cluster_finalize(cluster));
     cluster = NULL;
     assert_int_equal(waitpid(-1, NULL, WNOHANG), -1); /* no child is left */

@@ -78,17 +78,17 @@ static void a_task_sees_its_threads_and_no_gpu(void **state)
 /* Submits one task more than `count`, checks that just `count` run together, and places those. */
 static void fill(const cluster_opts_t *opts, size_t count, struct place *places)
 {
-    struct mark gate = mark_new();
+    struct mark latch = mark_new();
     cluster_future_t *futures[CPUS + 1];
 
     for (size_t i = 0; i <= count; i++) {
         if (i == count)
-            mark_await(&gate, (long)count);
-        futures[i] = submit("where", &gate, sizeof gate, opts);
+            mark_await(&latch, (long)count);
+        futures[i] = submit("where", &latch, sizeof latch, opts);
     }
     sleep_ms(on_ray() ? 1000 : 200);
-    assert_int_equal(mark_count(&gate), count);
-    mark_open(&gate);
+    assert_int_equal(mark_count(&latch), count);
+    mark_open(&latch);
     for (size_t i = 0; i <= count; i++)
         places[i] = place_of(futures[i]);
 }

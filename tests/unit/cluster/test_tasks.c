@@ -42,20 +42,20 @@ static void each_of_many_tasks_gets_its_own_result(void **state)
 
 static void a_time_out_leaves_the_task_running(void **state)
 {
-    struct mark gate = mark_new();
-    cluster_future_t *future = submit("hold", &gate, sizeof gate, NULL);
+    struct mark latch = mark_new();
+    cluster_future_t *future = submit("hold", &latch, sizeof latch, NULL);
 
     (void)state;
     assert_code(cluster_get_timed(future, 0, NULL, NULL), CLUSTER_ETIMEDOUT, "timed out");
     assert_code(cluster_get_timed(future, 0.05, NULL, NULL), CLUSTER_ETIMEDOUT, "timed out");
-    mark_open(&gate);
+    mark_open(&latch);
     assert_int_equal(take_long(future), 1);
 }
 
 static void wait_brings_the_finished_to_the_front(void **state)
 {
-    struct mark gate = mark_new();
-    cluster_future_t *slow = submit("hold", &gate, sizeof gate, NULL);
+    struct mark latch = mark_new();
+    cluster_future_t *slow = submit("hold", &latch, sizeof latch, NULL);
     cluster_future_t *quick = submit_long("echo", 1, NULL), *bad = submit("refuse", NULL, 0, NULL);
     cluster_future_t *futures[] = {slow, quick, bad};
     size_t finished;
@@ -66,7 +66,7 @@ static void wait_brings_the_finished_to_the_front(void **state)
     assert_true(futures[0] == quick && futures[1] == bad && futures[2] == slow);
     assert_code(cluster_wait(futures, 3, 3, 0.01, &finished), CLUSTER_ETIMEDOUT, "2 of 3");
     assert_int_equal(finished, 2);
-    mark_open(&gate);
+    mark_open(&latch);
     assert_ok(cluster_wait(futures, 3, 3, CLUSTER_FOREVER, NULL));
     for (size_t i = 0; i < 3; i++)
         cluster_release(futures[i]);
@@ -74,13 +74,13 @@ static void wait_brings_the_finished_to_the_front(void **state)
 
 static void cancel_stops_queued_and_running_tasks(void **state)
 {
-    struct mark gate = mark_new(), never = mark_new(), next = mark_new();
+    struct mark latch = mark_new(), never = mark_new(), next = mark_new();
     cluster_future_t *running[CPUS];
 
     (void)state;
     for (size_t i = 0; i < CPUS; i++)
-        running[i] = submit("hold", &gate, sizeof gate, NULL);
-    mark_await(&gate, CPUS);
+        running[i] = submit("hold", &latch, sizeof latch, NULL);
+    mark_await(&latch, CPUS);
 
     cluster_future_t *queued = submit("mark", &never, sizeof never, NULL);
     assert_ok(cluster_cancel(queued));
@@ -90,7 +90,7 @@ static void cancel_stops_queued_and_running_tasks(void **state)
         assert_fails(running[i], CLUSTER_ECANCELED, "cancelled");
     }
 
-    /* The gate never opens, so these can all run only if those workers were killed. */
+    /* The latch never opens, so these can all run only if those workers were killed. */
     for (size_t i = 0; i < CPUS; i++)
         running[i] = submit("hold", &next, sizeof next, NULL);
     mark_await(&next, CPUS);
@@ -100,7 +100,7 @@ static void cancel_stops_queued_and_running_tasks(void **state)
         assert_ok(cluster_cancel(running[i]));
         assert_in_range(take_long(running[i]), 1, CPUS);
     }
-    assert_int_equal(mark_count(&gate), CPUS);
+    assert_int_equal(mark_count(&latch), CPUS);
     assert_int_equal(mark_count(&never), 0);
 }
 
@@ -108,18 +108,18 @@ static void cancel_stops_queued_and_running_tasks(void **state)
 static void a_slow_task_holds_up_no_others(void **state)
 {
     static cluster_future_t *futures[10000];
-    struct mark gate = mark_new();
+    struct mark latch = mark_new();
     cluster_future_t *slow = NULL;
 
     (void)state;
     for (size_t i = 0; i < LENGTH(futures); i++) {
         futures[i] = submit_long("echo", (long)i, NULL);
         if (i == LENGTH(futures) / 2)
-            slow = submit("hold", &gate, sizeof gate, NULL);
+            slow = submit("hold", &latch, sizeof latch, NULL);
     }
     for (size_t i = 0; i < LENGTH(futures); i++)
         assert_int_equal(take_long(futures[i]), i);
-    mark_open(&gate);
+    mark_open(&latch);
     assert_int_equal(take_long(slow), 1);
 }
 
@@ -165,12 +165,12 @@ static cluster_future_t *chain_from(cluster_future_t *last, size_t length)
 
 static void a_failure_runs_down_a_long_chain(void **state)
 {
-    struct mark gate = mark_new();
-    cluster_future_t *held = submit("hold", &gate, sizeof gate, NULL);
+    struct mark latch = mark_new();
+    cluster_future_t *held = submit("hold", &latch, sizeof latch, NULL);
     cluster_future_t *last = chain_from(submit("refuse", NULL, 0, with_input(held)), 100000);
 
     (void)state;
-    mark_open(&gate);
+    mark_open(&latch);
     assert_fails(last, CLUSTER_EINPUT, "task 'refuse' failed");
     assert_int_equal(take_long(chain_from(held, 1000)), 1001);
 }
@@ -238,10 +238,10 @@ static int use_the_cluster(cluster_task_t *task, const void *arg, size_t size)
 
 static void a_task_has_the_whole_interface(void **state)
 {
-    struct mark gate = mark_new();
+    struct mark latch = mark_new();
 
     (void)state;
-    assert_int_equal(take_long(submit("use_the_cluster", &gate, sizeof gate, NULL)), 77);
+    assert_int_equal(take_long(submit("use_the_cluster", &latch, sizeof latch, NULL)), 77);
 }
 
 static int square(cluster_task_t *task, const void *arg, size_t size)

@@ -7,7 +7,7 @@
 #include <cmocka.h>
 #include <string.h>
 
-#include "cli/doctor/judge.h"
+#include "cli/doctor/rules.h"
 #include "cli/doctor/symbol.h"
 #include "util/io.h"
 
@@ -30,10 +30,10 @@ static void test_a_plugin_fits_every_patch_of_its_release(void **state)
     uint32_t built_for = 24 << 16 | 5 << 8 | 3;
 
     (void)state;
-    assert_true(judge_plugin_version(verdicts, "p", built_for, "24.05.8"));
-    assert_false(judge_plugin_version(verdicts, "p", built_for, "24.11.3"));
+    assert_true(check_plugin_version(verdicts, "p", built_for, "24.05.8"));
+    assert_false(check_plugin_version(verdicts, "p", built_for, "24.11.3"));
     assert_only(verdicts, LEVEL_PROBLEM, "built for Slurm 24.05, but this is 24.11.3");
-    assert_false(judge_plugin_version(verdicts, "p", built_for, "25.05.3"));
+    assert_false(check_plugin_version(verdicts, "p", built_for, "25.05.3"));
 }
 
 static void test_tokens_need_a_recent_ray(void **state)
@@ -51,7 +51,7 @@ static void test_tokens_need_a_recent_ray(void **state)
 
     (void)state;
     for (size_t i = 0; i < LENGTH(cases); i++) {
-        judge_software(verdicts, &(struct software){"python", "3.11.2", cases[i].ray, NULL, true},
+        check_software(verdicts, &(struct software){"python", "3.11.2", cases[i].ray, NULL, true},
                        cases[i].needs_tokens);
         assert_only(verdicts, cases[i].level, cases[i].ray);
     }
@@ -62,13 +62,13 @@ static void test_nodes_must_agree_on_versions(void **state)
     json_auto_t *verdicts = list_new();
 
     (void)state;
-    judge_software(verdicts, &(struct software){"a", "3.11.2", "2.58.0", NULL, true}, true);
-    judge_software(verdicts, &(struct software){"b", "3.11.2", "2.58.0", NULL, false}, true);
-    judge_agreement(verdicts);
+    check_software(verdicts, &(struct software){"a", "3.11.2", "2.58.0", NULL, true}, true);
+    check_software(verdicts, &(struct software){"b", "3.11.2", "2.58.0", NULL, false}, true);
+    check_agreement(verdicts);
     assert_int_equal(verdicts_count(verdicts, LEVEL_WARNING), 1);
     assert_int_equal(verdicts_count(verdicts, LEVEL_PROBLEM), 0);
-    judge_software(verdicts, &(struct software){"a", "3.11.9", "2.58.0", NULL, true}, true);
-    judge_agreement(verdicts);
+    check_software(verdicts, &(struct software){"a", "3.11.9", "2.58.0", NULL, true}, true);
+    check_agreement(verdicts);
     assert_int_equal(verdicts_count(verdicts, LEVEL_PROBLEM), 1);
 }
 
@@ -78,33 +78,33 @@ static void test_threads_grow_with_cpus(void **state)
     struct limits limits = {65536, 4096, UNLIMITED};
 
     (void)state;
-    judge_limits(verdicts, &limits, 16);
+    check_limits(verdicts, &limits, 16);
     assert_only(verdicts, LEVEL_OK, "enough");
-    judge_limits(verdicts, &limits, 128);
+    check_limits(verdicts, &limits, 128);
     assert_only(verdicts, LEVEL_WARNING, "4096 threads (ulimit -u) for 128 CPUs");
 }
 
 static void test_folders(void **state)
 {
     static const struct {
-        void (*judge)(json_t *verdicts, const struct place *place);
+        void (*check)(json_t *verdicts, const struct place *place);
         struct place place;
         enum level level;
         const char *part;
     } cases[] = {
-        {judge_tmpdir, {"/t", .room = ROOMY, .is_in_memory = true}, LEVEL_OK, "local"},
-        {judge_tmpdir, {"/t", .room = ROOMY, .is_on_network = true}, LEVEL_PROBLEM, "sockets"},
-        {judge_tmpdir, {"/t", .room = 5 << 20}, LEVEL_WARNING, "only 5 MiB"},
-        {judge_spill, {"/s", .room = ROOMY, .is_on_network = true}, LEVEL_OK, "disk"},
-        {judge_spill, {"/s", .room = ROOMY, .is_in_memory = true}, LEVEL_WARNING, "memory"},
-        {judge_spill, {.path = NULL}, LEVEL_PROBLEM, "no disk"},
-        {judge_directory, {"/d", .is_on_network = true}, LEVEL_OK, "network"},
+        {check_tmpdir, {"/t", .room = ROOMY, .is_in_memory = true}, LEVEL_OK, "local"},
+        {check_tmpdir, {"/t", .room = ROOMY, .is_on_network = true}, LEVEL_PROBLEM, "sockets"},
+        {check_tmpdir, {"/t", .room = 5 << 20}, LEVEL_WARNING, "only 5 MiB"},
+        {check_spill, {"/s", .room = ROOMY, .is_on_network = true}, LEVEL_OK, "disk"},
+        {check_spill, {"/s", .room = ROOMY, .is_in_memory = true}, LEVEL_WARNING, "memory"},
+        {check_spill, {.path = NULL}, LEVEL_PROBLEM, "no disk"},
+        {check_directory, {"/d", .is_on_network = true}, LEVEL_OK, "network"},
     };
     json_auto_t *verdicts = list_new();
 
     (void)state;
     for (size_t i = 0; i < LENGTH(cases); i++) {
-        cases[i].judge(verdicts, &cases[i].place);
+        cases[i].check(verdicts, &cases[i].place);
         assert_only(verdicts, cases[i].level, cases[i].part);
     }
 }

@@ -10,7 +10,7 @@
 #include "agent/agent.h"
 #include "cli/arguments.h"
 #include "cli/doctor/examine.h"
-#include "cli/doctor/judge.h"
+#include "cli/doctor/rules.h"
 #include "ray/client_env.h"
 #include "slurm/lookup.h"
 #include "slurm/remote.h"
@@ -125,7 +125,7 @@ static void examine_job(json_t *verdicts, const json_t *job, json_t *order)
             list_add(verdicts, json_incref(verdict));
         json_array_clear(answer); /* two components of a job can share a node */
     }
-    judge_agreement(verdicts);
+    check_agreement(verdicts);
 }
 
 static json_t *order_new(json_t *verdicts)

@@ -7,7 +7,7 @@
 
 #include "agent/spill.h"
 #include "cli/doctor/examine.h"
-#include "cli/doctor/judge.h"
+#include "cli/doctor/rules.h"
 #include "proto/handshake.h"
 #include "slurm/settings.h"
 #include "util/env.h"
@@ -53,7 +53,7 @@ static void examine_software(json_t *verdicts, const char *python, const json_t 
     software.python = answers.count > 0 ? answers.items[0] : NULL;
     software.ray = answers.count > 1 && succeeded ? answers.items[1] : NULL;
     software.has_dashboard = strv_contains(&answers, "dashboard");
-    judge_software(verdicts, &software, strcmp(setting(settings, OPTION_AUTH), "token") == 0);
+    check_software(verdicts, &software, strcmp(setting(settings, OPTION_AUTH), "token") == 0);
 }
 
 static int64_t limit_of(int resource, bool is_hard)
@@ -75,7 +75,7 @@ static void examine_limits(json_t *verdicts)
         .address_space = limit_of(RLIMIT_AS, false),
     };
 
-    judge_limits(verdicts, &limits,
+    check_limits(verdicts, &limits,
                  getenv_number("SLURM_CPUS_ON_NODE", sysconf(_SC_NPROCESSORS_ONLN)));
 }
 
@@ -140,11 +140,11 @@ static void examine_folders(json_t *verdicts, const json_t *settings, uint32_t j
     struct place temp_place = survey_place(tmpdir, tmpdir);
     struct place spill_place = spill ? survey_place(spill, existing) : (struct place){0};
 
-    judge_tmpdir(verdicts, &temp_place);
-    judge_spill(verdicts, &spill_place);
+    check_tmpdir(verdicts, &temp_place);
+    check_spill(verdicts, &spill_place);
 }
 
-/* A folder of the same name proves nothing, so a job's nodes look for a file that is new. */
+/* A folder of the same name may be another, so a job's nodes look for a file that is new. */
 static void examine_directory(json_t *verdicts, const json_t *order)
 {
     const char *directory = get_text(order, "directory");
@@ -153,7 +153,7 @@ static void examine_directory(json_t *verdicts, const json_t *order)
     if (!get_number(order, "job") || (!marker && is_folder(directory))) {
         struct place place = survey_place(directory, directory);
 
-        judge_directory(verdicts, &place);
+        check_directory(verdicts, &place);
     } else if (marker && access(marker, F_OK) == 0) {
         verdict_add(verdicts, LEVEL_OK, "directory", "%s is shared", directory);
     } else {
@@ -176,7 +176,7 @@ void examine_node(json_t *verdicts, const json_t *order)
     if (python)
         examine_software(verdicts, python, settings);
     examine_limits(verdicts);
-    judge_shm(verdicts, setting(settings, OPTION_OBJECT_STORE), memory, free_space("/dev/shm"));
+    check_shm(verdicts, setting(settings, OPTION_OBJECT_STORE), memory, free_space("/dev/shm"));
     examine_folders(verdicts, settings, (uint32_t)get_number(order, "job"));
     examine_directory(verdicts, order);
 }

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "cli/doctor/examine.h"
-#include "cli/doctor/judge.h"
+#include "cli/doctor/rules.h"
 #include "cli/doctor/symbol.h"
 #include "slurm/commands.h"
 #include "slurm/settings.h"
@@ -22,7 +22,7 @@ static bool examine_plugin_file(json_t *verdicts, const char *path, const char *
     const char *fault = bytes ? "it is not a Slurm plugin" : strerror(errno);
 
     if (bytes && symbol_read(bytes, size, "plugin_version", &built_for))
-        return judge_plugin_version(verdicts, path, built_for, slurm);
+        return check_plugin_version(verdicts, path, built_for, slurm);
     verdict_set_fix(
         verdict_add(verdicts, LEVEL_PROBLEM, "plugin", "cannot use %s: %s", path, fault),
         "an admin installs sray on this host, or corrects plugstack.conf");

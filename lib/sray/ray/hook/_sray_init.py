@@ -15,7 +15,7 @@ from typing import IO, Any
 import _sray_variables as variables
 from _sray_address import Leads, redirect, redirect_variable, use_jobs_token
 
-# sray(7) has these three lists. An argument in none of them is left for Ray to judge.
+# sray(7) has these three lists. An argument in none of them is left for Ray to check.
 PASSED_ON = """
     local_mode ignore_reinit_error job_config configure_logging logging_level logging_format
     logging_config log_to_driver namespace runtime_env _skip_env_hook allow_multiple storage

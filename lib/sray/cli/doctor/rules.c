@@ -1,4 +1,4 @@
-#include "cli/doctor/judge.h"
+#include "cli/doctor/rules.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -18,7 +18,7 @@ enum {
     THREADS_PER_CPU = 64,
 };
 
-bool judge_plugin_version(json_t *verdicts, const char *path, uint32_t built_for, const char *slurm)
+bool check_plugin_version(json_t *verdicts, const char *path, uint32_t built_for, const char *slurm)
 {
     unsigned major = built_for >> 16, minor = built_for >> 8 & 0xff;
     char *rest;
@@ -32,7 +32,7 @@ bool judge_plugin_version(json_t *verdicts, const char *path, uint32_t built_for
     return false;
 }
 
-void judge_software(json_t *verdicts, const struct software *software, bool needs_tokens)
+void check_software(json_t *verdicts, const struct software *software, bool needs_tokens)
 {
     const char *path = software->path;
 
@@ -60,7 +60,7 @@ void judge_software(json_t *verdicts, const struct software *software, bool need
     }
 }
 
-void judge_limits(json_t *verdicts, const struct limits *limits, int64_t cpus)
+void check_limits(json_t *verdicts, const struct limits *limits, int64_t cpus)
 {
     int64_t threads = THREADS_OF_HEAD + THREADS_PER_CPU * cpus;
     size_t before = json_array_size(verdicts);
@@ -89,7 +89,7 @@ void judge_limits(json_t *verdicts, const struct limits *limits, int64_t cpus)
         verdict_add(verdicts, LEVEL_OK, "limits", "enough open files, threads and address space");
 }
 
-void judge_shm(json_t *verdicts, const char *object_store, int64_t memory, int64_t room)
+void check_shm(json_t *verdicts, const char *object_store, int64_t memory, int64_t room)
 {
     struct memory_plan plan = memory_plan(object_store, memory, room);
 
@@ -106,7 +106,7 @@ void judge_shm(json_t *verdicts, const char *object_store, int64_t memory, int64
     free(plan.error);
 }
 
-static json_t *judge_writing(json_t *verdicts, const char *topic, const struct place *place)
+static json_t *check_writing(json_t *verdicts, const char *topic, const struct place *place)
 {
     if (place->error) {
         return verdict_add(verdicts, LEVEL_PROBLEM, topic, "cannot write in %s: %s", place->path,
@@ -119,9 +119,9 @@ static json_t *judge_writing(json_t *verdicts, const char *topic, const struct p
     return NULL;
 }
 
-void judge_tmpdir(json_t *verdicts, const struct place *place)
+void check_tmpdir(json_t *verdicts, const struct place *place)
 {
-    json_t *fault = judge_writing(verdicts, "temp", place);
+    json_t *fault = check_writing(verdicts, "temp", place);
 
     if (!fault && place->is_on_network) {
         fault =
@@ -134,9 +134,9 @@ void judge_tmpdir(json_t *verdicts, const struct place *place)
         verdict_add(verdicts, LEVEL_OK, "temp", "%s is local and has room", place->path);
 }
 
-void judge_spill(json_t *verdicts, const struct place *place)
+void check_spill(json_t *verdicts, const struct place *place)
 {
-    json_t *fault = place->path ? judge_writing(verdicts, "spill", place)
+    json_t *fault = place->path ? check_writing(verdicts, "spill", place)
                                 : verdict_add(verdicts, LEVEL_PROBLEM, "spill",
                                               "found no disk for objects to spill to");
 
@@ -150,7 +150,7 @@ void judge_spill(json_t *verdicts, const struct place *place)
         verdict_add(verdicts, LEVEL_OK, "spill", "%s is on a disk and has room", place->path);
 }
 
-void judge_directory(json_t *verdicts, const struct place *place)
+void check_directory(json_t *verdicts, const struct place *place)
 {
     if (place->is_on_network) {
         verdict_add(verdicts, LEVEL_OK, "directory", "%s is on a network file system", place->path);
@@ -162,7 +162,7 @@ void judge_directory(json_t *verdicts, const struct place *place)
                     "work in a shared folder; `sray doctor --job JOBID` tries it on a job's nodes");
 }
 
-void judge_agreement(json_t *verdicts)
+void check_agreement(json_t *verdicts)
 {
     json_auto_t *seen = record_new();
     const json_t *verdict;

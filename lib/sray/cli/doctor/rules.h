@@ -1,8 +1,8 @@
 /* The doctor's decisions. Each adds its verdicts to a list, from facts that others have gathered.
  *
  * An "ok" holds no figure that varies between healthy nodes, so that they all share one line. */
-#ifndef SRAY_CLI_DOCTOR_JUDGE_H
-#define SRAY_CLI_DOCTOR_JUDGE_H
+#ifndef SRAY_CLI_DOCTOR_RULES_H
+#define SRAY_CLI_DOCTOR_RULES_H
 
 #include "cli/doctor/verdicts.h"
 
@@ -28,20 +28,20 @@ struct place {
 
 /* `built_for` is the plugin's SLURM_VERSION_NUMBER; `slurm` is a version such as "22.05.8". Returns
  * whether they go together, and adds a verdict only if not. */
-bool judge_plugin_version(json_t *verdicts, const char *path, uint32_t built_for,
+bool check_plugin_version(json_t *verdicts, const char *path, uint32_t built_for,
                           const char *slurm);
 
-void judge_software(json_t *verdicts, const struct software *software, bool needs_tokens);
-void judge_limits(json_t *verdicts, const struct limits *limits, int64_t cpus);
-void judge_shm(json_t *verdicts, const char *object_store, int64_t memory, int64_t room);
-void judge_tmpdir(json_t *verdicts, const struct place *place);
-void judge_spill(json_t *verdicts,
+void check_software(json_t *verdicts, const struct software *software, bool needs_tokens);
+void check_limits(json_t *verdicts, const struct limits *limits, int64_t cpus);
+void check_shm(json_t *verdicts, const char *object_store, int64_t memory, int64_t room);
+void check_tmpdir(json_t *verdicts, const struct place *place);
+void check_spill(json_t *verdicts,
                  const struct place *place); /* its path is NULL if none was found */
 
-/* With no job to try it in, the working directory is judged by its file system. */
-void judge_directory(json_t *verdicts, const struct place *place);
+/* With no job to try it in, the working directory is rated by its file system. */
+void check_directory(json_t *verdicts, const struct place *place);
 
 /* Adds a problem if the nodes' verdicts name several versions of Ray or Python. */
-void judge_agreement(json_t *verdicts);
+void check_agreement(json_t *verdicts);
 
 #endif
