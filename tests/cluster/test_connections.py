@@ -33,6 +33,17 @@ def test_a_job_outlasts_a_short_cut(make_lab):
     job.release().succeed()
 
 
+def test_a_job_outlasts_a_cut_in_one_direction(lab):
+    job = lab.hold("--ray-cluster -N2")
+    rules = "table ip cut { chain in { type filter hook input priority 0; ip saddr n1 drop; }; }"
+    lab.on("n2", f"nft '{rules}'", check=True)
+    until(lambda: "warning: n2: the connection broke" in job.output or job.ended(), "the warning")
+    time.sleep(6)
+    lab.on("n2", "nft delete table ip cut", check=True)
+    job.wait_for("n2 is connected again; going on")
+    assert len(job.release("python probe.py").result()["nodes"]) == 2
+
+
 def test_the_agents_step_waits_for_the_controller(make_lab):
     lab = make_lab(CONF=IMPATIENT)
     wait = "touch at-srun; until [ -e is-down ]; do sleep 0.2; done"

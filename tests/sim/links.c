@@ -4,6 +4,7 @@
 
 #include "world.h"
 
+#define TIMED_OUT "Connection timed out"
 enum {
     LATENCY_MS = 60,
     CONGESTED_LATENCY_MS = 15000,
@@ -84,8 +85,12 @@ void link_send(struct socket *socket, struct message message)
 
 void link_close(struct socket *socket)
 {
-    if (socket->is_open)
-        enqueue(socket->peer, (struct packet){.is_last = true});
+    if (socket->is_open && socket->is_cut) /* nobody is left to repeat them */
+        link_drop_packets(socket->peer);
+    if (socket->is_open) {
+        enqueue(socket->peer,
+                (struct packet){.is_last = true, .text = socket->is_cut ? copy(TIMED_OUT) : NULL});
+    }
     socket->is_open = false;
 }
 
@@ -102,7 +107,7 @@ static void notice_cut(void *context)
     struct socket *server = context;
 
     if (server->is_open && server->is_cut && server->on_cut)
-        server->on_cut(server->owner, "Connection timed out");
+        server->on_cut(server->owner, TIMED_OUT);
 }
 
 static void release(struct socket *socket)
@@ -126,7 +131,7 @@ static void time_out(struct socket *socket)
 {
     link_drop_packets(socket);
     socket->is_cut = false;
-    enqueue(socket, (struct packet){.is_last = true, .text = copy("Connection timed out")});
+    enqueue(socket, (struct packet){.is_last = true, .text = copy(TIMED_OUT)});
 }
 
 static void give_up(void *context)

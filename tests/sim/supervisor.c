@@ -192,7 +192,8 @@ void supervisor_carry_out(const struct action *action)
         after(draw_delay(SECONDS(2)), server, end_printing, OWN_JOB);
         break;
     case ACTION_RUN_CHECK:
-        after(draw_delay(SECONDS(20)), server, end_check, NULL);
+        if (!world.check_fails || one_in(2)) /* or it hangs */
+            after(draw_delay(SECONDS(20)), server, end_check, NULL);
         break;
     case ACTION_ASK_SLURM:
         after(world.is_slurm_down ? SECONDS(60) : draw_delay(SECONDS(2)), server, answer_for_slurm,

@@ -139,7 +139,7 @@ void survey_node(struct agent *agent, const struct message *order)
 
     agent->is_head = order->survey.is_head;
     if (agent->folder || !make_folders_for(agent, order) ||
-        !make_spill_folder(agent, get_text_or(share, "spill", setting(settings, OPTION_SPILL))))
+        !make_spill_folder(agent, get_text_or(share, "spill", NULL)))
         return;
     packages_make_folder(agent);
     /* Ray's daemons detach themselves; this keeps them below us, where Slurm and we find them. */

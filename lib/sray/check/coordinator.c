@@ -26,7 +26,8 @@ struct coordinator {
     size_t feed_count, open_feeds;
     int step;
     json_t *awaited; /* from a node's name to its position */
-    bool overdue;
+    int seconds_left;
+    struct timer second;
 };
 
 static json_t *node_at(const struct coordinator *coordinator, int position)
@@ -107,9 +108,13 @@ static void on_answers(void *context)
         take_answer(feed->coordinator, answer);
 }
 
-static void on_overdue(void *context)
+/* One by one, so that a suspension counts as one. */
+static void count_second(void *context)
 {
-    ((struct coordinator *)context)->overdue = true;
+    struct coordinator *coordinator = context;
+
+    coordinator->seconds_left--;
+    timer_start(&coordinator->second, 1000, count_second, coordinator);
 }
 
 static void broadcast(struct coordinator *coordinator, const char *key, json_t *value)
@@ -140,21 +145,20 @@ static bool owes_answer(const struct coordinator *coordinator, int position)
 
 static void await_answers(struct coordinator *coordinator)
 {
-    struct timer timer = {0};
     const char *name;
     json_t *position;
 
     coordinator->awaited = record_new();
-    coordinator->overdue = false;
+    coordinator->seconds_left = TIMEOUT_SECONDS;
     for (int i = 0; node_at(coordinator, i); i++) {
         if (owes_answer(coordinator, i))
             put_number(coordinator->awaited, get_text(node_at(coordinator, i), "name"), i);
     }
-    timer_start(&timer, TIMEOUT_SECONDS * 1000L, on_overdue, coordinator);
+    timer_start(&coordinator->second, 1000, count_second, coordinator);
     while (json_object_size(coordinator->awaited) > 0 && coordinator->open_feeds &&
-           !coordinator->overdue)
+           coordinator->seconds_left > 0)
         loop_step();
-    timer_stop(&timer);
+    timer_stop(&coordinator->second);
     json_object_foreach (coordinator->awaited, name, position)
         put_text(node_at(coordinator, (int)json_integer_value(position)), "error",
                  "does not answer through Slurm");

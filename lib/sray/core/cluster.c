@@ -6,7 +6,8 @@
 
 enum {
     FIRST_REPORT_MS = 30000,
-    REPORT_EVERY_MS = 60000
+    REPORT_EVERY_MS = 60000,
+    CHECK_PATIENCE_MS = 300000, /* beyond start-timeout, which is for its steps to start */
 };
 
 static bool all_are(const struct core *core, enum node_state state)
@@ -105,12 +106,15 @@ static bool must_check(const struct core *core)
 static void run_check(struct core *core)
 {
     core->is_checking = true;
+    core->check_deadline =
+        core->time.now + own_allocation(core)->offer.start_timeout.ms + CHECK_PATIENCE_MS;
     actions_add(core->out, ACTION_RUN_CHECK, 0);
 }
 
 void cluster_on_check(struct core *core, int64_t status)
 {
     core->is_checking = false;
+    core->check_deadline = 0;
     core->has_passed_check = status == 0;
     if (core->state == CLUSTER_CHECKING && status != 0)
         cluster_fail(core, "the network check failed, so the command was not run");
@@ -119,6 +123,18 @@ void cluster_on_check(struct core *core, int64_t status)
 static bool has_passed_check(const struct core *core)
 {
     return core->has_passed_check;
+}
+
+static bool is_check_overdue(const struct core *core)
+{
+    return is_due(&core->time, core->check_deadline);
+}
+
+static void give_up_check(struct core *core)
+{
+    core->check_deadline = 0;
+    cluster_fail(core, "the network check did not end, so the command was not run; raise "
+                       "--ray-start-timeout, or give --ray-check=off");
 }
 
 /* ---- The command runs, and Ray starts when somebody wants it ---- */
@@ -222,6 +238,7 @@ static void stop_nodes(struct core *core)
     if (!core->has_failed && !is_being_ended)
         faults_report_undecided(core);
     tell_those_who_wait(core);
+    core->check_deadline = 0;
     if (core->is_checking)
         actions_add(core->out, ACTION_END_CHECK, 0);
     actions_add(core->out, ACTION_CLOSE_PROXY, 0);
@@ -271,6 +288,7 @@ static const struct transition {
     {FROM(PROBING),    CLUSTER_CHECKING,      must_check,        run_check},
     {FROM(PROBING),    CLUSTER_WAITING,       all_have_probed,   run_command},
     {FROM(CHECKING),   CLUSTER_WAITING,       has_passed_check,  run_command},
+    {FROM(CHECKING),   CLUSTER_CHECKING,      is_check_overdue,  give_up_check},
     {FROM(WAITING),    CLUSTER_STARTING,      is_ray_wanted,     start_ray},
     {FROM(STARTING),   CLUSTER_WAITING,       has_start_failed,  undo_start},
     {FROM(STARTING),   CLUSTER_READY,         all_run,           let_drivers_in},

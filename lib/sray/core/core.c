@@ -79,10 +79,10 @@ void core_step(struct core *core, const struct event *event, struct actions *out
 
 int64_t core_deadline(const struct core *core)
 {
-    const int64_t deadlines[] = {core->command.deadline, core->nodes_deadline,
-                                 core->monitor.next_at,  core->monitor.deadline,
-                                 core->progress_at,      core->services_deadline,
-                                 core->measure_deadline, core->slurm_deadline};
+    const int64_t deadlines[] = {
+        core->command.deadline, core->nodes_deadline, core->monitor.next_at,
+        core->monitor.deadline, core->progress_at,    core->services_deadline,
+        core->measure_deadline, core->slurm_deadline, core->check_deadline};
     int64_t soonest = 0;
 
     for (size_t i = 0; i < LENGTH(deadlines); i++)

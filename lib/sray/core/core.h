@@ -147,7 +147,7 @@ struct core {
     bool must_recount, must_advance_nodes;
 
     /* Forming */
-    int64_t networks_left, head_memory, progress_at;
+    int64_t networks_left, head_memory, progress_at, check_deadline;
     bool is_choosing_network, is_checking, has_passed_check;
 
     /* Starting Ray */

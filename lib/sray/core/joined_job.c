@@ -55,6 +55,13 @@ static void on_cluster_ended(struct joined_job *job, bool has_failed, struct act
     enter(job, JOB_LEFT);
 }
 
+static void on_cluster_gone(struct joined_job *job, const char *why, struct actions *out)
+{
+    if (why)
+        fail(job, format("lost touch with the cluster of job %u (%s)", job->host_job, why));
+    on_cluster_ended(job, true, out);
+}
+
 static void on_message(struct joined_job *job, const struct message *message, struct actions *out)
 {
     if (message->type == MESSAGE_ADMITTED && job->state == JOB_ASKING) {
@@ -99,7 +106,7 @@ void joined_job_step(struct joined_job *job, const struct event *event, struct a
     if (event->type == EVENT_PEER_SAID && job->state < JOB_LEFT)
         on_message(job, event->message, out);
     else if (event->type == EVENT_PEER_GONE && job->state < JOB_LEFT)
-        on_cluster_ended(job, true, out);
+        on_cluster_gone(job, event->text, out);
 
     if (is_due(&job->time, job->deadline))
         on_deadline(job);

@@ -134,7 +134,7 @@ static void on_silence(struct core *core, const char *who)
             core, head_of(core),
             (struct failure){.text = format("%s; it is frozen, or the node is overloaded", why)});
     }
-    on_no_news(core, why);
+    monitor->idle_since = monitor->jobs_heard_at = core->time.now;
 }
 
 /* An answer to a question from before a node last started is about its earlier raylet. */

@@ -221,12 +221,16 @@ void node_advance(struct core *core, struct node *node)
         start_when_possible(core, node);
 }
 
+static struct failure frozen(void)
+{
+    return (struct failure){.text = copy("sray's agent does not answer; the node is frozen"),
+                            .is_for_good = true};
+}
+
 static struct failure timed_out(const struct core *core, const struct node *node)
 {
-    if (node->state == NODE_HALTING) {
-        return (struct failure){.text = copy("sray's agent does not answer; the node is frozen"),
-                                .is_for_good = true};
-    }
+    if (node->state == NODE_HALTING)
+        return frozen();
     /* Only one failure is told in full, and a list for each of many nodes would take long. */
     bool is_first = core->count[NODE_FAILING] == 0 || node == head_of(core);
     AUTO_FREE char *nodes = is_first ? nodes_in_state(core, node->state) : copy(node->name);
@@ -256,10 +260,7 @@ static void meet_deadlines(struct core *core)
     for_each_node (node, core) {
         if (is_due(&core->time, node->identify_deadline)) {
             node->identify_deadline = 0;
-            node_fail(
-                core, node,
-                (struct failure){.text = copy("sray's agent does not answer; the node is frozen"),
-                                 .is_for_good = true});
+            node_fail(core, node, frozen());
         }
         if (is_due(&core->time, node->deadline))
             on_deadline(core, node);

@@ -13,8 +13,9 @@
 enum {
     SILENCE_LIMIT_S = 10,
     PATIENCE_S = 75, /* longer than Ray's own, so that Ray decides whether a node is lost */
-    /* A reset is from a process that was killed, or from one that is dialling again already. */
-    PATIENCE_AFTER_RESET_S = 3,
+    /* A reset is from a process that was killed, or from one whose side of the network was cut. If
+     * its host can be reached, it would have dialled again by then. */
+    PATIENCE_AFTER_RESET_S = 4,
 };
 
 struct link {
@@ -30,8 +31,8 @@ struct link {
     int seconds_left; /* counted one by one, so that a suspension counts as one */
     struct timer second;
 
-    /* The caller's */
-    char *address;
+    bool is_caller, has_reached_host;
+    char *address; /* the other end's, which the supervisor dials only to try the network */
     uint32_t job;
     struct watch dialling;
 
@@ -137,6 +138,10 @@ static void adopt(struct link *link, struct channel *channel)
 
     link->channel = channel;
     channel_set_handler(channel, &handler, link);
+    if (!link->is_caller) {
+        free(link->address);
+        link->address = socket_peer(channel_fd(channel));
+    }
     (void)socket_limit_silence(channel_fd(channel), SILENCE_LIMIT_S); /* not on a Unix socket */
 }
 
@@ -145,27 +150,40 @@ static void on_dialled(void *context)
     struct link *link = context;
     int fd = event_loop_unwatch(default_loop(), &link->dialling), error = socket_error(fd);
 
-    if (error)
+    link->has_reached_host |= !error || error == ECONNREFUSED;
+    if (error || !link->is_caller)
         close_fd(&fd);
     else
         adopt(link, channel_open(fd, ROLE_CALLER, link->job, NULL, NULL));
-    if (error == ECONNREFUSED)
-        give_up(link, NULL);
+    if (error == ECONNREFUSED && link->is_caller)
+        give_up(link, link->reason);
+}
+
+static void note_cut(struct link *link, const char *reason)
+{
+    link->reason = copy(reason);
+    link->seconds_left = PATIENCE_S;
+    if (link->handler->on_cut)
+        link->handler->on_cut(link->context, reason);
 }
 
 /* Afresh each second, since the kernel would wait ever longer between its own tries. */
 static void on_second(void *context)
 {
     struct link *link = context;
+    bool was_killed = !link->is_caller && (link->has_reached_host || !*link->address);
 
-    if (link->seconds_left-- == 0) {
+    if (link->seconds_left == 0 && (link->reason || was_killed)) {
         give_up(link, link->reason);
         return;
     }
+    if (link->seconds_left-- == 0)
+        note_cut(link, strerror(ECONNRESET));
     timer_start(&link->second, 1000, on_second, link);
     watch_close(&link->dialling);
 
-    int fd = link->address && !link->channel ? socket_connect(link->address, NULL) : -1;
+    bool must_dial = link->is_caller ? !link->channel : !link->reason;
+    int fd = must_dial ? socket_connect(link->address, NULL) : -1;
     if (fd >= 0)
         watch_start(&link->dialling, fd, EPOLLOUT, on_dialled, link);
 }
@@ -174,7 +192,6 @@ static void on_close(void *context, struct channel *channel, const char *reason)
 {
     struct link *link = context;
     int error = channel_error(channel);
-    bool was_reset = error == ECONNRESET;
 
     link->channel = NULL;
     if (link->is_broken)
@@ -184,11 +201,11 @@ static void on_close(void *context, struct channel *channel, const char *reason)
         return;
     }
     link->is_broken = true;
-    link->reason = was_reset ? NULL : copy(reason);
-    link->seconds_left = was_reset ? PATIENCE_AFTER_RESET_S : PATIENCE_S;
+    link->has_reached_host = false;
+    link->seconds_left = PATIENCE_AFTER_RESET_S;
     timer_start(&link->second, 0, on_second, link);
-    if (link->reason && link->handler->on_cut)
-        link->handler->on_cut(link->context, reason);
+    if (error != ECONNRESET)
+        note_cut(link, reason);
 }
 
 static struct link *link_new(struct channel *channel, const struct link_handler *handler,
@@ -207,7 +224,8 @@ struct link *link_call(const struct finding *found, const struct link_handler *h
 {
     struct link *link = link_new(found->channel, handler, context);
 
-    link->address = copy(found->address);
+    link->is_caller = true;
+    replace_text(&link->address, found->address);
     link->job = found->job;
     if (found->protocol != PROTOCOL)
         die(OTHER_RELEASE, link->job);

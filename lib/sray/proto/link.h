@@ -2,7 +2,8 @@
  *
  * Each message says how many the sender has received, and each end keeps what it has sent until it
  * hears that. When the connection breaks, the caller dials again and sends RESUME, and both ends
- * repeat what the other lacks. So no message is lost, repeated or out of order. */
+ * repeat what the other lacks. So no message is lost, repeated or out of order, but for what is
+ * unconfirmed when a broken link is closed. */
 #ifndef SRAY_PROTO_LINK_H
 #define SRAY_PROTO_LINK_H
 

@@ -71,8 +71,8 @@ def look(dashboard: str | None, about_work: bool) -> dict[str, Any]:
         found["dead_nodes"] = dead_nodes()
     except (ImportError, AttributeError, TypeError):
         pass  # a Ray that hides them; sray's own links still show a node that is down
-    except Exception:
-        return {"is_gcs_silent": True}
+    except Exception as error:
+        return {"is_gcs_silent": True} if internals.is_silence(error) else {"error": str(error)}
     try:
         found["has_dashboard_died"] = dashboard is not None and has_died(dashboard)
         jobs = submitted_jobs(dashboard) if dashboard else {}

@@ -411,6 +411,12 @@ def nodes_in_gcs(gcs: Any) -> "list[tuple[dict[str, str], bool]]":
     return [(dict(node.labels), node.state == node.ALIVE) for node in nodes]
 
 
+def is_silence(error: Exception) -> bool:
+    """Whether a call to the GCS failed for want of an answer."""
+    unanswered = 4, 14  # gRPC's DEADLINE_EXCEEDED and UNAVAILABLE
+    return isinstance(error, TimeoutError) or getattr(error, "rpc_code", None) in unanswered
+
+
 def withdraw_dashboard(gcs: Any) -> None:
     gcs.internal_kv_put(b"dashboard", NOWHERE, True, b"dashboard", timeout=10)
     gcs.internal_kv_del(b"webui:url", False, b"dashboard", timeout=10)

@@ -11,6 +11,7 @@
 #include "slurm/job_variables.h"
 #include "slurm/settings.h"
 #include "slurm/steps.h"
+#include "util/clock.h"
 #include "util/env.h"
 #include "util/hostlist.h"
 #include "util/io.h"
@@ -91,14 +92,14 @@ static bool lacked_controller(const char *output)
 
 static void launch(void *context);
 
-/* The supervisor's start-timeout ends the retries. */
 static void on_member_ended(void *context, int status)
 {
     struct agent_step *member = context;
     struct agent_steps *steps = member->steps;
     AUTO_FREE char *output = lines_close(&member->output);
 
-    if (status == 0 || !steps->on_loss || !lacked_controller(output)) {
+    if (status == 0 || !steps->on_loss || !lacked_controller(output) ||
+        steps->retries_end < clock_ms()) {
         report_loss(member, &member->nodes, output);
         forget(member);
         return;
@@ -204,6 +205,7 @@ void agent_steps_start(struct agent_steps *steps, const struct plan *plan, const
     const json_t *own = json_array_get(plan->nodes, 0);
 
     *steps = (struct agent_steps){.on_loss = on_loss, .context = context};
+    steps->retries_end = clock_ms() + setting_seconds(plan->settings, OPTION_START_TIMEOUT) * 1000;
     if (plan->extent == EXTENT_JOB) {
         start_in_job(steps, plan, nodes, rendezvous);
     } else if (json_equal(json_array_get(nodes, 0), own)) {

@@ -19,6 +19,7 @@ struct agent_steps {
     LIST_HEAD(, agent_step) members;
     struct timer patience;
     bool has_retried;
+    int64_t retries_end;
     agent_loss_fn *on_loss;
     void *context;
 };

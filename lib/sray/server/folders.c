@@ -40,7 +40,4 @@ void folders_put_spill(struct plan *plan)
 
         put_text(node, "spill", folder);
     }
-    /* A job may join a cluster that an earlier release runs, which looks here instead. */
-    put_text(plan->settings, option_specs[OPTION_SPILL].name,
-             get_text_or(json_array_get(plan->nodes, 0), "spill", NULL));
 }

@@ -178,7 +178,8 @@ void gcs_proxy_identify(struct gcs_proxy *proxy, int64_t id, bool is_owners, boo
 {
     struct passage *passage;
 
-    TAILQ_FOREACH_REVERSE (passage, &proxy->passages, passages, link) {
+    for (passage = TAILQ_BACK(passage, &proxy->passages, link); passage;
+         passage = TAILQ_BEFORE(passage, &proxy->passages, passage, link)) {
         if (passage->id != id)
             continue;
         passage->is_owners = is_owners;

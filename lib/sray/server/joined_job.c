@@ -113,9 +113,8 @@ static void on_gone(void *context, const char *reason)
 {
     struct joiner *joiner = context;
 
-    (void)reason;
     joiner->link = NULL;
-    leader_post(&joiner->leader, (struct event){.type = EVENT_PEER_GONE});
+    leader_post(&joiner->leader, (struct event){EVENT_PEER_GONE, .text = reason});
 }
 
 static void ask_to_join(const struct joiner *joiner)
