@@ -23,7 +23,7 @@ ALL_LDFLAGS = -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed $(SANITIZE) $(LDFLA
 
 # Not every distribution ships a .pc file for each library.
 package_libs = $(shell $(PKG_CONFIG) --libs $1 2>/dev/null || echo -l$(patsubst lib%,%,$1))
-PACKAGE_CFLAGS := $(foreach name,hwloc jansson munge libibverbs slurm, \
+PACKAGE_CFLAGS := $(foreach name,hwloc jansson munge nettle libibverbs slurm, \
 	$(shell $(PKG_CONFIG) --cflags $(name) 2>/dev/null))
 
 objects = $(patsubst %.c,$(BUILD)/%.o,$1)

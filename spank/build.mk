@@ -1,6 +1,7 @@
 # The plugin. It takes from lib/util only what needs libc alone.
 
-PLUGIN_SOURCES := $(wildcard spank/plugin/*.c spank/*.c) lib/util/io.c lib/util/parse.c
+PLUGIN_SOURCES := $(wildcard spank/plugin/*.c spank/*.c) lib/util/io.c lib/util/parse.c \
+	lib/util/random.c
 
 all: $(BUILD)/spank_ray.so
 
@@ -26,10 +27,10 @@ ALL_CPPFLAGS += -I$(BUILD)/generated
 $(BUILD)/generated/paths.h: FORCE
 	@mkdir -p $(@D)
 	@printf '#define %s "%s"\n' SRAY_PATH '$(abspath $(BINDIR))/sray' \
-		HOOK_FOLDER '$(abspath $(HOOK_FOLDER))' SLURM_BINDIR '$(SLURM_BINDIR)' >$@.new
+		HOOK_FOLDER '$(abspath $(HOOK_FOLDER))' SLURM_BINDIR '$(SLURM_BINDIR)' \
+		HELPER_FOLDER '$(abspath $(HELPER_FOLDER))' >$@.new
 	@$(replace_if_changed)
-PATH_USERS := spank/plugin/task.c spank/plugin/sweep.c lib/sray/slurm/commands.c \
-	lib/sray/ray/hook.c
+PATH_USERS := $(shell grep -rl --include='*.c' '"paths.h"' lib spank)
 $(call objects,$(PATH_USERS)) $(addprefix tidy/,$(PATH_USERS)): $(BUILD)/generated/paths.h
 
 $(BUILD)/spank_ray.so: $(call objects,$(PLUGIN_SOURCES)) spank/plugin/exports.map

@@ -20,14 +20,25 @@
 
 /* Set by sray on the steps of its agents, after which the plugin sweeps. */
 #define HANDOVER_SWEEP HANDOVER_PREFIX "SWEEP"
+/* Likewise, to have HANDOVER_MEMORY and HANDOVER_CORES where Slurm will not tell the leader. */
+#define HANDOVER_ASK_SHARE HANDOVER_PREFIX "ASK_SHARE"
 /* Also by sray, before the name of each variable that describes the job and not the step. */
 #define HANDOVER_JOB_VARIABLE HANDOVER_PREFIX "JOB_"
 
-/* srun insists on a command, so the plugin adds this word, and sray takes it off. */
-#define HANDOVER_LAST_WORD "(ray-workers)"
+/* What srun itself hands to its step has a name that --export=NONE keeps. */
+#define HANDOVER_STEP_PREFIX "SLURM_SRAY_"
+#define HANDOVER_KEYS HANDOVER_STEP_PREFIX "KEYS" /* for a site with no munge; see proto/keys.h */
+
+/* srun insists on a command, so the plugin adds this word, and sray takes it off. It is a link to
+ * sray, since a site may have srun check that the command exists. Needs paths.h. */
+#define HANDOVER_LAST_WORD HELPER_FOLDER "/ray-workers"
 
 /* Slurm's two variables for each of our options start with these. Later sruns read the second. */
 #define SLURM_OPTION_PREFIX "_SLURM_SPANK_OPTION_ray_"
 #define SLURM_INHERITED_PREFIX "SLURM_SPANK_" SLURM_OPTION_PREFIX
+
+enum {
+    KEY_LENGTH = 64 /* characters, of 5 bits each */
+};
 
 #endif

@@ -1,13 +1,18 @@
 # The sray command.
 
 SRAY_SOURCES := $(filter-out %/main.c,$(wildcard lib/sray/*/*.c lib/sray/*/*/*.c lib/util/*.c spank/*.c))
-SRAY_LIBS = $(foreach name,hwloc jansson munge libibverbs,$(call package_libs,$(name)))
+SRAY_LIBS = $(foreach name,hwloc jansson munge nettle libibverbs,$(call package_libs,$(name)))
 SRAY_PYTHON := $(wildcard lib/sray/*/*.py)
 HOOK_PYTHON := $(wildcard lib/sray/ray/hook/*.py)
 HOOK_FOLDER = $(DATADIR)/sray/hook
 SHIPPED_PYTHON += $(SRAY_PYTHON) $(HOOK_PYTHON)
 
-all: $(BUILD)/sray
+HELPER_FOLDER = $(LIBDIR)/sray
+
+all: $(BUILD)/sray $(BUILD)/meminfo.so
+
+$(BUILD)/meminfo.so: $(BUILD)/lib/meminfo/meminfo.o
+	$(CC) -shared $(ALL_LDFLAGS) -o $@ $^
 
 $(BUILD)/lib/sray/ray/scripts.o $(BUILD)/lib/sray/check/allreduce.o: $(SRAY_PYTHON)
 
@@ -27,7 +32,9 @@ $(SRAY_TESTS): %: %.o $(BUILD)/sray.a
 COMPLETION = $(DATADIR)/bash-completion/completions/sray
 .PHONY: install-sray uninstall-sray
 install: install-sray
-install-sray: $(BUILD)/sray
+install-sray: $(BUILD)/sray $(BUILD)/meminfo.so
+	$(call install_file,644,$(BUILD)/meminfo.so,$(HELPER_FOLDER)/meminfo.so)
+	ln -sf "$(abspath $(BINDIR))/sray" "$(DESTDIR)$(HELPER_FOLDER)/ray-workers"
 	$(call install_file,755,$(BUILD)/sray,$(BINDIR)/sray)
 	$(call install_file,644,scripts/completion.bash,$(COMPLETION))
 	install -D -m 644 -t "$(DESTDIR)$(HOOK_FOLDER)" $(HOOK_PYTHON)
@@ -38,3 +45,4 @@ uninstall: uninstall-sray
 uninstall-sray:
 	rm -f "$(DESTDIR)$(BINDIR)/sray" "$(DESTDIR)$(COMPLETION)"
 	rm -rf "$(DESTDIR)$(HOOK_FOLDER)"
+	rm -f "$(DESTDIR)$(HELPER_FOLDER)/meminfo.so" "$(DESTDIR)$(HELPER_FOLDER)/ray-workers"

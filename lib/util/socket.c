@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/un.h>
+#include <unistd.h>
 
 #include "util/io.h"
 #include "util/message.h"
@@ -34,9 +35,11 @@ static socklen_t parse_endpoint(const char *address, union endpoint *endpoint)
 
     memset(endpoint, 0, sizeof(*endpoint));
     errno = EINVAL;
-    if (address[0] == '/' && strlen(address) < sizeof(endpoint->local.sun_path)) {
+    if ((address[0] == '/' || address[0] == '@') && strlen(address) < sizeof(endpoint->local.sun_path)) {
         endpoint->local.sun_family = AF_UNIX;
         memcpy(endpoint->local.sun_path, address, strlen(address));
+        if (address[0] == '@')
+            endpoint->local.sun_path[0] = '\0';
         return sizeof(endpoint->local);
     }
     if (colon && (!parse_count(colon + 1, &port) || port > UINT16_MAX))
@@ -101,6 +104,14 @@ int socket_error(int fd)
 
     return getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof(error)}) < 0 ? errno
                                                                                          : error;
+}
+
+bool socket_peer_is_owner(int fd)
+{
+    struct ucred peer;
+
+    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)}) == 0 &&
+           peer.uid == getuid();
 }
 
 int socket_listen(const char *address)

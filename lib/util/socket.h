@@ -1,4 +1,4 @@
-/* Sockets that never block, named by text: "10.0.0.1:20032", or a path for a Unix socket. Calls
+/* Sockets that never block, named by text: "10.0.0.1:20032", or for a Unix socket a path or "@name". Calls
  * that return a descriptor return -1 with errno set on failure. */
 #ifndef UTIL_SOCKET_H
 #define UTIL_SOCKET_H
@@ -17,6 +17,9 @@ int socket_listen(const char *address);
 /* The kernel breaks the connection once the other host has been silent so long. No process has to
  * poll, and one that is only suspended is not taken for dead. */
 int socket_limit_silence(int fd, int seconds);
+
+/* Whether a process of this user is at the other end of a Unix socket. */
+bool socket_peer_is_owner(int fd);
 
 /* The two ends of a TCP connection, to be freed; "" for another kind. */
 char *socket_local(int fd) NEVER_NULL;

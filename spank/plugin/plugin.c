@@ -3,6 +3,8 @@
 
 #include <stdio.h>
 
+#include "handover.h"
+
 SPANK_PLUGIN(ray, 1)
 
 static struct request request;
@@ -79,6 +81,8 @@ int slurm_spank_task_init(spank_t spank, int argc, char **argv)
     (void)argc, (void)argv;
     if (wants_ray(&request))
         task_wrap(spank, &request);
+    else if (task_has_variable(spank, HANDOVER_ASK_SHARE))
+        task_hand_over_share(spank, true);
     return 0;
 }
 

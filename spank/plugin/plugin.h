@@ -29,6 +29,8 @@ void relaunch_srun(void);
 /* task.c: in slurmstepd. task_wrap runs as the user, in the task's own process. */
 void task_recover_options(spank_t spank, struct request *request);
 void task_wrap(spank_t spank, const struct request *request);
+void task_hand_over_share(spank_t spank, bool of_job);
+bool task_has_variable(spank_t spank, const char *name);
 
 /* sweep.c: in slurmstepd, as root, when a step is over. */
 void sweep_after_step(spank_t spank, const struct request *request);

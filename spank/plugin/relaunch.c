@@ -1,13 +1,16 @@
 /* No hook can change srun's own options or give it a command, so srun is run again with them. */
 #include "plugin/plugin.h"
 
+#include <slurm/slurm_version.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "handover.h"
+#include "paths.h"
 #include "util/io.h"
+#include "util/random.h"
 
 /* Holds srun's pid, so that a later srun that inherits it is not taken for this one. */
 #define RELAUNCHED HANDOVER_PREFIX "RELAUNCHED"
@@ -18,7 +21,12 @@ enum {
 
 /* One raylet holds the share of all the node's tasks: it needs their GPUs, and outlives them. What
  * a lost node means is for sray to say. These come first, so the user's own flags win. */
-static char *const flags[] = {"--gpu-bind=none", "--wait=0", "--kill-on-bad-exit=0"};
+static char *const flags[] = {
+    "--gpu-bind=none", "--wait=0", "--kill-on-bad-exit=0",
+#if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(24, 11, 0)
+    "--oom-kill-step=0",
+#endif
+};
 enum {
     FLAG_COUNT = sizeof(flags) / sizeof(flags[0])
 };
@@ -32,7 +40,7 @@ static bool may_lack_command(const char *word)
 void relaunch_srun(void)
 {
     const char *relaunched = getenv(RELAUNCHED);
-    char pid[16];
+    char pid[16], key[KEY_LENGTH + 1];
     size_t size = 0, count = 0;
     bool add_last_word = false;
 
@@ -55,6 +63,8 @@ void relaunch_srun(void)
     }
     if (add_last_word)
         argv[count] = HANDOVER_LAST_WORD;
+    if (random_text(key, KEY_LENGTH) < 0 || setenv(HANDOVER_KEYS, key, 1) < 0)
+        submit_refuse("spank_ray cannot make the step's key");
 
     char *self = realpath("/proc/self/exe", NULL); /* so that ps still shows "srun" */
     if (self)

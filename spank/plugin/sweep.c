@@ -42,10 +42,8 @@ static _Noreturn void become_sweeper(spank_t spank, char *folder)
 void sweep_after_step(spank_t spank, const struct request *request)
 {
     const char *folder = request->site.values[OPTION_TMPDIR];
-    char mark[2];
 
-    if (!wants_ray(request) &&
-        spank_getenv(spank, HANDOVER_SWEEP, mark, sizeof(mark)) != ESPANK_SUCCESS)
+    if (!wants_ray(request) && !task_has_variable(spank, HANDOVER_SWEEP))
         return;
 
     pid_t pid = fork();

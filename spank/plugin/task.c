@@ -60,14 +60,14 @@ static void hand_over_number(spank_t spank, const char *name, bool is_known, uin
     hand_over(spank, name, is_known ? text : NULL);
 }
 
-static void hand_over_share(spank_t spank)
+void task_hand_over_share(spank_t spank, bool of_job)
 {
     uint64_t megabytes = 0;
     uint32_t job = 0;
     char *cores = NULL;
     bool has_job = spank_get_item(spank, S_JOB_ID, &job) == ESPANK_SUCCESS;
-    bool has_memory = spank_get_item(spank, S_STEP_ALLOC_MEM, &megabytes) == ESPANK_SUCCESS;
-    bool has_cores = spank_get_item(spank, S_STEP_ALLOC_CORES, &cores) == ESPANK_SUCCESS;
+    bool has_memory = spank_get_item(spank, of_job ? S_JOB_ALLOC_MEM : S_STEP_ALLOC_MEM, &megabytes) == ESPANK_SUCCESS;
+    bool has_cores = spank_get_item(spank, of_job ? S_JOB_ALLOC_CORES : S_STEP_ALLOC_CORES, &cores) == ESPANK_SUCCESS;
 
     hand_over_number(spank, HANDOVER_COMPONENT, has_job, job);
     hand_over_number(spank, HANDOVER_MEMORY, has_memory, megabytes);
@@ -97,7 +97,7 @@ static void put_sray_first(spank_t spank)
 #endif
 }
 
-static bool is_set(spank_t spank, const char *name)
+bool task_has_variable(spank_t spank, const char *name)
 {
     char value[1];
 
@@ -115,7 +115,7 @@ void task_wrap(spank_t spank, const struct request *request)
         fail_task(request->refusal, "");
     for (const char **variable = (const char *[])PYXIS_VARIABLES("SLURM_SPANK_"); *variable;
          variable++) {
-        if (is_set(spank, *variable))
+        if (task_has_variable(spank, *variable))
             fail_task(PYXIS_REFUSAL, "");
     }
     if (access(SRAY_PATH, X_OK) < 0)
@@ -129,6 +129,6 @@ void task_wrap(spank_t spank, const struct request *request)
     }
     bool is_whole_job = step == SLURM_BATCH_SCRIPT || step == SLURM_INTERACTIVE_STEP;
     hand_over(spank, HANDOVER_TASK, is_whole_job ? HANDOVER_JOB : HANDOVER_STEP);
-    hand_over_share(spank);
+    task_hand_over_share(spank, false);
     put_sray_first(spank);
 }

@@ -1,11 +1,14 @@
 #include "agent/agent.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "agent/state.h"
+#include "handover.h"
+#include "proto/credentials.h"
 #include "ray/folder.h"
 #include "slurm/job_variables.h"
 #include "util/env.h"
@@ -86,12 +89,16 @@ static void on_stop(struct agent *agent, const struct message *order)
 {
     int64_t kills = oom_kill_count();
     bool sends_logs = agent->job_folder && order->stop.logs;
+    AUTO_FREE char *problem = agent->disk_watch.deadline ? disk_problem(agent) : NULL;
 
     if (kills > 0) {
         agent_report(agent, MESSAGE_WARNING,
                      "the job ran out of memory here, and the kernel killed %s; raise --mem",
                      kills == 1 ? "a process" : "some processes");
     }
+    disk_warn_of_full_shm(agent);
+    if (problem && order->stop.logs) /* the command may have failed before the next look */
+        agent_report(agent, MESSAGE_WARNING, "%s", problem);
     if (agent->job_folder && !sends_logs)
         forgo_local_copy_of_logs(agent);
     agent_take(agent, sends_logs ? INPUT_STOP_WITH_LOGS : INPUT_STOP, order);
@@ -175,8 +182,21 @@ static void on_signal(void *context, const struct signalfd_siginfo *signal)
     }
 }
 
+/* The links to them have gone with the folder, which Ray may also have made again, open to all. */
+static void remove_what_lost_folder_held(const struct agent *agent)
+{
+    const char *paths[] = {agent->spill, agent->packages, folder_is_replaced(agent->folder, agent->folder_lock) ? agent->folder : NULL};
+
+    for (size_t i = 0; i < LENGTH(paths); i++) {
+        if (paths[i] && remove_tree(paths[i]) < 0)
+            say("cannot remove %s: %s", paths[i], strerror(errno));
+    }
+}
+
 static void clean_up(struct agent *agent)
 {
+    if (agent->job_folder && disk_has_lost_folder(agent))
+        remove_what_lost_folder_held(agent);
     if (agent->job_folder)
         folder_close_job(agent->job_folder);
     if (agent->folder) {
@@ -198,15 +218,13 @@ int agent_run(struct search *search, uint32_t job)
     agent.ended_clients = record_new();
     loop_catch_signals(on_signal, &agent);
 
-    AUTO_FREE char *problem = job ? munge_problem() : NULL;
-    if (problem)
-        die("%s: %s; ask your admin to start munged", own_node_name(), problem);
-
     struct finding found = locate(search);
     if (!found.channel) {
         die("%s: cannot reach the head (%s); check the network between them", own_node_name(),
             found.problem ? found.problem : "nothing listens there");
     }
+    if (channel_handshake(found.channel)->key)
+        keys_share();
     agent.link = link_call(&found, &handler, &agent);
     finding_clear(&found);
     link_send(agent.link, &(struct message){MESSAGE_HELLO,
@@ -228,6 +246,11 @@ int agent_main(int argc, char **argv)
     search.job = parse_job(argv[1], &cluster) ? cluster.id : 0; /* 0 outside Slurm */
     search.step = strtoll(argv[2], NULL, 10);
     strv_add_all(&search.addresses, argv + 4);
+
+    AUTO_FREE char *problem = search.job && !getenv(HANDOVER_KEYS) ? munge_problem() : NULL;
+    if (problem)
+        die("%s; ask your admin to start munged on %s", problem, own_node_name());
+    keys_take_from_environment();
 
     int status = agent_run(&search, parse_job(argv[3], &own) ? own.id : 0);
     strv_clear(&search.addresses);

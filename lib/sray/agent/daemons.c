@@ -25,26 +25,8 @@
 #define MESSAGE_MARK "@sray "
 enum {
     LOOK_EVERY_MS = 20,
-    DISK_EVERY_MS = 15000,
     UNKILLABLE_AFTER_MS = 10000
 };
-
-/* Ray does not notice: it waits for ever for workers that cannot open their logs. */
-static void look_at_disk(void *context)
-{
-    struct agent *agent = context;
-
-    if (agent->state != AGENT_RUNS_RAY)
-        return;
-    if (free_space(agent->folder) > 0) {
-        timer_start(&agent->disk_watch, DISK_EVERY_MS, look_at_disk, agent);
-        return;
-    }
-    AUTO_FREE char *text =
-        format("the disk of %s is full; free some of it, or ask your admin for another tmpdir=",
-               agent->folder);
-    link_send(agent->link, &(struct message){MESSAGE_FAILED, .failed = {text, .for_good = true}});
-}
 
 /* `message` is launch.py's own, to which this adds what the agent knows. */
 static void on_prepared(struct agent *agent, struct message message)
@@ -130,12 +112,15 @@ static void on_launcher_ended(void *context, int status)
     const struct message *last = &agent->daemons.giving_up;
     AUTO_FREE char *output = close_files(&agent->daemons), *cause = describe_end(last, status);
     bool ran_out = oom_kill_count() > agent->daemons.oom_kills;
+    AUTO_FREE char *problem = disk_problem(agent);
     AUTO_FREE char *text =
-        format("%s%s%s", cause, ran_out ? ": the job ran out of memory here; raise --mem" : "",
+        format("%s%s%s%s%s", cause, ran_out ? ": the job ran out of memory here; raise --mem" : "",
+               problem ? ": " : "", problem ? problem : "",
                last->giving_up.errors ? last->giving_up.errors : output);
 
+    disk_warn_of_full_shm(agent);
     agent_take(agent, INPUT_LAUNCHER_ENDED,
-               &(struct message){MESSAGE_FAILED, .failed = {text, .slow = last->giving_up.slow,
+               &(struct message){MESSAGE_FAILED, .failed = {text, .for_good = problem, .slow = last->giving_up.slow,
                                                             .exposed = last->giving_up.exposed}});
 }
 
@@ -208,7 +193,7 @@ void daemons_launch(struct agent *agent, const struct message *order)
     daemons->orders = orders[1];
     if (pid > 0) {
         child_watch(&daemons->launcher, pid, on_launcher_ended, agent);
-        timer_start(&agent->disk_watch, DISK_EVERY_MS, look_at_disk, agent);
+        disk_watch_start(agent);
         return;
     }
     report_missing_program(agent, argv.items[0], errno);

@@ -5,6 +5,7 @@
 #include "agent/cleanup.h"
 #include "core/agent.h"
 #include "proto/link.h"
+#include "slurm/cgroup.h"
 #include "util/lines.h"
 
 struct daemons {
@@ -19,6 +20,13 @@ struct daemons {
     int64_t oom_kills;        /* before they started */
     struct timer reaping;
     int64_t launched_at, kill_at;
+};
+
+struct memory_watch {
+    struct memory_group group;
+    struct timer timer;
+    int figures;
+    int64_t cpus, megabytes_left;
 };
 
 struct log_upload {
@@ -45,6 +53,7 @@ struct agent {
     struct timer probe_limit;
     struct daemons daemons;
     struct timer disk_watch;
+    struct memory_watch memory;
     json_t *known_clients; /* from a pid to whether it is a driver */
     json_t *ended_clients; /* their pids; they may call again before they are gone */
     struct log_upload upload;
@@ -66,6 +75,15 @@ struct strv survey_node_variables(const struct agent *agent, const struct strv *
 void daemons_launch(struct agent *agent, const struct message *order);
 void daemons_order(struct agent *agent, const struct message *order);
 void daemons_end(struct agent *agent, int64_t grace_ms);
+
+/* disk_watch.c: a problem, to be freed, is one with which Ray cannot go on; or NULL. */
+void disk_watch_start(struct agent *agent);
+char *disk_problem(const struct agent *agent);
+bool disk_has_lost_folder(const struct agent *agent);
+void disk_warn_of_full_shm(struct agent *agent);
+
+/* memory_watch.c: does nothing unless Slurm limits the job's memory. */
+void memory_watch_start(struct agent *agent, int64_t cpus);
 
 /* drivers.c: answers a DRIVER. */
 void drivers_send_settings(struct agent *agent, const struct message *question);

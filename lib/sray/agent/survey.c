@@ -16,6 +16,7 @@
 #include "ray/memory_plan.h"
 #include "ray/scripts.h"
 #include "ray/start_line.h"
+#include "slurm/job_variables.h"
 #include "slurm/settings.h"
 #include "util/env.h"
 #include "util/files.h"
@@ -97,6 +98,8 @@ static int64_t memory_of(const json_t *share, const json_t *hardware)
 
     if (memory == 0)
         memory = get_number(share, "memory");
+    if (memory == 0)
+        memory = get_number(share, "memory_per_cpu") * get_number(hardware, "cpus");
     if (memory > 0)
         return memory;
     return memory_by_cpus(hardware, (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE),
@@ -148,7 +151,7 @@ void survey_node(struct agent *agent, const struct message *order)
         return;
     }
     agent->hardware = hardware_survey(&(struct share){
-        .cpus = agent->job ? (int)getenv_number("SLURM_CPUS_ON_NODE", 1) : 0,
+        .cpus = agent->job ? job_variables_cpus(&agent->env, own_node_name()) : 0,
         .cpu_ids = getenv(HANDOVER_CORES) ? NULL : get_text_or(share, "cpu_ids", NULL),
         .core_ids = getenv(HANDOVER_CORES),
         .gpu_type = get_text_or(share, "gpu_type", NULL),
@@ -160,6 +163,7 @@ void survey_node(struct agent *agent, const struct message *order)
     int64_t memory = memory_of(share, hardware);
     struct memory_plan plan =
         memory_plan(setting(settings, OPTION_OBJECT_STORE), memory, free_space("/dev/shm"));
+    memory_watch_start(agent, get_number(hardware, "cpus"));
     if (plan.warning)
         strv_add(&warnings, plan.warning);
     for (size_t i = 0; i < warnings.count; i++)

@@ -11,6 +11,7 @@
 #include "cli/subcommands.h"
 #include "handover.h"
 #include "ray/folder.h"
+#include "slurm/auth.h"
 #include "util/message.h"
 
 static int sweep_main(int argc, char **argv)
@@ -40,6 +41,7 @@ static const struct subcommand {
     {"_enter", enter_main, NULL},
     {"_examine", examine_main, NULL},
     {"_cleanup", cleanup_main, NULL},
+    {"_keys", keys_main, NULL},
     {"_logs", show_logs_main, NULL},
     {"_probe", probe_main, NULL},
     {"_sweep", sweep_main, NULL},

@@ -6,10 +6,10 @@
 #include "cli/arguments.h"
 #include "cli/subcommands.h"
 #include "cli/task.h"
+#include "slurm/job.h"
 #include "slurm/site.h"
 #include "util/env.h"
 #include "util/message.h"
-#include "util/procfs.h"
 
 enum {
     FIRST_OPTION = 256
@@ -53,14 +53,27 @@ static void parse_options(int argc, char **argv, struct options *options, struct
     plan->command = optind < argc ? argv + optind : NULL;
 }
 
-/* Variables cannot tell: a script or a shell inherits those of the step that it came from. */
+/* A script or a shell inherits the variables of the step that it came from, and even a batch job
+ * may have those of the step that submitted it. Its first task can tell only by asking Slurm. */
 static bool is_a_steps_task(void)
 {
-    AUTO_STRV struct strv parent = procfs_strings(getppid(), "cmdline");
-    AUTO_FREE char *step = format(".%s]", getenv_or("SLURM_STEP_ID", "none"));
+    struct job_name name;
 
-    return !getenv(VARIABLE_WHOLE_JOB) && parent.count > 0 &&
-           starts_with(parent.items[0], "slurmstepd") && strstr(parent.items[0], step);
+    if (getenv(VARIABLE_WHOLE_JOB) || getenv_number("SLURM_TASK_PID", 0) != getpid() ||
+        !getenv("SLURM_STEP_ID") || !parse_job(getenv_or("SLURM_JOB_ID", ""), &name))
+        return false;
+    if (getenv_number("SLURM_PROCID", 0) > 0)
+        return true;
+
+    AUTO_FREE char *error = NULL;
+    json_auto_t *job = job_query(&name, &error), *steps = job_steps(job);
+    const json_t *step;
+    size_t i;
+    json_array_foreach (steps, i, step) {
+        if (get_number(step, "step") == getenv_number("SLURM_STEP_ID", 0))
+            return true;
+    }
+    return !job; /* if Slurm is silent, the variables are all that there is to go by */
 }
 
 int run_main(int argc, char **argv)

@@ -12,7 +12,8 @@ static struct finding find_by_address(const char *address)
 {
     struct search search = {.job = (uint32_t)getenv_number(VARIABLE_JOB, 0),
                             .step = STEP_ANY,
-                            .patience_ms = CALL_PATIENCE_MS};
+                            .patience_ms = CALL_PATIENCE_MS,
+                            .authenticate = lookup_fetch_keys};
 
     strv_add(&search.addresses, address);
 

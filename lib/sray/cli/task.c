@@ -11,9 +11,13 @@
 #include "cli/lead.h"
 #include "cli/subcommands.h"
 #include "handover.h"
+#include "paths.h"
+#include "proto/credentials.h"
 #include "server/agent_steps.h"
+#include "slurm/auth.h"
 #include "slurm/commands.h"
 #include "slurm/job_variables.h"
+#include "slurm/lookup.h"
 #include "slurm/steps.h"
 #include "util/env.h"
 #include "util/hostlist.h"
@@ -27,14 +31,18 @@ enum {
 
 struct leader_search {
     struct search search; /* first, so that it stands for the whole */
-    const char *node, *site_range;
+    struct strv nodes;    /* where the step's first task may be */
+    const char *site_range;
 };
 
-static void add_hosts(struct leader_search *leader, struct strv addresses)
+static void add_hosts(struct leader_search *leader, struct strv (*addresses_of)(const char *node))
 {
-    for (size_t i = 0; i < addresses.count; i++)
-        search_add_host(&leader->search, addresses.items[i], leader->site_range);
-    strv_clear(&addresses);
+    for (size_t i = 0; i < leader->nodes.count; i++) {
+        AUTO_STRV struct strv addresses = addresses_of(leader->nodes.items[i]);
+
+        for (size_t k = 0; k < addresses.count; k++)
+            search_add_host(&leader->search, addresses.items[k], leader->site_range);
+    }
 }
 
 static void ask_slurm_for_leader(struct search *search)
@@ -42,9 +50,19 @@ static void ask_slurm_for_leader(struct search *search)
     struct leader_search *leader = (struct leader_search *)search;
 
     strv_clear(&search->addresses);
-    add_hosts(leader, slurm_node_addresses(leader->node));
+    add_hosts(leader, slurm_node_addresses);
     if (search->addresses.count == 0)
-        die("%s: cannot find an IPv4 address for %s", own_node_name(), leader->node);
+        die("%s: cannot find an IPv4 address for %s", own_node_name(), leader->nodes.items[0]);
+}
+
+/* Only if it must, since many nodes asking would swamp Slurm. */
+static char *authenticate(struct search *search, const struct strv *key_ids)
+{
+    AUTO_FREE char *problem = key_ids->count == 0 && auth_follow_site() ? munge_problem() : NULL;
+
+    if (problem)
+        die("%s; ask your admin to start munged on %s", problem, own_node_name());
+    return lookup_fetch_keys(search, key_ids);
 }
 
 /* The first task on each other node is its agent, and finds the leader from the step alone. */
@@ -61,12 +79,16 @@ static int follow(const struct plan *plan)
         .search.step = getenv_number("SLURM_STEP_ID", 0),
         .search.patience_ms = CALL_PATIENCE_MS,
         .search.persist_ms = setting_seconds(plan->settings, OPTION_START_TIMEOUT) * 1000,
-        .node = nodes.items[0],
+        .search.authenticate = authenticate,
         .site_range = setting(plan->settings, OPTION_PORTS),
     };
+    if (starts_with(getenv_or("SLURM_DISTRIBUTION", ""), "arbitrary"))
+        strv_add_all(&leader.nodes, nodes.items);
+    else
+        strv_add(&leader.nodes, nodes.items[0]);
     /* A node's name is nearly always its host's, and many nodes asking would swamp Slurm. */
     if (nodes.count > SMALL_STEP_NODES)
-        add_hosts(&leader, resolve_host(leader.node));
+        add_hosts(&leader, resolve_host);
     if (leader.search.addresses.count > 0)
         leader.search.widen = ask_slurm_for_leader;
     else
@@ -74,6 +96,7 @@ static int follow(const struct plan *plan)
 
     int status = agent_run(&leader.search, (uint32_t)getenv_number(HANDOVER_COMPONENT, job));
     strv_clear(&leader.search.addresses);
+    strv_clear(&leader.nodes);
     return status;
 }
 
@@ -111,6 +134,7 @@ static void hold_early_signals(void)
 int task_take_part(struct plan *plan, char **argv)
 {
     hold_early_signals();
+    keys_take_from_environment();
     if (plan->extent == EXTENT_STEP && getenv_number("SLURM_PROCID", 0) != 0)
         return getenv_number("SLURM_LOCALID", 0) == 0 ? follow(plan) : EXIT_SUCCESS;
     if (plan->extent == EXTENT_STEP)

@@ -1,11 +1,19 @@
 #include "hardware/fabric.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "util/record.h"
 
 /* The usual defaults are 64 KiB and 8 MiB; sites that mean to use RDMA lift the limit. */
 static const rlim_t enough_locked_memory = 1 << 30;
+
+int64_t fabric_parse_rate(const char *text)
+{
+    double gbps = strtod(text, NULL);
+
+    return gbps > 0 && gbps < INT32_MAX ? (int64_t)(gbps * 1000) : 0;
+}
 
 const json_t *fabric_gid(const json_t *port, const char *address)
 {

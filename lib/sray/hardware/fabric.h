@@ -25,4 +25,7 @@ const json_t *fabric_gid(const json_t *port, const char *address);
 /* Adds what would make RDMA fail or crawl. */
 void fabric_warn(const json_t *ports, rlim_t locked_memory, struct strv *warnings);
 
+/* The Mb/s in a port's rate, such as "800 Gb/sec (4X XDR)"; or 0. */
+int64_t fabric_parse_rate(const char *text);
+
 #endif

@@ -5,24 +5,23 @@
 #include <infiniband/verbs.h>
 #include <string.h>
 
+#include "util/io.h"
 #include "util/record.h"
 
 enum {
     VENDOR_AMAZON = 0x1d0f,
     PHYSICAL_STATE_DISABLED = 3,
     MAX_GIDS = 1024,
+    RATE_MAX = 4096,
 };
 
-/* The InfiniBand specification gives each width and each lane's speed one bit. */
-static int64_t port_mbps(const struct ibv_port_attr *port)
+/* From sysfs, since libibverbs has XDR's speed only in its later releases. */
+static int64_t port_mbps(const struct ibv_device *device, int port)
 {
-    static const int lanes[] = {1, 4, 8, 12, 2};
-    static const int lane_mbps[] = {2500, 5000, 10000, 10000, 14000, 25000, 50000, 100000};
-    size_t width = (size_t)ffs(port->active_width) - 1, speed = (size_t)ffs(port->active_speed) - 1;
+    AUTO_FREE char *path = format("%s/ports/%d/rate", device->ibdev_path, port);
+    AUTO_FREE char *rate = read_file(path, RATE_MAX, NULL);
 
-    if (width >= LENGTH(lanes) || speed >= LENGTH(lane_mbps))
-        return 0;
-    return (int64_t)lanes[width] * lane_mbps[speed];
+    return rate ? fabric_parse_rate(rate) : 0;
 }
 
 static const char *port_kind(const struct ibv_context *context,
@@ -96,7 +95,7 @@ static int add_ports(json_t *ports, struct ibv_context *context)
         put_text(record, "kind", port_kind(context, &device, &port));
         put_text(record, "state", port_state(&port));
         put_flag(record, "active", port.state == IBV_PORT_ACTIVE);
-        put_number(record, "mbps", port_mbps(&port));
+        put_number(record, "mbps", port_mbps(context->device, number));
         put(record, "gids", describe_gids(context, (uint8_t)number));
         list_add(ports, record);
     }

@@ -199,6 +199,11 @@ int channel_fd(const struct channel *channel)
     return channel->watch.fd;
 }
 
+const struct handshake *channel_handshake(const struct channel *channel)
+{
+    return &channel->handshake;
+}
+
 int channel_error(const struct channel *channel)
 {
     return channel->error;

@@ -37,6 +37,8 @@ void channel_close(struct channel *channel);
 
 int channel_fd(const struct channel *channel);
 
+const struct handshake *channel_handshake(const struct channel *channel);
+
 /* In on_close, the errno with which the connection broke; or 0 if it did not. */
 int channel_error(const struct channel *channel);
 

@@ -1,77 +1,17 @@
 #include "proto/handshake.h"
 
 #include <errno.h>
-#include <munge.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
-#include "util/env.h"
+#include "proto/credentials.h"
 #include "util/message.h"
 #include "util/random.h"
 #include "util/socket.h"
 
 #define BANNER "sray 1 %u "
 #define NO_CREDENTIAL "-"
-
-static char *munge_failure(munge_ctx_t context, munge_err_t code)
-{
-    const char *detail = munge_ctx_strerror(context);
-
-    return format("munge: %s", detail ? detail : munge_strerror(code));
-}
-
-static munge_ctx_t new_context(void)
-{
-    munge_ctx_t context = munge_ctx_create();
-
-    if (!context)
-        die("out of memory");
-    return context;
-}
-
-static char *encode(const char *payload, char **error)
-{
-    munge_ctx_t context = new_context();
-    munge_err_t code = munge_ctx_set(context, MUNGE_OPT_UID_RESTRICTION, getuid());
-    char *credential = NULL;
-
-    if (code == EMUNGE_SUCCESS)
-        code = munge_encode(&credential, context, payload, (int)strlen(payload));
-    if (code != EMUNGE_SUCCESS)
-        *error = munge_failure(context, code);
-    munge_ctx_destroy(context);
-    return credential;
-}
-
-/* Returns why the credential is not the owner's word for `expected`, or NULL if it is. */
-static char *check(const char *credential, const char *expected)
-{
-    munge_ctx_t context = new_context();
-    AUTO_FREE void *payload = NULL;
-    char *error = NULL;
-    int size = 0;
-    uid_t uid;
-    munge_err_t code = munge_decode(credential, context, &payload, &size, &uid, NULL);
-
-    if (code != EMUNGE_SUCCESS)
-        error = munge_failure(context, code);
-    else if (uid != getuid())
-        error = format("it belongs to user %u", uid);
-    else if ((size_t)size != strlen(expected) || memcmp(payload, expected, strlen(expected)) != 0)
-        error = copy("its credential is for another connection");
-    munge_ctx_destroy(context);
-    return error;
-}
-
-char *munge_problem(void)
-{
-    char *error = NULL;
-
-    free(encode("sray", &error));
-    return error;
-}
 
 static bool is_unix_socket(int fd)
 {
@@ -98,21 +38,17 @@ static char *make_credential(struct handshake *handshake, const char *peer_nonce
         return copy(NO_CREDENTIAL);
 
     AUTO_FREE char *payload = statement(handshake, handshake->role, peer_nonce);
-    return encode(payload, &handshake->error);
+    return credential_make(handshake->key, payload, &handshake->error);
 }
 
 static bool verify(struct handshake *handshake, const char *credential)
 {
-    struct ucred peer;
-
     if (!is_unix_socket(handshake->fd)) {
         enum role sender = handshake->role == ROLE_CALLER ? ROLE_SERVER : ROLE_CALLER;
         AUTO_FREE char *expected = statement(handshake, sender, handshake->nonce);
 
-        handshake->error = check(credential, expected);
-    } else if (getsockopt(handshake->fd, SOL_SOCKET, SO_PEERCRED, &peer,
-                          &(socklen_t){sizeof(peer)}) < 0 ||
-               peer.uid != getuid()) {
+        handshake->error = credential_check(handshake->key, expected, credential);
+    } else if (!socket_peer_is_owner(handshake->fd)) {
         handshake->error = copy("it belongs to another user");
     }
     handshake->done = !handshake->error;
@@ -124,20 +60,40 @@ char *handshake_start(struct handshake *handshake, int fd, enum role role, uint3
     *handshake = (struct handshake){.fd = fd, .role = role, .job = job};
     if (random_text(handshake->nonce, NONCE_LENGTH) < 0)
         die("cannot get random bytes: %s", strerror(errno));
-    return role == ROLE_SERVER ? format(BANNER "%s", job, handshake->nonce) : NULL;
+    if (role == ROLE_CALLER)
+        return NULL;
+
+    char *banner = format(BANNER "%s", job, handshake->nonce);
+    if ((handshake->key = keys_own()))
+        append(&banner, " %.*s", KEY_ID_LENGTH, handshake->key);
+    return banner;
+}
+
+/* It may be a stranger's text, and goes on srun's command line. */
+static bool is_key_id(const char *text)
+{
+    return strlen(text) == KEY_ID_LENGTH && !text[strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789")];
 }
 
 static char *answer_banner(struct handshake *handshake, const char *line)
 {
     AUTO_FREE char *expected = format(BANNER, handshake->job);
+    AUTO_STRV struct strv words =
+        strv_split(starts_with(line, expected) ? line + strlen(expected) : "", " ");
+    const char *id = words.count == 2 ? words.items[1] : NULL;
 
-    if (!starts_with(line, expected) || strlen(line) != strlen(expected) + NONCE_LENGTH) {
+    if (words.count == 0 || words.count > 2 || strlen(words.items[0]) != NONCE_LENGTH ||
+        (id && !is_key_id(id))) {
         handshake->error = copy("something else is on that port");
         return NULL;
     }
     handshake->answered = true;
-
-    AUTO_FREE char *credential = make_credential(handshake, line + strlen(expected));
+    if (id && !(handshake->key = keys_find(id))) {
+        memcpy(handshake->lacking_key, id, KEY_ID_LENGTH);
+        handshake->error = copy("it has a key that is none of this job's");
+        return NULL;
+    }
+    AUTO_FREE char *credential = make_credential(handshake, words.items[0]);
     return credential ? format("%s %s", handshake->nonce, credential) : NULL;
 }
 

@@ -14,6 +14,7 @@ enum {
     FIRST_RETRY_MS = 10,
     LONGEST_RETRY_MS = 500,
     WIDEN_AFTER_MS = 10000,
+    AUTHENTICATIONS_MAX = 3, /* a stranger on a port can ask for a new key each time */
 };
 
 struct round {
@@ -23,6 +24,8 @@ struct round {
     struct timer deadline;
     bool is_over;
     struct finding best;
+    bool may_authenticate, must_authenticate;
+    struct strv lacking_keys;
 };
 
 void search_add_host(struct search *search, const char *ip, const char *site_range)
@@ -72,12 +75,25 @@ static void note_problem(struct round *round, const char *address, const char *r
 static void on_close(void *context, struct channel *channel, const char *reason)
 {
     struct round *round = context;
+    const struct handshake *handshake = channel_handshake(channel);
     const char *address = end_call(round, channel);
 
-    if (address)
-        note_problem(round, address, reason ? reason : "it hung up");
-    else
+    if (!address) {
         round->best.channel = NULL;
+        return;
+    }
+    note_problem(round, address, reason ? reason : "it hung up");
+    if (round->may_authenticate && handshake->answered && !handshake->done) {
+        round->must_authenticate = true;
+        if (*handshake->lacking_key)
+            strv_add(&round->lacking_keys, handshake->lacking_key);
+        timer_start(&round->deadline, STRAGGLER_MS, set_flag, &round->is_over);
+    }
+}
+
+static bool is_final(const struct finding *found, int64_t wanted)
+{
+    return found->channel && (found->step == wanted || found->step == STEP_WHOLE_JOB);
 }
 
 static void on_greeting(void *context, struct channel *channel, const struct message *message)
@@ -106,40 +122,62 @@ static void on_greeting(void *context, struct channel *channel, const struct mes
                              json_incref(message->greeting.forward),
                              copy(address),
                              .others = others};
-    if (wanted == step || step == STEP_WHOLE_JOB)
+    if (is_final(best, wanted))
         round->is_over = true;
     else
         timer_start(&round->deadline, STRAGGLER_MS, set_flag, &round->is_over);
 }
 
-static struct finding call_all(const struct search *search)
+static void call_once(struct round *round)
 {
     static const struct channel_handler handler = {on_greeting, on_close};
-    const struct strv *addresses = &search->addresses;
+    const struct strv *addresses = &round->search->addresses;
     AUTO_FREE struct channel **calls = allocate(addresses->count * sizeof(void *));
-    struct round round = {.search = search, .calls = calls};
 
+    round->calls = calls;
     for (size_t i = 0; i < addresses->count; i++) {
         int fd = socket_connect(addresses->items[i], NULL);
 
         if (fd < 0) {
-            note_problem(&round, addresses->items[i], strerror(errno));
+            note_problem(round, addresses->items[i], strerror(errno));
             continue;
         }
-        calls[i] = channel_open(fd, ROLE_CALLER, search->job, &handler, &round);
-        round.open_calls++;
+        calls[i] = channel_open(fd, ROLE_CALLER, round->search->job, &handler, round);
+        round->open_calls++;
     }
-    timer_start(&round.deadline, search->patience_ms, set_flag, &round.is_over);
-    while (round.open_calls && !round.is_over)
+    timer_start(&round->deadline, round->search->patience_ms, set_flag, &round->is_over);
+    while (round->open_calls && !round->is_over)
         loop_step();
-    timer_stop(&round.deadline);
+    timer_stop(&round->deadline);
 
     for (size_t i = 0; i < addresses->count; i++) {
         if (calls[i])
-            note_problem(&round, addresses->items[i], "it did not answer");
+            note_problem(round, addresses->items[i], "it did not answer");
         channel_close(calls[i]);
     }
-    return round.best;
+    round->calls = NULL;
+}
+
+static struct finding call_all(struct search *search)
+{
+    AUTO_FREE char *obstacle = NULL;
+
+    for (;;) {
+        struct round round = {search, .may_authenticate = search->authenticate && !obstacle &&
+                                                          search->authentications < AUTHENTICATIONS_MAX};
+
+        call_once(&round);
+
+        AUTO_STRV struct strv key_ids = round.lacking_keys;
+        if (obstacle && !round.best.channel)
+            replace_text(&round.best.problem, obstacle);
+        if (!round.may_authenticate || !round.must_authenticate || is_final(&round.best, search->step))
+            return round.best;
+        channel_close(round.best.channel);
+        finding_clear(&round.best);
+        search->authentications++;
+        obstacle = search->authenticate(search, &key_ids);
+    }
 }
 
 static void wait_for(int64_t milliseconds)
@@ -159,6 +197,7 @@ static struct finding follow(struct finding joined, int64_t patience_ms)
         .job = (uint32_t)get_number(host, "job"), .step = STEP_ANY, .patience_ms = patience_ms};
 
     strv_add(&search.addresses, get_text(host, "address"));
+    keys_add(get_text(host, "keys"));
     channel_close(joined.channel);
     finding_clear(&joined);
 

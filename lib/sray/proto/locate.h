@@ -23,6 +23,10 @@ struct search {
     int64_t persist_ms;  /* how long to keep calling while nothing is there */
     /* Puts in addresses that are costly to learn, if the first have not answered for a while. */
     void (*widen)(struct search *search);
+    /* For when a port has sray's banner and the handshake fails: finds out how the site
+     * authenticates, and the keys with these ids. Returns why it cannot, or NULL. May be NULL. */
+    char *(*authenticate)(struct search *search, const struct strv *key_ids);
+    int authentications;
 };
 
 struct finding {

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "added.h"
+#include "proto/credentials.h"
 #include "ray/variables.h"
 #include "slurm/job_variables.h"
 
@@ -15,7 +16,7 @@ static const char *const never_copied[] = {
     /* A node's */
     "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL",
     "ZE_AFFINITY_MASK", "ONEAPI_DEVICE_SELECTOR", "OMP_NUM_THREADS", "HOSTNAME", "HOST", "TMPDIR",
-    "XDG_RUNTIME_DIR", "KRB5CCNAME", "DISPLAY", "SSH_*", "VLLM_HOST_IP",
+    "XDG_RUNTIME_DIR", "KRB5CCNAME", "DISPLAY", "SSH_*", "VLLM_HOST_IP", "SLINGSHOT_*",
     /* A shell's */
     "_", "PWD", "OLDPWD", "SHLVL", "LINES", "COLUMNS",
     /* A cluster's */
@@ -29,9 +30,11 @@ static const char *const from_node[] = {
     /* The job's */
     "SLURM_JOB_ID", "SLURM_JOBID", "SLURM_JOB_USER", "SLURM_JOB_UID", "SLURM_JOB_GID",
     "SLURM_ARRAY_*", "SLURM_SUBMIT_DIR", "SLURM_RESTART_COUNT", "SLURM_CLUSTER_NAME", "SLURM_CONF",
+    /* How Slurm is reached */
+    "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_SACK_SOCKET", VARIABLE_MUNGE_SOCKET,
     /* The node's */
     "SLURM_CPUS_ON_NODE", "SLURM_GPUS_ON_NODE", "SLURM_TMPDIR", "SLURMD_NODENAME", "TMPDIR",
-    "KRB5CCNAME", NULL};
+    "KRB5CCNAME", "SLINGSHOT_*", NULL};
 
 /* What activating an environment notes for itself. Interpreters are compared apart from these. */
 static const char *const bookkeeping[] = {

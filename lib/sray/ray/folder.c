@@ -85,6 +85,14 @@ int folder_open(const char *path, const char *token)
     return fd;
 }
 
+bool folder_is_replaced(const char *path, int lock)
+{
+    struct stat locked, now;
+
+    return fstat(lock, &locked) == 0 && locked.st_nlink == 0 && lstat(path, &now) == 0 &&
+           S_ISDIR(now.st_mode) && now.st_uid == getuid();
+}
+
 static char *read_link_in(const char *folder, const char *name)
 {
     AUTO_FREE char *path = format("%s/%s", folder, name);

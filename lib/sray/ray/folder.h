@@ -35,6 +35,9 @@ char *folder_of_job(const char *folder, uint32_t job, const char *node) NEVER_NU
  * descriptor, or -1 with errno set: EPERM if the folder is not this user's alone. */
 int folder_open(const char *path, const char *token);
 
+/* Whether the folder that was locked is gone, and this user has made another in its place. */
+bool folder_is_replaced(const char *path, int lock);
+
 /* Keeps the logs if keep-logs is there, and removes a job's part and its spill folder. */
 void folder_close_job(const char *job_folder);
 

@@ -19,6 +19,7 @@ import time
 import urllib.parse
 from typing import Any, NoReturn
 
+import raylet_memory
 from enter import restore_hook
 from port_guard import PortTakenError, await_listeners
 
@@ -173,6 +174,7 @@ def start(order: Any) -> None:
     if order["gcs_port"]:
         drop_absent_redis()
     internals.let_spill_fill_disk(order["arguments"])
+    raylet_memory.preload_into_raylet()
     started = threading.Event()
     threading.Thread(target=watch_daemons, args=(started,), daemon=True).start()
     try:
@@ -190,6 +192,9 @@ def start(order: Any) -> None:
         print(f"{type(error).__name__}: {describe()}")
         fail("`ray start` failed")
     started.set()
+    if raylet_memory.has_failed():
+        text = "Ray watches the node's memory and not the job's: its raylet did not load meminfo.so"
+        send("warning", text=f"{text}; ask your admin for a tmpdir= that is not noexec")
     sys.stdout.flush()
     send("started")
 

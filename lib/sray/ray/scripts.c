@@ -13,6 +13,7 @@ EMBED(ray, internals);
 EMBED(ray, demand);
 EMBED(ray, packing);
 EMBED(ray, port_guard);
+EMBED(ray, raylet_memory);
 EMBED(ray, spill_limit);
 EMBED(ray, worker_settings);
 
@@ -27,7 +28,8 @@ int scripts_write(const char *folder)
                    {"demand.py", demand_py},
                    {"packing.py", packing_py},
                    {"port_guard.py", port_guard_py},
-                   {"spill_limit.py", spill_limit_py},
+                   {"raylet_memory.py", raylet_memory_py},
+{"spill_limit.py", spill_limit_py},
                    {"worker_settings.py", worker_settings_py}};
 
     for (size_t i = 0; i < LENGTH(scripts); i++) {

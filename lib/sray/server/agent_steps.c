@@ -7,7 +7,9 @@
 
 #include "agent/agent.h"
 #include "handover.h"
+#include "proto/keys.h"
 #include "slurm/commands.h"
+#include "slurm/config.h"
 #include "slurm/job_variables.h"
 #include "slurm/settings.h"
 #include "slurm/steps.h"
@@ -132,7 +134,10 @@ static void add_member(struct agent_steps *steps, struct agent_step member,
                        const struct rendezvous *rendezvous)
 {
     struct agent_step *kept = allocate(sizeof(*kept));
+    AUTO_FREE char *keys = keys_own() ? keys_list() : NULL;
 
+    if (keys)
+        env_set(&member.env, HANDOVER_KEYS, keys);
     strv_add(&member.argv, process_self());
     strv_add(&member.argv, "_agent");
     strv_addf(&member.argv, "%u", rendezvous->job);
@@ -161,6 +166,8 @@ static void start_steps(struct agent_steps *steps, const json_t *nodes, bool are
                                     .env = slurm_environment()};
 
         env_set(&member.env, HANDOVER_SWEEP, "1");
+        if (get_flag(step, "is_share_unknown"))
+            env_set(&member.env, HANDOVER_ASK_SHARE, "1");
         job_variables_hand_over(&job_env, get_number(step, "component"), &member.env);
         if (are_hidden) /* not by the flag, which an older srun refuses */
             env_set(&member.env, "SLURM_EXTERNAL_LAUNCHER", "1");
@@ -170,19 +177,18 @@ static void start_steps(struct agent_steps *steps, const json_t *nodes, bool are
 }
 
 /* In a job with -c and no task count, Slurm 24.11 holds back a plain srun while its nodes have any
- * step, even one that overlaps, but an external launcher's. That kind came with 23.11. */
-static bool must_hide_steps(void)
+ * step, even one that overlaps, but an external launcher's. That kind came with 23.11. It also gets
+ * all of the job's share without naming it. */
+static bool must_hide_steps(const struct plan *plan)
 {
-    if (getenv("SLURM_NTASKS"))
-        return false;
-    AUTO_FREE char *version = slurm_version();
-    return strverscmp(version, "23.11") >= 0;
+    return (!getenv("SLURM_NTASKS") || get_flag(plan->slurm_job, "hides_shares")) &&
+           config_is_at_least(slurm_config(NULL), "23.11");
 }
 
 static void start_in_job(struct agent_steps *steps, const struct plan *plan, const json_t *nodes,
                          const struct rendezvous *rendezvous)
 {
-    bool are_hidden = must_hide_steps();
+    bool are_hidden = must_hide_steps(plan);
     json_t *node;
     size_t i;
 

@@ -21,6 +21,8 @@ static void note_hardware(struct member *member, const json_t *hardware, const c
     member->hardware = record_encode(hardware);
     member->allocated_cpus = get_number(hardware, "cpus");
     member->allocated_gpus = get_number(hardware, "gpus");
+    if (get_flag(member->share, "is_share_unknown"))
+        put_number(member->share, "gpus", member->allocated_gpus);
     replace_text(&member->spill, spill);
     json_array_foreach (json_object_get(hardware, "interfaces"), i, interface)
         strv_add(&member->addresses, get_text(interface, "address"));

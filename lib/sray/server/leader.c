@@ -20,6 +20,8 @@ void leader_prepare(struct leader *leader, const struct plan *plan, const struct
 {
     *leader = (struct leader){.plan = plan, .core = core};
     user_command_prepare(&leader->command, plan, on_command_event, leader);
+    if (keys_own())
+        keys_share();
 }
 
 static void on_tick(void *leader)

@@ -10,6 +10,8 @@
 #include "handover.h"
 #include "ray/client_env.h"
 #include "server/folders.h"
+#include "slurm/auth.h"
+#include "slurm/config.h"
 #include "slurm/job.h"
 #include "util/clock.h"
 #include "util/env.h"
@@ -84,7 +86,7 @@ static json_t *query_patiently(const struct job_name *name, int64_t seconds)
 
         if (job)
             return job;
-        if (!strstr(error, "slurm_load_jobs") || strstr(error, "Invalid job id") ||
+        if (!strstr(error, "slurm_load_") || strstr(error, "Invalid job id") ||
             clock_ms() >= deadline)
             die("cannot ask Slurm about job %u: %s", name->id, error);
         if (pause == 1)
@@ -95,16 +97,16 @@ static json_t *query_patiently(const struct job_name *name, int64_t seconds)
 
 static void ask_slurm(struct plan *plan)
 {
-    AUTO_FREE char *problem = munge_problem();
     struct job_name name;
 
-    if (problem)
-        die("%s: %s; ask your admin to start munged", own_node_name(), problem);
     if (!parse_job(getenv_or("SLURM_JOB_ID", ""), &name))
         die("SLURM_JOB_ID is not a job's id");
     plan->slurm_job = query_patiently(&name, setting_seconds(plan->settings, OPTION_START_TIMEOUT));
     plan->job = (uint32_t)get_number(plan->slurm_job, "id");
     take_nodes(plan);
+    auth_prepare_leader();
+    if (config_has(slurm_config(NULL), "CommunicationParameters", "DisableIPv4"))
+        die("this site has CommunicationParameters=DisableIPv4, and a Ray cluster needs IPv4");
 
     const char *allowed = setting(plan->settings, OPTION_PARTITIONS);
     const char *partition = get_text(plan->slurm_job, "partition");

@@ -14,11 +14,12 @@ struct strv slurm_environment(void)
 {
     static const char *const inputs[] = {
         "SLURM_*",    "SLURMD_*",  "SRUN_*",         "SQUEUE_*",
-        "SCONTROL_*", "SCANCEL_*", "_SLURM_SPANK_*", (HANDOVER_PREFIX "*"),
+        "SCONTROL_*", "SCANCEL_*", "_SLURM_SPANK_*", "PYXIS_CONTAINER_*", (HANDOVER_PREFIX "*"),
         NULL};
     static const char *const kept[] = {
         /* Where Slurm is, and what the site's other plugins pass along */
-        "SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT", "SLURM_WORKING_CLUSTER", "SLURM_SPANK_*",
+        "SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT", "SLURM_WORKING_CLUSTER", "SLURM_CLUSTERS",
+        "SLURM_SACK_SOCKET", "SLURM_SPANK_*",
         /* What tasks are told of their job, and a step has only by inheritance */
         "SLURM_ARRAY_*", "SLURM_SUBMIT_DIR", "SLURM_RESTART_COUNT", "SLURM_CLUSTER_NAME",
         "SLURM_TMPDIR", NULL};
@@ -30,6 +31,13 @@ struct strv slurm_environment(void)
             strv_remove(&env, i);
     }
     env_unset_matching(&env, wrappers);
+    /* Or with OOMKillStep, one task's overrun would end Ray on every node. */
+    env_set(&env, "SLURM_OOM_KILL_STEP", "0");
+
+    /* A list is for sbatch to choose from. scontrol refuses it, and a job's own is the local one. */
+    const char *clusters = env_get(&env, "SLURM_CLUSTERS");
+    if (clusters && (strchr(clusters, ',') || strcasecmp(clusters, "all") == 0))
+        env_unset(&env, "SLURM_CLUSTERS");
     return env;
 }
 

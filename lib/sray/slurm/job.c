@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "slurm/commands.h"
+#include "slurm/config.h"
 #include "util/hostlist.h"
 #include "values.h"
 
@@ -64,6 +65,27 @@ static void put_gpus(json_t *node, const char *line)
     put_number(node, "gpus", gpus);
 }
 
+static json_t *node_new(const char *name, const char *header)
+{
+    json_t *node = record_new();
+
+    put_text(node, "name", name);
+    put_number(node, "job", number_field(header, "JobId"));
+    if (number_field(header, "HetJobId"))
+        put_number(node, "component", number_field(header, "HetJobOffset"));
+    return node;
+}
+
+json_t *job_place_of(const json_t *node)
+{
+    json_t *place = record_new();
+
+    put_text(place, "name", get_text(node, "name"));
+    put_number(place, "job", get_number(node, "job"));
+    put(place, "component", json_incref(json_object_get(node, "component")));
+    return place;
+}
+
 /* A line such as "Nodes=n[1-2] CPU_IDs=0-3 Mem=1600 GRES=gpu:a40:2(IDX:0-1)". */
 static bool add_nodes(json_t *nodes, const char *line, const char *header)
 {
@@ -75,12 +97,8 @@ static bool add_nodes(json_t *nodes, const char *line, const char *header)
         json_array_size(nodes) > HOSTLIST_MAX)
         return false;
     for (size_t i = 0; i < names.count; i++) {
-        json_t *node = record_new();
+        json_t *node = node_new(names.items[i], header);
 
-        put_text(node, "name", names.items[i]);
-        put_number(node, "job", number_field(header, "JobId"));
-        if (number_field(header, "HetJobId"))
-            put_number(node, "component", number_field(header, "HetJobOffset"));
         copy_field(node, "cpu_ids", line, "CPU_IDs");
         put_number(node, "memory", megabytes << 20);
         put_gpus(node, line);
@@ -89,27 +107,82 @@ static bool add_nodes(json_t *nodes, const char *line, const char *header)
     return true;
 }
 
-/* From "TresPerNode=gres/gpu:4,gres/nic:2", where older releases write "gres:". */
-static void put_other_gres(json_t *nodes, const char *line, const char *header)
+/* What one component of a job asked for, from the first line that starts with each key. */
+static char *asked(const json_t *lines, const char *line_key, const char *key)
 {
-    AUTO_FREE char *list = slurm_field(line, "TresPerNode");
-    AUTO_STRV struct strv asked = strv_split(list, ","), others = {0};
-    json_t *node;
-    size_t i;
+    return slurm_field(get_text(lines, line_key), key);
+}
 
-    for (i = 0; i < asked.count; i++) {
-        if (!starts_with(asked.items[i], "gres/") && !starts_with(asked.items[i], "gres:"))
+/* From "TresPerNode=gres/gpu:4,gres/nic:2", where older releases write "gres:". Returns the GPUs. */
+static int64_t split_gres(const json_t *lines, const char *key, struct strv *others)
+{
+    AUTO_FREE char *list = asked(lines, key, key);
+    AUTO_STRV struct strv all = strv_split(list, ",");
+    int64_t gpus = 0, count;
+
+    for (size_t i = 0; i < all.count; i++) {
+        if (!starts_with(all.items[i], "gres/") && !starts_with(all.items[i], "gres:"))
             continue;
-        const char *gres = asked.items[i] + strlen("gres/");
 
-        if (strcspn(gres, ":=") != strlen("gpu") || !starts_with(gres, "gpu"))
-            strv_add(&others, gres);
+        const char *gres = all.items[i] + strlen("gres/");
+        AUTO_STRV struct strv parts = strv_split(gres, ":=");
+        if (parts.count > 0 && strcmp(parts.items[0], "gpu") == 0)
+            gpus += parse_count(parts.items[parts.count - 1], &count) && count <= INT16_MAX ? count : 1;
+        else if (others)
+            strv_add(others, gres);
     }
+    return gpus;
+}
+
+static int64_t asked_memory(const json_t *lines, const char *key)
+{
+    AUTO_FREE char *size = asked(lines, "MinCPUsNode", key);
+    int64_t bytes;
+
+    return parse_size(size, &bytes) ? bytes : 0;
+}
+
+/* With PrivateData=nodes there are no details, and only the request says what a node has. */
+static bool add_nodes_from_request(json_t *nodes, const json_t *lines, const char *header)
+{
+    AUTO_FREE char *list = asked(lines, "NodeList", "NodeList");
+    AUTO_STRV struct strv names = {0};
+    int64_t tasks = number_field(get_text(lines, "NumNodes"), "NumTasks");
+    int64_t gpus = split_gres(lines, "TresPerJob", NULL);
+
+    if (gpus == 0 && tasks > 0 && tasks <= INT32_MAX)
+        gpus = split_gres(lines, "TresPerTask", NULL) * tasks;
+    if (!*list || starts_with(list, "(null)"))
+        return true;
+    if (!hostlist_expand(list, &names) || json_array_size(nodes) > HOSTLIST_MAX)
+        return false;
+    for (size_t i = 0; i < names.count; i++) {
+        json_t *node = node_new(names.items[i], header);
+
+        put_flag(node, "is_share_unknown", true);
+        put_number(node, "memory", asked_memory(lines, "MinMemoryNode"));
+        put_number(node, "memory_per_cpu", asked_memory(lines, "MinMemoryCPU"));
+        put_number(node, "gpus", split_gres(lines, "TresPerNode", NULL));
+        put_number(node, "all_gpus", gpus);
+        put_number(node, "all_nodes", (int64_t)names.count);
+        list_add(nodes, node);
+    }
+    return true;
+}
+
+/* When all of a component's lines have been read. Its nodes are those from `first` on. */
+static bool finish_component(json_t *nodes, size_t first, const json_t *lines, const char *header)
+{
+    AUTO_STRV struct strv others = {0};
+
+    if (json_array_size(nodes) == first && !add_nodes_from_request(nodes, lines, header))
+        return false;
+    split_gres(lines, "TresPerNode", &others);
+
     AUTO_FREE char *joined = others.count ? strv_join(&others, ",") : NULL;
-    json_array_foreach (nodes, i, node) {
-        if (get_number(node, "job") == number_field(header, "JobId"))
-            put_text(node, "other_gres", joined);
-    }
+    for (size_t i = first; i < json_array_size(nodes); i++)
+        put_text(json_array_get(nodes, i), "other_gres", joined);
+    return true;
 }
 
 static void put_owner(json_t *job, const char *line)
@@ -150,83 +223,127 @@ static bool belongs(const char *header, int64_t id)
     return id == 0 || number_field(header, "JobId") == id || number_field(header, "HetJobId") == id;
 }
 
+static void read_header(json_t *job, const char *header)
+{
+    int64_t leader = number_field(header, "HetJobId");
+
+    put_number(job, "id", leader ? leader : number_field(header, "JobId"));
+    if (number_field(header, "ArrayJobId")) {
+        put_number(job, "array_job", number_field(header, "ArrayJobId"));
+        put_number(job, "array_task", number_field(header, "ArrayTaskId"));
+    }
+}
+
+/* `texts` are its lines after the first, up to NULL or the next component's. */
+static bool read_component(json_t *job, const char *header, char *const *texts)
+{
+    static const char *const of_request[] = {"NodeList",   "NumNodes",    "MinCPUsNode",
+                                             "TresPerJob", "TresPerNode", "TresPerTask"};
+    json_t *nodes = json_object_get(job, "nodes");
+    json_auto_t *request = record_new();
+    size_t first = json_array_size(nodes);
+
+    for (; *texts && !starts_with(*texts, "JobId="); texts++) {
+        const char *line = *texts + strspn(*texts, " ");
+        AUTO_FREE char *key = copy_part(line, strcspn(line, "="));
+
+        if (starts_with(line, "Nodes=") && strstr(line, " CPU_IDs=") && !add_nodes(nodes, line, header))
+            return false;
+        for (size_t i = 0; i < LENGTH(of_request); i++) {
+            if (strcmp(key, of_request[i]) == 0 && !json_object_get(request, key))
+                put_text(request, key, line);
+        }
+        read_fact(job, line);
+    }
+    return finish_component(nodes, first, request, header);
+}
+
 json_t *job_parse(const char *text, uint32_t id)
 {
     AUTO_STRV struct strv lines = strv_split(text, "\n");
-    AUTO_FREE char *header = NULL;
-    json_t *job = record_new(), *nodes = list_new();
-    bool is_valid = true, is_wanted = false;
+    json_auto_t *job = record_new();
 
-    put(job, "nodes", nodes);
-    for (size_t i = 0; i < lines.count && is_valid; i++) {
-        const char *line = lines.items[i] + strspn(lines.items[i], " ");
+    put(job, "nodes", list_new());
+    for (size_t i = 0; i < lines.count; i++) {
+        const char *line = lines.items[i], *name = strstr(line, " JobName=");
+        AUTO_FREE char *header = copy_part(line, name ? (size_t)(name - line) : strlen(line));
 
-        if (starts_with(lines.items[i], "JobId=")) {
-            const char *name = strstr(line, " JobName=");
-
-            free(header);
-            header = copy_part(line, name ? (size_t)(name - line) : strlen(line));
-            is_wanted = belongs(header, id);
-            if (is_wanted && !json_object_get(job, "id")) {
-                int64_t leader = number_field(header, "HetJobId");
-
-                put_number(job, "id", leader ? leader : number_field(header, "JobId"));
-                if (number_field(header, "ArrayJobId")) {
-                    put_number(job, "array_job", number_field(header, "ArrayJobId"));
-                    put_number(job, "array_task", number_field(header, "ArrayTaskId"));
-                }
-                id = id ? id : (uint32_t)get_number(job, "id");
-            }
-        } else if (is_wanted && starts_with(line, "Nodes=") && strstr(line, " CPU_IDs=")) {
-            is_valid = add_nodes(nodes, line, header);
-        } else if (is_wanted && starts_with(line, "TresPerNode=")) {
-            put_other_gres(nodes, line, header);
-        } else if (is_wanted) {
-            read_fact(job, line);
-        }
+        if (!starts_with(header, "JobId=") || !belongs(header, id))
+            continue;
+        if (!json_object_get(job, "id"))
+            read_header(job, header);
+        id = id ? id : (uint32_t)get_number(job, "id");
+        if (!read_component(job, header, lines.items + i + 1))
+            return NULL;
     }
-    if (is_valid && get_number(job, "id") > 0)
-        return job;
-    json_decref(job);
-    return NULL;
+    return get_number(job, "id") > 0 ? json_incref(job) : NULL;
 }
 
 json_t *job_query(const struct job_name *name, char **error)
 {
+    const char *config = slurm_config(error);
+
+    if (!*config)
+        return NULL;
+
+    /* There, scontrol --details has nothing to add, and that of 22.05 crashes. */
+    bool hides_shares = config_has(config, "PrivateData", "nodes");
     bool is_element = name->element != NO_STEP, succeeded;
     AUTO_FREE char *text =
         is_element ? format("%u_%lld", name->id, (long long)name->element) : format("%u", name->id);
-    char *answer = slurm_ask(&succeeded, "scontrol", "--details", "show", "job", text, NULL);
+    char *answer = slurm_ask(&succeeded, "scontrol", hides_shares ? "--all" : "--details", "show",
+                             "job", text, NULL);
     json_t *job = succeeded ? job_parse(answer, is_element ? 0 : name->id) : NULL;
 
     *error = job ? NULL : answer;
-    if (job)
+    if (job) {
+        put_flag(job, "hides_shares", hides_shares);
         free(answer);
+    }
     return job;
 }
 
-json_t *job_steps(uint32_t job)
+/* A line such as "StepId=7.0 UserId=1000 ... NodeList=n[1-2] ... Dist=Block". */
+static json_t *parse_step(const char *line)
+{
+    AUTO_FREE char *id = slurm_field(line, "StepId"), *list = slurm_field(line, "NodeList");
+    AUTO_STRV struct strv nodes = {0}, first = {0};
+    const char *dot = starts_with(line, "StepId=") ? strchr(id, '.') : NULL;
+    AUTO_FREE char *digits = dot ? copy_part(dot + 1, strcspn(dot + 1, "+")) : NULL;
+    int64_t number;
+
+    if (!digits || !parse_count(digits, &number) || !hostlist_expand(list, &nodes) || nodes.count == 0)
+        return NULL;
+
+    json_t *step = record_new();
+    strv_add(&first, nodes.items[0]);
+    put_number(step, "step", number);
+    put_strv(step, "first_nodes", strcasestr(line, " Dist=arbitrary") ? &nodes : &first);
+    return step;
+}
+
+/* Not with squeue, which misses those in a hidden partition, and those of a step manager. */
+static void add_steps(json_t *steps, int64_t component)
 {
     bool succeeded;
-    AUTO_FREE char *id = format("--jobs=%u", job);
+    AUTO_FREE char *id = format("%lld", (long long)component);
     AUTO_FREE char *answer =
-        slurm_ask(&succeeded, "squeue", "--noheader", "--steps", id, "--format=%i %N", NULL);
+        slurm_ask(&succeeded, "scontrol", "--all", "--oneliner", "show", "step", id, NULL);
     AUTO_STRV struct strv lines = strv_split(succeeded ? answer : "", "\n");
-    json_t *steps = list_new();
 
-    for (size_t i = 0; i < lines.count; i++) {
-        AUTO_STRV struct strv words = strv_split(lines.items[i], " "), nodes = {0};
-        const char *dot = words.count == 2 ? strchr(words.items[0], '.') : NULL;
-        int64_t number;
+    for (size_t i = 0; i < lines.count; i++)
+        list_add(steps, parse_step(lines.items[i]));
+}
 
-        if (dot && parse_count(dot + 1, &number) && hostlist_expand(words.items[1], &nodes) &&
-            nodes.count > 0) {
-            json_t *step = record_new();
+json_t *job_steps(const json_t *job)
+{
+    json_t *steps = list_new(), *node;
+    int64_t component = 0;
+    size_t i;
 
-            put_number(step, "step", number);
-            put_text(step, "first_node", nodes.items[0]);
-            list_add(steps, step);
-        }
+    json_array_foreach (json_object_get(job, "nodes"), i, node) {
+        if (get_number(node, "job") != component)
+            add_steps(steps, component = get_number(node, "job"));
     }
     return steps;
 }

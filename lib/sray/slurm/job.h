@@ -11,7 +11,11 @@
  *
  * Each node is a record of "name", "job" and "component" (if it is heterogeneous), "cpu_ids",
  * "memory" (bytes; 0 if Slurm does not allocate it), "gpus", "gpu_type" and "other_gres" (what else
- * the job asked for with --gres). */
+ * the job asked for with --gres).
+ *
+ * Where Slurm keeps the nodes private, the job has "hides_shares", and each node "is_share_unknown".
+ * Its "memory" and "gpus" are then what the job asked for on each node, and may be 0 if it asked
+ * for "memory_per_cpu", or for "all_gpus" on "all_nodes". */
 
 /* The job with that id, or with 0 the first. NULL if the text does not describe it. */
 json_t *job_parse(const char *text, uint32_t id);
@@ -19,7 +23,11 @@ json_t *job_parse(const char *text, uint32_t id);
 /* On failure returns NULL, and *error, to be freed, is Slurm's complaint. */
 json_t *job_query(const struct job_name *name, char **error);
 
-/* The job's running srun steps: a list of records of "step" and "first_node". */
-json_t *job_steps(uint32_t job) NEVER_NULL;
+/* A node's record without its share, for a step that needs none. */
+json_t *job_place_of(const json_t *node) NEVER_NULL;
+
+/* The job's running srun steps: a list of records of "step" and "first_nodes", which are those on
+ * which its first task may be. */
+json_t *job_steps(const json_t *job) NEVER_NULL;
 
 #endif

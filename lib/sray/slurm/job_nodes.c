@@ -48,7 +48,7 @@ void job_nodes_ask(uint32_t job, job_nodes_fn *callback, void *context)
         return;
 
     AUTO_FREE char *path = slurm_command_path("squeue"), *jobs = format("--jobs=%u", job);
-    char *argv[] = {path ? path : "squeue", "--noheader", "--states=running",
+    char *argv[] = {path ? path : "squeue", "--all", "--noheader", "--states=running",
                     "--format=%A %N",       jobs,         NULL};
     AUTO_STRV struct strv env = slurm_environment();
     int output = lines_open(&question.output, on_line, NULL);

@@ -15,4 +15,7 @@ void job_variables_hand_over(const struct strv *job_env, int64_t component, stru
 /* Puts those that were handed over, if any were, in place of the step's. */
 void job_variables_restore(struct strv *env);
 
+/* The CPUs that a step has on its node, counting only the threads that the job asked to use. */
+int job_variables_cpus(const struct strv *env, const char *node);
+
 #endif

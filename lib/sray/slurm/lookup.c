@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "slurm/auth.h"
 #include "slurm/commands.h"
 #include "slurm/job.h"
 #include "util/message.h"
@@ -42,20 +43,32 @@ json_t *lookup_running_job(const char *name, int64_t *step)
     return job;
 }
 
-void lookup_add_hosts(struct search *search, const json_t *job, const json_t *steps,
-                      const char *site_range)
+/* Where a leader of the job may be. */
+static struct strv leaders_nodes(const json_t *job, const json_t *steps, int64_t wanted)
 {
-    AUTO_STRV struct strv nodes = {0};
     const json_t *first_node = json_array_get(json_object_get(job, "nodes"), 0), *step;
+    struct strv nodes = {0};
     size_t i;
 
     strv_add(&nodes, get_text_or(job, "batch_host", get_text(first_node, "name")));
     json_array_foreach (steps, i, step) {
-        if ((search->step == STEP_ANY || search->step == get_number(step, "step")) &&
-            !strv_contains(&nodes, get_text(step, "first_node")))
-            strv_add(&nodes, get_text(step, "first_node"));
+        AUTO_STRV struct strv names = get_strv(step, "first_nodes");
+
+        for (size_t k = 0; k < names.count; k++) {
+            if ((wanted == STEP_ANY || wanted == get_number(step, "step")) &&
+                !strv_contains(&nodes, names.items[k]))
+                strv_add(&nodes, names.items[k]);
+        }
     }
-    for (i = 0; i < nodes.count; i++) {
+    return nodes;
+}
+
+void lookup_add_hosts(struct search *search, const json_t *job, const json_t *steps,
+                      const char *site_range)
+{
+    AUTO_STRV struct strv nodes = leaders_nodes(job, steps, search->step);
+
+    for (size_t i = 0; i < nodes.count; i++) {
         AUTO_STRV struct strv addresses = slurm_node_addresses(nodes.items[i]);
 
         for (size_t k = 0; k < addresses.count; k++)
@@ -63,16 +76,37 @@ void lookup_add_hosts(struct search *search, const json_t *job, const json_t *st
     }
 }
 
+char *lookup_fetch_keys(struct search *search, const struct strv *ids)
+{
+    char *error = NULL;
+    json_auto_t *job =
+        ids->count ? job_query(&(struct job_name){.id = search->job, .element = NO_STEP}, &error) : NULL;
+
+    if (!job)
+        return error;
+
+    json_auto_t *steps = job_steps(job), *nodes = list_new();
+    AUTO_STRV struct strv names = leaders_nodes(job, steps, search->step);
+    const json_t *node;
+    size_t i;
+    json_array_foreach (json_object_get(job, "nodes"), i, node) {
+        if (strv_contains(&names, get_text(node, "name")))
+            list_add(nodes, job_place_of(node));
+    }
+    return auth_fetch_keys(nodes, ids);
+}
+
 struct finding lookup_cluster(const char *name, const char *site_range)
 {
-    struct search search = {.patience_ms = PATIENCE_MS};
+    struct search search = {.patience_ms = PATIENCE_MS, .authenticate = lookup_fetch_keys};
     json_auto_t *job = lookup_running_job(name, &search.step);
     int64_t age = get_number(job, "seconds_run");
 
     search.job = (uint32_t)get_number(job, "id");
     search.persist_ms = age < NEW_JOB_S ? (NEW_JOB_S - age) * 1000 : 0;
 
-    json_auto_t *steps = job_steps(search.job);
+    json_auto_t *steps = job_steps(job);
+    auth_follow_site();
     lookup_add_hosts(&search, job, steps, site_range);
 
     struct finding found = locate(&search);

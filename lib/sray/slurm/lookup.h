@@ -11,6 +11,9 @@ json_t *lookup_running_job(const char *name, int64_t *step) NEVER_NULL;
 void lookup_add_hosts(struct search *search, const json_t *job, const json_t *steps,
                       const char *site_range);
 
+/* For a search's `authenticate`: gets keys from those hosts. */
+char *lookup_fetch_keys(struct search *search, const struct strv *ids);
+
 /* Calls the cluster of a job named JOBID[.STEP], or dies with the reason. A job that has only just
  * started gets time to open its port. */
 struct finding lookup_cluster(const char *name, const char *site_range);

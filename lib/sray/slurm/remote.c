@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "slurm/commands.h"
+#include "slurm/job.h"
 #include "slurm/steps.h"
 #include "util/loop.h"
 #include "util/message.h"
@@ -24,12 +25,10 @@ json_t *remote_steps(const json_t *status, bool all)
 
     json_array_foreach (json_object_get(status, "nodes"), i, node) {
         if ((all || get_flag(node, "head")) && !text_is(node, "state", "gone")) {
-            json_t *share = record_new();
+            json_t *share = job_place_of(node);
 
-            put_text(share, "name", get_text(node, "name"));
-            put_number(share, "job", get_number(node, "job"));
-            put(share, "component", json_incref(json_object_get(node, "component")));
             put_number(share, "gpus", get_number(node, "job_gpus"));
+            put_text(share, "other_gres", get_text_or(node, "other_gres", NULL));
             list_add(nodes, share);
         }
     }

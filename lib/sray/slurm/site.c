@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "slurm/commands.h"
+#include "slurm/config.h"
 #include "util/files.h"
 #include "util/io.h"
 #include "util/message.h"
@@ -57,24 +57,12 @@ struct strv site_plugin_line(const char *plugstack)
     return words;
 }
 
-/* From a line "KEY   = VALUE" of `scontrol show config`. */
-static char *config_value(const char *config, const char *key)
-{
-    AUTO_FREE char *start = format("\n%s ", key);
-    const char *line = strstr(config, start), *value = line ? strstr(line, "= ") : NULL;
-
-    if (!value || starts_with(value + 2, "(null)"))
-        return NULL;
-    return copy_part(value + 2, strcspn(value + 2, "\n"));
-}
-
 char *site_plugstack_path(void)
 {
     static const char configless[] = "/run/slurm/conf/plugstack.conf";
-    bool answered;
-    AUTO_FREE char *config = slurm_ask(&answered, "scontrol", "show", "config", NULL);
-    AUTO_FREE char *named = answered ? config_value(config, "PlugStackConfig") : NULL;
-    AUTO_FREE char *slurm_conf = answered ? config_value(config, "SLURM_CONF") : NULL;
+    const char *config = slurm_config(NULL);
+    AUTO_FREE char *named = config_value(config, "PlugStackConfig");
+    AUTO_FREE char *slurm_conf = config_value(config, "SLURM_CONF");
 
     if (!slurm_conf)
         return NULL;

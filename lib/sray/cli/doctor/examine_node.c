@@ -8,7 +8,7 @@
 #include "agent/spill.h"
 #include "cli/doctor/examine.h"
 #include "cli/doctor/rules.h"
-#include "proto/handshake.h"
+#include "proto/credentials.h"
 #include "slurm/settings.h"
 #include "util/env.h"
 #include "util/files.h"
