@@ -28,6 +28,16 @@
 /* What srun itself hands to its step has a name that --export=NONE keeps. */
 #define HANDOVER_STEP_PREFIX "SLURM_SRAY_"
 #define HANDOVER_KEYS HANDOVER_STEP_PREFIX "KEYS" /* for a site with no munge; see proto/keys.h */
+#define HANDOVER_PYXIS_FLAGS HANDOVER_STEP_PREFIX "PYXIS" /* taken off its command line */
+#define HANDOVER_HIDDEN HANDOVER_STEP_PREFIX "HIDDEN_"    /* before each of pyxis's variables */
+
+/* Why srun goes through `sray _srun`: its step is a cluster, or may be a client of one. */
+#define HANDOVER_SRUN_CLUSTER "cluster"
+#define HANDOVER_SRUN_CLIENT "client"
+#define HANDOVER_CONNECTED HANDOVER_PREFIX "CONNECTED" /* the pid of one that has, as a client */
+
+/* Set by sray on an srun whose step a container depends on. */
+#define HANDOVER_OUTLAST HANDOVER_PREFIX "OUTLAST"
 
 /* srun insists on a command, so the plugin adds this word, and sray takes it off. It is a link to
  * sray, since a site may have srun check that the command exists. Needs paths.h. */
@@ -36,6 +46,9 @@
 /* Slurm's two variables for each of our options start with these. Later sruns read the second. */
 #define SLURM_OPTION_PREFIX "_SLURM_SPANK_OPTION_ray_"
 #define SLURM_INHERITED_PREFIX "SLURM_SPANK_" SLURM_OPTION_PREFIX
+#define PYXIS_OPTION_PREFIX "_SLURM_SPANK_OPTION_pyxis_"
+#define PYXIS_INHERITED_PREFIX "SLURM_SPANK_" PYXIS_OPTION_PREFIX
+#define PYXIS_VARIABLE_PREFIX "PYXIS_CONTAINER_" /* of its own defaults */
 
 enum {
     KEY_LENGTH = 64 /* characters, of 5 bits each */

@@ -1,7 +1,9 @@
 /* SPANK's hooks. In slurmstepd none of them ever returns an error, since that drains the node. */
 #include "plugin/plugin.h"
 
+#include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "handover.h"
 
@@ -51,7 +53,9 @@ int slurm_spank_init(spank_t spank, int argc, char **argv)
 
     if (context != S_CTX_LOCAL && context != S_CTX_ALLOCATOR && context != S_CTX_REMOTE)
         return 0;
-    if (context != S_CTX_REMOTE)
+    if (context == S_CTX_REMOTE)
+        pyxis_keep_out(spank);
+    else
         submit_forget_outer_job();
     for (int i = 0; i < argc; i++) {
         if (!options_set_site_key(&request.site, argv[i]))
@@ -69,10 +73,25 @@ int slurm_spank_init(spank_t spank, int argc, char **argv)
 int slurm_spank_init_post_opt(spank_t spank, int argc, char **argv)
 {
     (void)argc, (void)argv;
-    if (spank_context() == S_CTX_REMOTE)
+    if (spank_context() == S_CTX_REMOTE) {
         task_recover_options(spank, &request);
-    else
-        submit_check(&request);
+        return 0;
+    }
+    submit_check(&request);
+    pyxis_adapt_command(spank, &request);
+    return 0;
+}
+
+/* srun answers SIGTERM by killing its step. pyxis would then remove a container's files from under
+ * a script that is still handling the same signal. */
+int slurm_spank_local_user_init(spank_t spank, int argc, char **argv)
+{
+    sigset_t term;
+
+    (void)spank, (void)argc, (void)argv;
+    if (getenv(HANDOVER_OUTLAST) && signal(SIGTERM, SIG_IGN) != SIG_ERR && sigemptyset(&term) == 0 &&
+        sigaddset(&term, SIGTERM) == 0)
+        (void)sigprocmask(SIG_UNBLOCK, &term, NULL); /* or the thread that waits for it gets it */
     return 0;
 }
 

@@ -25,6 +25,10 @@ _Noreturn void submit_refuse(const char *reason);
 
 /* relaunch.c: in srun. Runs it again, once, adjusted for a step that is a cluster. */
 void relaunch_srun(void);
+/* Has `sray _srun` run it again. Returns only if sray is not there. */
+void relaunch_through_sray(char *purpose);
+/* Whether the variable marks this very process as run again. */
+bool relaunch_was_for(const char *variable);
 
 /* task.c: in slurmstepd. task_wrap runs as the user, in the task's own process. */
 void task_recover_options(spank_t spank, struct request *request);
@@ -35,17 +39,8 @@ bool task_has_variable(spank_t spank, const char *name);
 /* sweep.c: in slurmstepd, as root, when a step is over. */
 void sweep_after_step(spank_t spank, const struct request *request);
 
-/* pyxis enters its container after sray would have been looked for outside it. It takes an image or
- * a container's name from an option, which Slurm notes in a variable, or from one of its own. */
-#define PYXIS_VARIABLES(prefix)                                                                    \
-    {                                                                                              \
-        prefix "_SLURM_SPANK_OPTION_pyxis_container_image",                                        \
-            prefix "_SLURM_SPANK_OPTION_pyxis_container_name", "PYXIS_CONTAINER_IMAGE",            \
-            "PYXIS_CONTAINER_NAME", NULL                                                           \
-    }
-#define PYXIS_REFUSAL                                                                              \
-    "Ray's options do not combine with pyxis's --container-image or --container-name; give "       \
-    "--ray-launcher='enroot start --mount /tmp:/tmp IMAGE' instead, and run the driver with "      \
-    "`sray exec`; see sray(7)"
+/* pyxis.c: the first in sbatch, salloc and srun, and the second in slurmstepd. */
+void pyxis_adapt_command(spank_t spank, const struct request *request);
+void pyxis_keep_out(spank_t spank);
 
 #endif

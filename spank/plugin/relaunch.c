@@ -37,37 +37,64 @@ static bool may_lack_command(const char *word)
     return strncmp(word, "--ray-w", 7) == 0 || strncmp(word, "--ray-j", 7) == 0;
 }
 
+bool relaunch_was_for(const char *variable)
+{
+    const char *pid = getenv(variable);
+
+    return pid && strtol(pid, NULL, 10) == getpid();
+}
+
+/* srun's words, after `room` free places and before one more. The first is its real path, so that
+ * ps still shows "srun". */
+static char **own_command(size_t room, size_t *count)
+{
+    size_t size = 0;
+    char *line = read_file("/proc/self/cmdline", COMMAND_LINE_MAX, &size);
+    char **argv = calloc(room + size + 2, sizeof(*argv));
+
+    *count = room;
+    for (char *word = line; argv && word && word < line + size; word += strlen(word) + 1)
+        argv[(*count)++] = word;
+    if (*count == room || !(argv[room] = realpath("/proc/self/exe", NULL)))
+        submit_refuse("spank_ray cannot read srun's command line from /proc");
+    return argv;
+}
+
 void relaunch_srun(void)
 {
-    const char *relaunched = getenv(RELAUNCHED);
     char pid[16], key[KEY_LENGTH + 1];
-    size_t size = 0, count = 0;
-    bool add_last_word = false;
+    size_t count;
 
-    if (snprintf(pid, sizeof(pid), "%d", getpid()) < 0 ||
-        (relaunched && strcmp(relaunched, pid) == 0))
+    if (relaunch_was_for(RELAUNCHED))
         return;
 
-    char *line = read_file("/proc/self/cmdline", COMMAND_LINE_MAX, &size);
-    char **argv = calloc(size + FLAG_COUNT + 2, sizeof(*argv));
-    if (!line || !argv || setenv(RELAUNCHED, pid, 1) < 0)
-        submit_refuse("spank_ray cannot read srun's command line from /proc");
-
-    for (char *word = line; word < line + size; word += strlen(word) + 1) {
-        if (strcmp(word, "--multi-prog") == 0)
+    char **argv = own_command(FLAG_COUNT, &count);
+    argv[0] = argv[FLAG_COUNT];
+    memcpy(argv + 1, flags, sizeof(flags));
+    for (size_t i = 1; i < count; i++) {
+        if (strcmp(argv[i], "--multi-prog") == 0)
             submit_refuse("a Ray cluster runs one command, so drop --multi-prog");
-        add_last_word |= may_lack_command(word);
-        argv[count++] = word;
-        for (size_t i = 0; word == line && i < FLAG_COUNT; i++)
-            argv[count++] = flags[i];
+        if (may_lack_command(argv[i]))
+            argv[count] = HANDOVER_LAST_WORD;
     }
-    if (add_last_word)
-        argv[count] = HANDOVER_LAST_WORD;
-    if (random_text(key, KEY_LENGTH) < 0 || setenv(HANDOVER_KEYS, key, 1) < 0)
-        submit_refuse("spank_ray cannot make the step's key");
-
-    char *self = realpath("/proc/self/exe", NULL); /* so that ps still shows "srun" */
-    if (self)
-        execv(self, argv);
+    if (snprintf(pid, sizeof(pid), "%d", getpid()) > 0 && setenv(RELAUNCHED, pid, 1) == 0 &&
+        random_text(key, KEY_LENGTH) == 0 && setenv(HANDOVER_KEYS, key, 1) == 0)
+        execv(argv[0], argv);
     submit_refuse("spank_ray cannot run srun again");
+}
+
+/* srun has read its options by now, so optind is where they end. */
+void relaunch_through_sray(char *purpose)
+{
+    char options_end[16];
+    char *before[] = {SRAY_PATH, "_srun", purpose, options_end};
+    size_t count;
+
+    if (access(SRAY_PATH, X_OK) < 0 || snprintf(options_end, sizeof(options_end), "%d", optind) < 0)
+        return;
+
+    char **argv = own_command(sizeof(before) / sizeof(before[0]), &count);
+    memcpy(argv, before, sizeof(before));
+    execv(argv[0], argv);
+    submit_refuse("spank_ray cannot run " SRAY_PATH);
 }

@@ -68,8 +68,4 @@ void submit_check(const struct request *request)
     if (given[OPTION_CLUSTER] && !is_from_salloc && (given[OPTION_WORKERS] || given[OPTION_JOIN]))
         submit_refuse("--ray-cluster starts a new cluster, so give it without --ray-workers or "
                       "--ray-join");
-    for (const char **name = (const char *[])PYXIS_VARIABLES(""); *name; name++) {
-        if (getenv(*name))
-            submit_refuse(PYXIS_REFUSAL);
-    }
 }

@@ -113,11 +113,6 @@ void task_wrap(spank_t spank, const struct request *request)
         return;
     if (request->refusal)
         fail_task(request->refusal, "");
-    for (const char **variable = (const char *[])PYXIS_VARIABLES("SLURM_SPANK_"); *variable;
-         variable++) {
-        if (task_has_variable(spank, *variable))
-            fail_task(PYXIS_REFUSAL, "");
-    }
     if (access(SRAY_PATH, X_OK) < 0)
         fail_task("ask your admin to install " SRAY_PATH " on this node: ", strerror(errno));
 

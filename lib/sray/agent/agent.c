@@ -178,7 +178,7 @@ static void on_signal(void *context, const struct signalfd_siginfo *signal)
     if (number == SIGTERM) {
         agent_take(agent, INPUT_SIGTERM,
                    &(struct message){MESSAGE_FAILED,
-                                     .failed = {farewell, .for_good = true, .by_slurm = by_slurm}});
+                                     .failed = {farewell, .for_good = true, .by_slurm = by_slurm, .had_client = clients_any_runs(agent)}});
     }
 }
 
@@ -205,6 +205,8 @@ static void clean_up(struct agent *agent)
         cleanup_cancel(&agent->cleanup);
     }
     link_close(agent->link);
+    agent->link = NULL;
+    container_stop(&agent->container);
 }
 
 int agent_run(struct search *search, uint32_t job)

@@ -1,4 +1,5 @@
 /* Finds the processes behind connections to the GCS proxy. */
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "agent/state.h"
@@ -66,6 +67,18 @@ void clients_identify(struct agent *agent, const json_t *connections)
     if (json_object_size(connections) > 0)
         tcp_visit_sockets(answer_if_asked, &(struct inquiry){agent, connections});
     link_send(agent->link, &(struct message){.type = MESSAGE_IDENTIFIED});
+}
+
+bool clients_any_runs(const struct agent *agent)
+{
+    const char *pid;
+    json_t *is_driver;
+
+    json_object_foreach (agent->known_clients, pid, is_driver) {
+        if (kill((pid_t)strtol(pid, NULL, 10), 0) == 0)
+            return true;
+    }
+    return false;
 }
 
 /* After a failed start. The others redial, and each then gets a start in its own environment. */

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "agent/agent.h"
+#include "agent/container_entry.h"
 #include "agent/node_env.h"
 #include "agent/state.h"
 #include "ray/folder.h"
@@ -143,6 +144,10 @@ static void report_missing_program(struct agent *agent, const char *program, int
 {
     const json_t *client_env = agent->daemons.order.prepare.client_env;
 
+    if (agent->container.entry) {
+        agent_report(agent, MESSAGE_FAILED, "cannot run %s: %s; " ENROOT_ADVICE, program, strerror(error));
+        return;
+    }
     if (json_object_get(client_env, "python_option") && text_is(client_env, "python", program)) {
         agent_report(
             agent, MESSAGE_FAILED,
@@ -163,7 +168,7 @@ void daemons_launch(struct agent *agent, const struct message *order)
     AUTO_STRV struct strv argv = {0};
     int orders[2];
 
-    if (!agent->interface || daemons->launcher.pid)
+    if (!agent->interface || daemons->launcher.pid || !containers_are_ready(agent, order))
         return;
     message_clear(&daemons->giving_up);
     message_clear(&daemons->order);
@@ -172,15 +177,21 @@ void daemons_launch(struct agent *agent, const struct message *order)
     *daemons = (struct daemons){.oom_kills = oom_kill_count(), .launched_at = clock_ms()};
     daemons->order = message_copy(order);
     daemons->node_env = node_env_build(agent, &argv);
-    if (!daemons->node_env || !open_files(agent, orders))
+    if (!daemons->node_env)
         return;
 
     AUTO_STRV struct strv env = get_strv(daemons->node_env, "env");
+    const char *directory = node_env_enter(daemons->node_env, &argv, &env);
+    if (!directory)
+        agent_report(agent, MESSAGE_FAILED, "cannot write in %s: %s", agent->job_folder, strerror(errno));
+    if (!directory || !open_files(agent, orders))
+        return;
+
     int output = lines_open(&daemons->output, on_line, agent);
     pid_t pid = process_start(&(struct launch){
         .argv = argv.items,
         .env = &env,
-        .directory = get_text(daemons->node_env, "directory"),
+        .directory = directory,
         .limits = json_object_get(daemons->node_env, "limits"),
         .input = orders[0],
         .output = output,
@@ -212,12 +223,26 @@ void daemons_order(struct agent *agent, const struct message *order)
         (void)dprintf(daemons->orders, "%s\n", text); /* if it has died, its end is reported */
 }
 
+/* Returns how many there are. */
+static size_t signal_daemons(const struct agent *agent, int number)
+{
+    struct pids pids = procfs_descendants(getpid());
+    size_t count = pids.count;
+
+    pids.count = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (!container_owns(&agent->container, pids.items[i]))
+            pids.items[pids.count++] = pids.items[i];
+    }
+    return pids_signal(pids, number);
+}
+
 static void look_for_survivors(void *context)
 {
     struct agent *agent = context;
     struct daemons *daemons = &agent->daemons;
     int64_t overdue = clock_ms() - daemons->kill_at;
-    size_t living = pids_signal(procfs_descendants(getpid()), overdue >= 0 ? SIGKILL : 0);
+    size_t living = signal_daemons(agent, overdue >= 0 ? SIGKILL : 0);
 
     if ((living > 0 || daemons->launcher.pid) && overdue < UNKILLABLE_AFTER_MS) {
         timer_start(&daemons->reaping, LOOK_EVERY_MS, look_for_survivors, agent);
@@ -233,6 +258,6 @@ void daemons_end(struct agent *agent, int64_t grace_ms)
     struct daemons *daemons = &agent->daemons;
 
     daemons->kill_at = clock_ms() + grace_ms;
-    pids_signal(procfs_descendants(getpid()), SIGTERM);
+    signal_daemons(agent, SIGTERM);
     timer_start(&daemons->reaping, 0, look_for_survivors, agent);
 }

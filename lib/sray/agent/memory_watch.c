@@ -13,7 +13,6 @@
 #include "paths.h"
 #include "util/io.h"
 
-#define MEMINFO_LIBRARY HELPER_FOLDER "/meminfo.so"
 enum {
     FILE_MAX = 1 << 20,
     /* The next look comes before tasks could have taken the rest, at this speed for each CPU. */
@@ -41,13 +40,14 @@ static void look(void *context)
 }
 
 /* A copy, which a container sees too, unless nothing in the folder may be run. */
-static int provide_library(const char *folder)
+static int provide_library(struct memory_watch *watch, const char *folder)
 {
     AUTO_FREE char *path = format("%s/meminfo.so", folder);
     struct statvfs system;
     size_t size;
 
-    if (statvfs(folder, &system) == 0 && system.f_flag & ST_NOEXEC)
+    watch->is_library_linked = statvfs(folder, &system) == 0 && system.f_flag & ST_NOEXEC;
+    if (watch->is_library_linked)
         return symlink(MEMINFO_LIBRARY, path);
 
     AUTO_FREE char *bytes = read_file(MEMINFO_LIBRARY, FILE_MAX, &size);
@@ -65,7 +65,7 @@ void memory_watch_start(struct agent *agent, int64_t cpus)
                                      (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
     if (!watch->group.path)
         return;
-    if (provide_library(agent->job_folder) < 0 ||
+    if (provide_library(watch, agent->job_folder) < 0 ||
         (watch->figures = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR)) < 0) {
         agent_report(agent, MESSAGE_WARNING,
                      "Ray watches the node's memory and not the job's, since %s cannot be put in "

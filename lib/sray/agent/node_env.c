@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "added.h"
+#include "agent/container_entry.h"
 #include "hardware/hardware.h"
 #include "ray/environment.h"
 #include "ray/folder.h"
@@ -89,11 +90,12 @@ static bool is_contained(const struct agent *agent)
 bool node_env_can_use_tmpdir(struct agent *agent, const char *tmpdir, const char *directory)
 {
     AUTO_FREE char *path = tmpdir[0] == '/' ? copy(tmpdir) : format("%s/%s", directory, tmpdir);
+    AUTO_FREE char *seen = container_entry_path(agent->container.entry, path);
     const char *problem = NULL;
 
     if (is_below_planted(path))
         problem = "another user made it or a folder above it";
-    else if (!is_contained(agent) && access(path, W_OK | X_OK) < 0)
+    else if (!is_contained(agent) && access(seen, W_OK | X_OK) < 0)
         problem = strerror(errno);
     if (problem) {
         agent_report(agent, MESSAGE_WARNING,
@@ -106,7 +108,9 @@ bool node_env_can_use_tmpdir(struct agent *agent, const char *tmpdir, const char
 
 bool node_env_can_use_directory(struct agent *agent, const char *directory)
 {
-    if (access(directory, X_OK) == 0)
+    AUTO_FREE char *seen = container_entry_path(agent->container.entry, directory);
+
+    if (access(seen, X_OK) == 0)
         return true;
     agent_report(agent, MESSAGE_WARNING,
                  "%s is not on this node, so tasks here do not see its files or modules; use a "
@@ -115,12 +119,20 @@ bool node_env_can_use_directory(struct agent *agent, const char *directory)
     return false;
 }
 
+/* Its variables and its directory are then not yet those of the job's container. */
+static bool is_from_outside(const struct agent *agent)
+{
+    return agent->container.entry && !json_object_get(client_env_of(agent), "container");
+}
+
 static struct strv rays_environment(struct agent *agent)
 {
     const json_t *client_env = client_env_of(agent);
     const char *tmpdir = get_text_or(client_env, "tmpdir", NULL);
     struct strv env = get_strv(client_env, "env");
 
+    if (is_from_outside(agent))
+        container_entry_apply(agent->container.entry, &env);
     node_env_complete(agent, &env);
     if (tmpdir && node_env_can_use_tmpdir(agent, tmpdir, get_text(client_env, "directory")))
         env_set(&env, "TMPDIR", tmpdir);
@@ -272,15 +284,26 @@ json_t *node_env_build(struct agent *agent, struct strv *argv)
     strv_addf(argv, "%s/" LAUNCH_SCRIPT, agent->job_folder);
 
     json_t *node_env = record_new();
-    const char *directory = get_text(client_env, "directory");
+    const char *directory = get_text(is_from_outside(agent) ? agent->container.entry : client_env, "directory");
     if (!node_env_can_use_directory(agent, directory))
         directory = agent->job_folder;
     env_set(&env, "PWD", directory);
     put_strv(node_env, "env", &env);
     put_strv(node_env, "prefix", &prefix);
     put_text(node_env, "directory", directory);
+    put(node_env, "container", json_incref(agent->container.entry));
     put(node_env, "limits", json_incref(json_object_get(client_env, "limits")));
     return node_env;
+}
+
+const char *node_env_enter(const json_t *node_env, struct strv *argv, struct strv *env)
+{
+    const json_t *entry = json_object_get(node_env, "container");
+    const char *directory = get_text(node_env, "directory");
+
+    if (!entry)
+        return directory;
+    return container_entry_wrap(entry, argv, env, directory) < 0 ? NULL : "/";
 }
 
 static struct strv load_entries(const struct agent *agent, const char *name)

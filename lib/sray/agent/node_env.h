@@ -19,4 +19,8 @@ bool node_env_can_use_directory(struct agent *agent, const char *directory);
 /* Once the setup script has run, takes in what it exported, and saves them for `sray exec`. */
 void node_env_publish(struct agent *agent, json_t *node_env);
 
+/* Adapts a command and its environment to the node env's pyxis container, if it has one. Returns
+ * the directory to start it in, or NULL with errno set. */
+const char *node_env_enter(const json_t *node_env, struct strv *argv, struct strv *env);
+
 #endif

@@ -3,6 +3,7 @@
 #define SRAY_AGENT_STATE_H
 
 #include "agent/cleanup.h"
+#include "agent/container.h"
 #include "core/agent.h"
 #include "proto/link.h"
 #include "slurm/cgroup.h"
@@ -22,11 +23,13 @@ struct daemons {
     int64_t launched_at, kill_at;
 };
 
+#define MEMINFO_LIBRARY HELPER_FOLDER "/meminfo.so"
 struct memory_watch {
     struct memory_group group;
     struct timer timer;
     int figures;
     int64_t cpus, megabytes_left;
+    bool is_library_linked; /* and not copied */
 };
 
 struct log_upload {
@@ -51,6 +54,11 @@ struct agent {
     char *probed_head;
     struct watch probe;
     struct timer probe_limit;
+    json_t *share; /* slurm/job.h */
+    struct container container;
+    bool has_jobs_container;        /* and not a client's */
+    struct message after_container; /* a SURVEYED to send, or a PREPARE to carry out */
+    struct timer slow_container;
     struct daemons daemons;
     struct timer disk_watch;
     struct memory_watch memory;
@@ -76,6 +84,11 @@ void daemons_launch(struct agent *agent, const struct message *order);
 void daemons_order(struct agent *agent, const struct message *order);
 void daemons_end(struct agent *agent, int64_t grace_ms);
 
+/* containers.c: the first sends `report` once the container runs. If the second returns false, it
+ * calls daemons_launch when it would be true. */
+void containers_start_jobs(struct agent *agent, json_t *request, const struct message *report);
+bool containers_are_ready(struct agent *agent, const struct message *prepare);
+
 /* disk_watch.c: a problem, to be freed, is one with which Ray cannot go on; or NULL. */
 void disk_watch_start(struct agent *agent);
 char *disk_problem(const struct agent *agent);
@@ -94,6 +107,7 @@ void packages_move_to_disk(struct agent *agent);
 
 /* clients.c: who is at the GCS proxy. */
 void clients_identify(struct agent *agent, const json_t *connections);
+bool clients_any_runs(const struct agent *agent);
 void client_end(struct agent *agent, pid_t pid);
 
 /* upload.c: sends the next piece of the logs; false if none is left. */

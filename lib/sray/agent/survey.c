@@ -128,12 +128,15 @@ static void report_counts(struct agent *agent, const json_t *settings, int64_t m
     put_number(counts, "memory", memory);
     put_number(counts, "object_store", object_store);
     ray_apply_counts(counts, settings);
-    link_send(agent->link,
-              &(struct message){MESSAGE_SURVEYED,
-                                .surveyed = {get_number(counts, "cpus"), get_number(counts, "gpus"),
-                                             get_number(counts, "memory"),
-                                             get_number(counts, "object_store"), memory,
-                                             agent->spill, hardware}});
+
+    struct message report = {MESSAGE_SURVEYED,
+                             .surveyed = {get_number(counts, "cpus"), get_number(counts, "gpus"),
+                                          get_number(counts, "memory"), get_number(counts, "object_store"),
+                                          memory, agent->spill, hardware}};
+    if (json_object_get(settings, SETTING_CONTAINER))
+        containers_start_jobs(agent, json_object_get(settings, SETTING_CONTAINER), &report);
+    else
+        link_send(agent->link, &report);
 }
 
 void survey_node(struct agent *agent, const struct message *order)
@@ -163,6 +166,9 @@ void survey_node(struct agent *agent, const struct message *order)
     int64_t memory = memory_of(share, hardware);
     struct memory_plan plan =
         memory_plan(setting(settings, OPTION_OBJECT_STORE), memory, free_space("/dev/shm"));
+    agent->share = json_deep_copy(share);
+    if (get_flag(share, "is_share_unknown"))
+        put_number(agent->share, "gpus", get_number(hardware, "gpus"));
     memory_watch_start(agent, get_number(hardware, "cpus"));
     if (plan.warning)
         strv_add(&warnings, plan.warning);

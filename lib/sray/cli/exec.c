@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "agent/agent.h"
+#include "agent/node_env.h"
 #include "cli/arguments.h"
 #include "cli/subcommands.h"
 #include "cli/target.h"
@@ -66,10 +67,12 @@ int enter_main(int argc, char **argv)
     strv_add_all(&words, argv + 3);
     if (getenv("TERM"))
         env_set(&env, "TERM", getenv("TERM"));
-    process_become(&(struct launch){.argv = words.items,
-                                    .env = &env,
-                                    .directory = get_text(node_env, "directory"),
-                                    .limits = json_object_get(node_env, "limits")});
+
+    const char *directory = node_env_enter(node_env, &words, &env);
+    if (directory) {
+        process_become(&(struct launch){.argv = words.items, .env = &env, .directory = directory,
+                                        .limits = json_object_get(node_env, "limits")});
+    }
 
     int error = errno;
     say("%s: cannot run %s: %s", own_node_name(), words.items[0], strerror(error));

@@ -44,6 +44,7 @@ static const struct subcommand {
     {"_keys", keys_main, NULL},
     {"_logs", show_logs_main, NULL},
     {"_probe", probe_main, NULL},
+    {"_srun", srun_main, NULL},
     {"_sweep", sweep_main, NULL},
 };
 

@@ -13,6 +13,7 @@ int stop_main(int argc, char **argv);
 int check_main(int argc, char **argv);
 
 /* These run on nodes, for the above. */
+int srun_main(int argc, char **argv);
 int enter_main(int argc, char **argv);
 int show_logs_main(int argc, char **argv);
 int probe_main(int argc, char **argv);

@@ -21,6 +21,7 @@ static void ask_about_arrivals(struct core *core, struct node *node)
 
 void clients_on_arrival(struct core *core, struct node *node)
 {
+    core->command.lacks_ray |= core->command.grace != GRACE_UNSUSPECTED;
     node->has_arrivals = true;
     ask_about_arrivals(core, node);
 }
@@ -34,6 +35,7 @@ void clients_on_identified(struct core *core, struct node *node)
 /* No agent can say whose this is, so it counts only once the owner has run `sray env`. */
 void clients_on_outsider(struct core *core)
 {
+    core->command.lacks_ray |= core->state >= CLUSTER_STOPPING;
     if (!core->expects_outsider)
         return;
     core->monitor.idle_since = core->time.now;

@@ -261,7 +261,7 @@ static void name_logs(struct core *core)
 
 static bool is_nothing_left(const struct core *core)
 {
-    return !core->command.runs;
+    return command_is_finished(&core->command);
 }
 
 static void exit_as_command_did(struct core *core)

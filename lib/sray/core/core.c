@@ -42,6 +42,7 @@ static void dispatch(struct core *core, const struct event *event)
         faults_on_slurm_answer(core, (uint32_t)event->number, event->names);
         break;
     case EVENT_TICK:
+    case EVENT_GRACE_KNOWN:
     case EVENT_COMMAND_ENDED:
     case EVENT_ENDING_SIGNAL:
         break;
@@ -80,7 +81,7 @@ void core_step(struct core *core, const struct event *event, struct actions *out
 int64_t core_deadline(const struct core *core)
 {
     const int64_t deadlines[] = {
-        core->command.deadline, core->nodes_deadline, core->monitor.next_at,
+        command_deadline(&core->command), core->nodes_deadline, core->monitor.next_at,
         core->monitor.deadline, core->progress_at,    core->services_deadline,
         core->measure_deadline, core->slurm_deadline, core->check_deadline};
     int64_t soonest = 0;

@@ -108,6 +108,7 @@ struct allocation {
     struct strv warnings;  /* those that it has been given */
     struct node **by_name; /* its nodes, sorted, from when all are added until it is gone */
     bool has_peer, wants_to_leave, keeps_logs, has_kept_logs, is_released;
+    bool was_signalled, had_client; /* by Slurm, on any of its nodes; and at that moment */
 };
 
 struct request {

@@ -24,10 +24,11 @@
     X(REQUEST_MADE)    /* message */                                                               \
     X(REQUEST_GONE)                                                                                \
     /* The rest. */                                                                                \
-    X(OUTSIDER_ARRIVED) /* at the GCS proxy, from a host that has no agent */                      \
+    X(OUTSIDER_ARRIVED) /* at the GCS proxy, from a host that has no agent, or once it is closed */ \
     X(NETWORK_CHOSEN)  /* number: how many are left to try, with this one; text: it, or why none */ \
     X(CHECK_ENDED)     /* number: its status */                                                    \
     X(SLURM_ANSWERED)  /* number: the job; names: its nodes, or none if that is unknown */         \
+    X(GRACE_KNOWN)     /* number: the ms until Slurm ends this job, if it is preempting it; or -1 */ \
     X(COMMAND_ENDED)   /* number: its status */                                                    \
     X(ENDING_SIGNAL)   /* number: SIGTERM or the like */
 
@@ -62,6 +63,7 @@
     X(RUN_COMMAND)     /* then COMMAND_ENDED */                                                    \
     X(END_COMMAND)                                                                                 \
     X(KILL_COMMAND)                                                                                \
+    X(ASK_GRACE)       /* then GRACE_KNOWN */                                                      \
     X(EXIT)            /* number: the status */
 
 #define EVENT_ENUMERATOR(name) EVENT_##name,

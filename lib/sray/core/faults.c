@@ -59,6 +59,15 @@ void node_fail(struct core *core, struct node *node, struct failure failure)
     }
 }
 
+/* Whatever the node's state: the command can end for want of Ray before anything is decided. */
+void faults_on_slurms_signal(struct core *core, const struct node *node, bool had_client)
+{
+    node->allocation->was_signalled = true;
+    node->allocation->had_client |= had_client;
+    if (node->allocation == own_allocation(core))
+        command_lose_ray(&core->command, had_client, &core->time, core->out);
+}
+
 void faults_on_slurm_silence(struct core *core)
 {
     struct node *node;

@@ -82,6 +82,8 @@ static void on_message(struct joined_job *job, const struct message *message, st
         command_cut_short(&job->command, &job->time, 0);
         job->wants_to_leave = !job->command.runs;
     } else if (message->type == MESSAGE_ENDED) {
+        if (message->ended.by_slurm)
+            command_lose_ray(&job->command, message->ended.had_client, &job->time, out);
         on_cluster_ended(job, message->ended.failed, out);
     }
 }
@@ -102,6 +104,8 @@ void joined_job_step(struct joined_job *job, const struct event *event, struct a
     run_time_advance(&job->time, event->time);
     if (is_first)
         enter(job, JOB_ASKING);
+    /* Its later clients call the other job, so only a failure can show that it had one. */
+    job->command.lacks_ray |= event->type == EVENT_COMMAND_ENDED && event->number != 0;
     command_step(&job->command, event, &job->time, out);
     if (event->type == EVENT_PEER_SAID && job->state < JOB_LEFT)
         on_message(job, event->message, out);
@@ -117,7 +121,7 @@ void joined_job_step(struct joined_job *job, const struct event *event, struct a
         actions_send(out, ACTION_TELL, 0, MESSAGE_LEAVE, NULL)->leave.logs =
             job->failure || job->command.status != 0;
     }
-    if (job->state == JOB_LEFT && !job->command.runs && !job->verdict_at) {
+    if (job->state == JOB_LEFT && command_is_finished(&job->command) && !job->verdict_at) {
         enter(job, JOB_EXITED);
         actions_add(out, ACTION_EXIT, 0)->number =
             command_exit_status(&job->command, job->has_failed);
@@ -127,7 +131,7 @@ void joined_job_step(struct joined_job *job, const struct event *event, struct a
 int64_t joined_job_deadline(const struct joined_job *job)
 {
     return run_time_next_tick(
-        &job->time, sooner(job->command.deadline, sooner(job->deadline, job->verdict_at)));
+        &job->time, sooner(command_deadline(&job->command), sooner(job->deadline, job->verdict_at)));
 }
 
 void joined_job_clear(struct joined_job *job)

@@ -79,6 +79,8 @@ static void on_message(struct core *core, struct node *node, const struct messag
 {
     switch (message->type) {
     case MESSAGE_FAILED:
+        if (message->failed.by_slurm)
+            faults_on_slurms_signal(core, node, message->failed.had_client);
         node_fail(core, node,
                   (struct failure){.text = copy(message->failed.text),
                                    .is_for_good = message->failed.for_good,

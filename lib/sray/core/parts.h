@@ -56,6 +56,7 @@ struct totals totals_count(const struct core *core);
 void node_fail(struct core *core, struct node *node, struct failure failure);
 void faults_decide(struct core *core, struct node *node);
 void faults_on_slurm_answer(struct core *core, uint32_t job, const struct strv *nodes);
+void faults_on_slurms_signal(struct core *core, const struct node *node, bool had_client);
 void faults_on_slurm_silence(struct core *core);
 void faults_report_undecided(struct core *core);
 void nodes_abandon_start(struct core *core, enum node_state earliest);

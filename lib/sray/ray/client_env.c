@@ -10,6 +10,7 @@
 
 #include "ray/environment.h"
 #include "ray/hook.h"
+#include "slurm/pyxis.h"
 #include "slurm/settings.h"
 #include "util/files.h"
 #include "util/io.h"
@@ -232,7 +233,9 @@ json_t *client_env_of_process(pid_t pid, char **error)
     AUTO_FREE char *image =
         is_contained && client_env_image_in(&env) ? copy(client_env_image_in(&env)) : NULL;
     AUTO_STRV struct strv mounts = {0};
-    if (is_contained && !(image && recover_mounts(pid, &env, &mounts))) {
+    const char *noted = is_contained && !image ? env_get(&env, VARIABLE_CONTAINER) : NULL;
+    json_auto_t *container = noted ? record_decode(noted, strlen(noted)) : NULL;
+    if (is_contained && !container && !(image && recover_mounts(pid, &env, &mounts))) {
         *error = format("%s runs in a container that sray cannot start on the other nodes; say how "
                         "with --ray-launcher=CMD",
                         origin);
@@ -246,6 +249,7 @@ json_t *client_env_of_process(pid_t pid, char **error)
     AUTO_FREE char *venv = strcmp(origin, RAYS_COMMAND) == 0 ? venv_on_top_of(python, &env) : NULL;
     json_t *client_env = client_env_new(venv ? venv : python, &env, directory, origin);
     put_text(client_env, "image", image);
+    put(client_env, "container", json_incref(container));
     put_strv(client_env, "mounts", &mounts);
     put(client_env, "limits", limits_of(pid));
     put(client_env, "task", task);

@@ -17,6 +17,8 @@ static const char *const never_copied[] = {
     "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL",
     "ZE_AFFINITY_MASK", "ONEAPI_DEVICE_SELECTOR", "OMP_NUM_THREADS", "HOSTNAME", "HOST", "TMPDIR",
     "XDG_RUNTIME_DIR", "KRB5CCNAME", "DISPLAY", "SSH_*", "VLLM_HOST_IP", "SLINGSHOT_*",
+    /* pyxis's and enroot's, of one step */
+    "PYXIS_*", "ENROOT_PID",
     /* A shell's */
     "_", "PWD", "OLDPWD", "SHLVL", "LINES", "COLUMNS",
     /* A cluster's */

@@ -11,6 +11,7 @@
 #include "slurm/commands.h"
 #include "slurm/config.h"
 #include "slurm/job_variables.h"
+#include "slurm/pyxis.h"
 #include "slurm/settings.h"
 #include "slurm/steps.h"
 #include "util/clock.h"
@@ -150,7 +151,7 @@ static void add_member(struct agent_steps *steps, struct agent_step member,
     launch(kept);
 }
 
-static void start_steps(struct agent_steps *steps, const json_t *nodes, bool are_hidden,
+static void start_steps(struct agent_steps *steps, const struct plan *plan, const json_t *nodes, bool are_hidden,
                         const struct rendezvous *rendezvous)
 {
     AUTO_STRV struct strv job_env = env_current();
@@ -166,6 +167,8 @@ static void start_steps(struct agent_steps *steps, const json_t *nodes, bool are
                                     .env = slurm_environment()};
 
         env_set(&member.env, HANDOVER_SWEEP, "1");
+        if (json_object_get(plan->settings, SETTING_CONTAINER)) /* which the command still needs */
+            env_set(&member.env, HANDOVER_OUTLAST, "1");
         if (get_flag(step, "is_share_unknown"))
             env_set(&member.env, HANDOVER_ASK_SHARE, "1");
         job_variables_hand_over(&job_env, get_number(step, "component"), &member.env);
@@ -193,7 +196,7 @@ static void start_in_job(struct agent_steps *steps, const struct plan *plan, con
     size_t i;
 
     if (!are_hidden || !setting(plan->settings, OPTION_MIN_NODES)) {
-        start_steps(steps, nodes, are_hidden, rendezvous);
+        start_steps(steps, plan, nodes, are_hidden, rendezvous);
         return;
     }
     /* A hidden step ends with any of its nodes, so each gets its own. */
@@ -201,7 +204,7 @@ static void start_in_job(struct agent_steps *steps, const struct plan *plan, con
         json_auto_t *alone = list_new();
 
         list_add(alone, json_incref(node));
-        start_steps(steps, alone, true, rendezvous);
+        start_steps(steps, plan, alone, true, rendezvous);
     }
 }
 

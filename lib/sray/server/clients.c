@@ -20,6 +20,11 @@ static struct member *member_at(const struct server *server, const char *address
     return NULL;
 }
 
+static void on_outsider(void *leader)
+{
+    leader_post(leader, (struct event){.type = EVENT_OUTSIDER_ARRIVED});
+}
+
 static void on_arrival(void *context, int64_t id, const char *from, const char *to)
 {
     struct server *server = context;
@@ -27,7 +32,7 @@ static void on_arrival(void *context, int64_t id, const char *from, const char *
     AUTO_FREE char *ends = format(CONNECTION_ENDS, from, to);
 
     if (!member) {
-        leader_post(&server->leader, (struct event){.type = EVENT_OUTSIDER_ARRIVED});
+        on_outsider(server);
         return;
     }
     if (!member->arrivals)
@@ -47,7 +52,7 @@ static void on_departure(void *server, const char *from, const char *to)
 
 void clients_open_proxy(struct server *server)
 {
-    static const struct gcs_proxy_handler handler = {on_arrival, on_departure};
+    static const struct gcs_proxy_handler handler = {on_arrival, on_departure, on_outsider};
 
     port_block_release(server->ports, PORT_FIRST_FREE);
     gcs_proxy_listen(&server->proxy, port_block_take(server->ports, PORT_PROXY), &handler, server);

@@ -134,7 +134,9 @@ static void on_connection(void *context, int fd)
 {
     struct gcs_proxy *proxy = context;
 
-    if (!make_room(proxy)) {
+    if (proxy->is_closed)
+        proxy->handler->on_latecomer(proxy->context);
+    if (proxy->is_closed || !make_room(proxy)) {
         close_fd(&fd);
         return;
     }
@@ -194,7 +196,7 @@ void gcs_proxy_identify(struct gcs_proxy *proxy, int64_t id, bool is_owners, boo
 
 void gcs_proxy_close(struct gcs_proxy *proxy)
 {
-    listener_close(&proxy->listener);
+    proxy->is_closed = true;
     for (struct passage *passage = TAILQ_FIRST(&proxy->passages), *next; passage; passage = next) {
         next = TAILQ_NEXT(passage, link);
         end_passage(passage);

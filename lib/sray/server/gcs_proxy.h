@@ -9,6 +9,7 @@
 struct gcs_proxy_handler {
     void (*on_arrival)(void *context, int64_t id, const char *from, const char *to);
     void (*on_departure)(void *context, const char *from, const char *to);
+    void (*on_latecomer)(void *context); /* which is turned away */
 };
 
 struct gcs_proxy {
@@ -17,7 +18,7 @@ struct gcs_proxy {
     size_t count;
     int64_t next_id;
     char *gcs; /* NULL until it is opened */
-    bool is_open_to_all;
+    bool is_open_to_all, is_closed;
     const struct gcs_proxy_handler *handler;
     void *context;
 };
@@ -32,6 +33,7 @@ void gcs_proxy_open_to_all(struct gcs_proxy *proxy);
 /* Says whose a connection is. Another user's is closed, and the owner's is never pushed out. */
 void gcs_proxy_identify(struct gcs_proxy *proxy, int64_t id, bool is_owners, bool is_driver);
 
+/* It keeps the port, to which the command may still bring the token. */
 void gcs_proxy_close(struct gcs_proxy *proxy);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "slurm/squeue.h"
 #include "util/clock.h"
 #include "util/message.h"
 
@@ -38,6 +39,11 @@ static void ask_for_tick(struct leader *leader)
         timer_start(&leader->tick, deadline - clock_ms(), on_tick, leader);
 }
 
+static void on_grace_known(void *leader, int64_t seconds)
+{
+    leader_post(leader, (struct event){EVENT_GRACE_KNOWN, .number = seconds < 0 ? -1 : seconds * 1000});
+}
+
 static void carry_out(struct leader *leader, struct action *action)
 {
     switch (action->type) {
@@ -50,8 +56,12 @@ static void carry_out(struct leader *leader, struct action *action)
     case ACTION_KILL_COMMAND:
         user_command_kill(&leader->command);
         break;
+    case ACTION_ASK_GRACE:
+        squeue_ask_grace(leader->plan->job, on_grace_known, leader);
+        break;
     case ACTION_EXIT:
         timer_stop(&leader->tick);
+        user_command_leave_container(&leader->command);
         agent_steps_finish(&leader->steps);
         user_command_exit(&leader->command, action->number);
     default:

@@ -7,7 +7,7 @@
 #include "ray/hook.h"
 #include "server/announce.h"
 #include "server/state.h"
-#include "slurm/job_nodes.h"
+#include "slurm/squeue.h"
 #include "util/message.h"
 #include "util/random.h"
 
@@ -74,7 +74,7 @@ static void carry_out(struct leader *leader, struct action *action)
     case ACTION_ADMIT_DRIVERS:  clients_admit_drivers(server);                             break;
     case ACTION_ADMIT_ALL:      gcs_proxy_open_to_all(&server->proxy);                     break;
     case ACTION_CLOSE_PROXY:    gcs_proxy_close(&server->proxy);                           break;
-    case ACTION_ASK_SLURM:      job_nodes_ask(action->number, on_slurm_answer, leader);    break;
+    case ACTION_ASK_SLURM:      squeue_ask_nodes(action->number, on_slurm_answer, leader); break;
     default:                    break; /* leader.c's, or a joined job's */
     }
     /* clang-format on */

@@ -8,12 +8,14 @@
 
 #include "added.h"
 #include "agent/agent.h"
+#include "agent/container_entry.h"
 #include "handover.h"
 #include "ray/folder.h"
 #include "ray/hook.h"
 #include "ray/variables.h"
 #include "server/script_lint.h"
 #include "server/signal_probe.h"
+#include "slurm/pyxis.h"
 #include "util/io.h"
 #include "util/message.h"
 #include "util/process.h"
@@ -80,7 +82,7 @@ struct strv user_command_environment(const struct user_command *command, const j
     /* Ours would make a cluster of every later srun, and Ray's would lead to another one. */
     static const char *const misleading[] = {HANDOVER_PREFIX "*", "*" SLURM_OPTION_PREFIX "*",
                                              "RAY_AUTH_TOKEN*",   "RAY_API_SERVER_ADDRESS",
-                                             VARIABLE_HOOK,       NULL};
+                                             VARIABLE_HOOK, VARIABLE_CONTAINER, NULL};
     const struct plan *plan = command->plan;
     AUTO_FREE char *hosts = cluster_hosts(status);
     AUTO_STRV struct strv variables = cluster_variables(status, hosts, FOR_COMMAND);
@@ -89,6 +91,12 @@ struct strv user_command_environment(const struct user_command *command, const j
     struct strv env = env_current();
 
     env_unset_matching(&env, misleading);
+    if (command->container) {
+        AUTO_FREE char *request = record_encode(json_object_get(plan->settings, SETTING_CONTAINER));
+
+        container_entry_apply(command->container, &env);
+        env_set(&variables, VARIABLE_CONTAINER, request);
+    }
     if (!setting_switch(plan->settings, OPTION_ATTACH, true)) /* a joined job's own choice */
         env_unset(&variables, VARIABLE_HOOK);
     env_set(&variables, VARIABLE_NODE_TMPDIR, getenv_or("TMPDIR", ""));
@@ -112,21 +120,48 @@ static void on_ended(void *context, int status)
                       WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status));
 }
 
+/* The agent on this node has started the job's container, unless the node was in the cluster before. */
+static bool find_container(struct user_command *command)
+{
+    const json_t *own = json_array_get(command->plan->nodes, 0);
+    AUTO_FREE char *folder = folder_of_job(command->folder, (uint32_t)get_number(own, "job"), own_node_name());
+
+    if (!json_object_get(command->plan->settings, SETTING_CONTAINER) ||
+        (command->container = container_entry_hold(folder, &command->container_lock)))
+        return true;
+    say("%s is in the cluster already, and Ray runs outside this container there; to run a client "
+        "in it, drop Ray's option from srun",
+        own_node_name());
+    return false;
+}
+
 void user_command_start(struct user_command *command, const json_t *status, const struct strv *here)
 {
-    char **argv = command->plan->command;
-    AUTO_STRV struct strv env = user_command_environment(command, status, here);
+    if (!find_container(command)) {
+        command->on_event(command->context, EVENT_COMMAND_ENDED, EXIT_CLUSTER_FAILED);
+        return;
+    }
+    const json_t *container = command->container;
+    AUTO_STRV struct strv argv = {0}, env = user_command_environment(command, status, here);
+    pid_t pid = -1;
 
-    script_lint_warn(argv, env_get(&env, VARIABLE_HOOK) != NULL);
-
-    pid_t pid = process_start(&(struct launch){.argv = argv, .env = &env});
+    strv_add_all(&argv, command->plan->command);
+    script_lint_warn(argv.items, env_get(&env, VARIABLE_HOOK) != NULL);
+    if (!container || container_entry_wrap(container, &argv, &env, get_text(container, "directory")) == 0)
+        pid = process_start(&(struct launch){.argv = argv.items, .env = &env});
     if (pid > 0) {
         child_watch(&command->child, pid, on_ended, command);
         return;
     }
     int error = errno;
-    say("cannot run %s: %s", argv[0], strerror(error));
+    say("cannot run %s: %s%s", argv.items[0], strerror(error), container ? "; " ENROOT_ADVICE : "");
     command->on_event(command->context, EVENT_COMMAND_ENDED, process_failure_status(error));
+}
+
+void user_command_leave_container(struct user_command *command)
+{
+    if (command->container)
+        container_entry_release(command->container, &command->container_lock);
 }
 
 /* The command first, or a script would go on to its next line when its child dies. */

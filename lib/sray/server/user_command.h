@@ -13,6 +13,8 @@ typedef void command_event_fn(void *context, enum event_type type, int64_t numbe
 
 struct user_command {
     const struct plan *plan;
+    json_t *container; /* agent/container_entry.h, once the command is in it */
+    int container_lock;
     struct child child;
     bool is_cut_short;
     int signal_probe;
@@ -46,5 +48,8 @@ void user_command_kill(const struct user_command *command);
 
 /* Ends this process, with a status as core/events.h has them. */
 _Noreturn void user_command_exit(struct user_command *command, int64_t status);
+
+/* Lets the job's container end, and waits until it has. */
+void user_command_leave_container(struct user_command *command);
 
 #endif
