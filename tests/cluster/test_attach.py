@@ -1,4 +1,4 @@
-"""ray.init() as people write it for a laptop, or copy it from a template, finds the job's cluster."""
+"""ray.init() as people write it for a laptop, or copy it from a guide, finds the job's cluster."""
 
 import json
 import re

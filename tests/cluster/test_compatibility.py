@@ -317,7 +317,8 @@ def test_a_job_that_runs_during_an_upgrade(lab, old_sray):
 def test_an_earlier_release_can_ask_about_a_cluster_but_not_join_it(lab, old_sray):
     job = lab.hold("--ray-cluster -w n1", start=False)
     assert "State      waiting" in lab.run(f"{old_sray} status --job {job.id}").stdout
-    joined = lab.sbatch("-w n2", f"{old_sray} run --join={job.id} true")
+    as_by_its_plugin = f"_SRAY_TASK=job _SRAY_OPTION_join={job.id}"
+    joined = lab.sbatch("-w n2", f"{as_by_its_plugin} {old_sray} true")
     assert joined.wait() == 125
     assert "runs another release of sray" in joined.output
     job.release().succeed()

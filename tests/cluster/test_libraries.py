@@ -46,7 +46,8 @@ VLLM_STAND_IN = """
     held = socket.create_server(("", int(os.environ["VLLM_PORT"])))
     print("RESULT", json.dumps({
         "shape": [given.tensor_parallel_size, given.pipeline_parallel_size],
-        "driver": [os.environ["SRAY_HEAD_ADDR"], os.environ["VLLM_HOST_IP"], ray.util.get_node_ip_address()],
+        "driver": [os.environ["SRAY_HEAD_ADDR"], os.environ["VLLM_HOST_IP"],
+                   ray.util.get_node_ip_address()],
         "ranks": ray.get([worker.describe.remote() for worker in workers]),
     }))
     if not given.uds:  # as in an earlier release's example

@@ -26,7 +26,8 @@ LOOK = """
     task = ray.remote(num_cpus=0)(look)
     nested = ray.remote(num_cpus=0)(
         lambda node: ray.get(task.options(label_selector={"sray/node": node}).remote()))
-    tasks = ray.get([task.options(label_selector={"sray/node": "n1"}).remote(), nested.remote("n2")])
+    tasks = ray.get([task.options(label_selector={"sray/node": "n1"}).remote(),
+                     nested.remote("n2")])
     json.dump([look(), *tasks], open(sys.argv[1] + ".json", "w"))
 """
 JOB_WIDE = """
@@ -135,7 +136,8 @@ def test_tasks_of_a_submitted_job_see_their_own_gpu_alone(lab):
         """
         import os, ray
         os.environ["MINE"] = "set"
-        look = ray.remote(num_gpus=1)(lambda: [os.environ[n] for n in ("CUDA_VISIBLE_DEVICES", "MINE")])
+        names = "CUDA_VISIBLE_DEVICES", "MINE"
+        look = ray.remote(num_gpus=1)(lambda: [os.environ[name] for name in names])
         print("sees", *ray.get(look.remote()))
         """,
     )
@@ -228,8 +230,10 @@ def test_a_runtime_env_with_pip(lab):
         import json, subprocess, sys, zipfile, ray
         with zipfile.ZipFile("tiny-1-py3-none-any.whl", "w") as wheel:
             wheel.writestr("tiny.py", "")
-            wheel.writestr("tiny-1.dist-info/METADATA", "Metadata-Version: 2.1\\nName: tiny\\nVersion: 1\\n")
-            wheel.writestr("tiny-1.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\n")
+            wheel.writestr("tiny-1.dist-info/METADATA",
+                           "Metadata-Version: 2.1\\nName: tiny\\nVersion: 1\\n")
+            wheel.writestr("tiny-1.dist-info/WHEEL",
+                           "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\n")
             wheel.writestr("tiny-1.dist-info/RECORD", "")
         def where():
             import tiny

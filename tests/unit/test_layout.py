@@ -62,6 +62,9 @@ def test_the_core_includes_no_system_json_or_clock_header():
     assert not outside(
         "lib/sray/core",
         "lib/sray/core/",
-        *(f"lib/util/{name}.h" for name in "memory strv units hostlist".split()),
-        *(f"<{name}.h>" for name in "stdarg stdbool stddef stdint inttypes stdlib string".split()),
+        *(f"lib/util/{name}.h" for name in ["memory", "strv", "units", "hostlist"]),
+        *(
+            f"<{name}.h>"
+            for name in ["stdarg", "stdbool", "stddef", "stdint", "inttypes", "stdlib", "string"]
+        ),
     )

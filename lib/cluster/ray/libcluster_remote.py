@@ -1,4 +1,4 @@
-"""What else runs on Ray's workers: the driver service, files and objects on a node, and Python calls."""
+"""What else runs on Ray's workers: the driver service, a node's files and objects, and Python."""
 
 from __future__ import annotations
 

@@ -147,6 +147,7 @@ void link_send(struct link *link, enum frame_kind kind, const void *body, size_t
 static bool write_first_chunk(struct link *link)
 {
     struct chunk *chunk = TAILQ_FIRST(&link->chunks);
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it misses that TAILQ_REMOVE moves the head */
     size_t head = chunk->written < chunk->used ? chunk->written : chunk->used;
     size_t tail = chunk->written - head;
     struct iovec parts[] = {

@@ -78,7 +78,7 @@ void agent_take(struct agent *agent, enum agent_input input, const struct messag
         if (upload_next(agent))
             break;
         forgo_local_copy_of_logs(agent);
-        agent_take(agent, INPUT_LOGS_SENT, NULL);
+        agent_take(agent, INPUT_LOGS_SENT, cause);
     }
 }
 

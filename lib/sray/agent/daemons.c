@@ -240,7 +240,7 @@ static void look_for_survivors(void *context)
     }
     if (living > 0)
         agent_report(agent, MESSAGE_WARNING, "%zu of Ray's processes outlived SIGKILL", living);
-    agent_take(agent, INPUT_ALL_ENDED, NULL);
+    agent_take(agent, INPUT_ALL_ENDED, &(struct message){0});
 }
 
 void daemons_end(struct agent *agent, int64_t grace_ms)

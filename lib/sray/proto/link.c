@@ -255,7 +255,7 @@ void link_resume(struct channel *channel, const struct message *resume)
     struct link *link;
 
     LIST_FOREACH (link, &links, entry) {
-        if (link->id != resume->resume.link)
+        if (link->is_caller || link->id != resume->resume.link)
             continue;
         channel_close(link->channel); /* this end may not have noticed the break */
         adopt(link, channel);

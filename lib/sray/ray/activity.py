@@ -42,7 +42,7 @@ def submitted_jobs(dashboard: str) -> dict[str, str]:
     return {job["submission_id"]: job["status"] for job in jobs if job["submission_id"]}
 
 
-@functools.lru_cache(maxsize=None)
+@functools.lru_cache(maxsize=1)
 def gcs() -> Any:
     return internals.gcs_client(os.environ["RAY_ADDRESS"])
 

@@ -1,8 +1,8 @@
 """Runs `ray start` for a node's agent, in the user's Python, and stays as the daemons' parent.
 
 It imports Ray before it is told to start, so all nodes pay for that side by side. It takes the
-messages of core/messages.def on stdin and answers on stdout, among whatever Ray prints. It must parse
-in any Python 3, to be able to say that one has no Ray.
+messages of core/messages.def on stdin and answers on stdout, among whatever Ray prints. It must
+parse in any Python 3, to be able to say that one has no Ray.
 """
 
 import contextlib

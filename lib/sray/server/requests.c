@@ -57,7 +57,8 @@ void requests_answer(struct server *server, size_t id, struct message *answer)
     json_auto_t *status = NULL;
 
     if (answer->type == MESSAGE_STATUS) {
-        answer->status.status = status = status_record(server, is_brief ? DETAIL_NONE : DETAIL_ALL);
+        status = status_record(server, is_brief ? DETAIL_NONE : DETAIL_ALL);
+        answer->status.status = status;
         answer->status.token = server->token;
     }
     channel_send(caller->channel, answer);

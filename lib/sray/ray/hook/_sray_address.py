@@ -112,7 +112,8 @@ def redirect(address: str, source: str) -> Leads:
     elif leads is not Leads.TO_CLUSTER and variables.is_on_node():
         what = "starts a private Ray on this node" if address == "local" else "is another Ray"
         variables.say(
-            f"warning: {source} {what}, so the job's cluster is unused; remove it to use the cluster"
+            f"warning: {source} {what}, so the job's cluster is unused; "
+            "remove it to use the cluster"
         )
     return leads
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import _sray_variables as variables
 
-# These subcommands set up a Ray of their own, so their addresses are not meant for the job's cluster.
+# These subcommands set up a Ray of their own, so their addresses are not for the job's cluster.
 OTHER_RAYS = {"start", "stop", "symmetric-run", "up", "down"}
 
 

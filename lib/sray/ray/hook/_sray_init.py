@@ -93,7 +93,7 @@ def describe_environment(additions: dict[str, str]) -> dict[str, Any]:
         del environment["TMPDIR"]
     return {
         "env": [as_text(f"{name}={value}") for name, value in environment.items()],
-        "changed": [as_text(name) for name in (*variables.changed_by_program(), *additions)],
+        "changed": [*map(as_text, variables.changed_by_program()), *map(as_text, additions)],
         "before": [
             as_text(name + b"=" + value)
             for name, value in variables.started_with.items()
@@ -118,7 +118,7 @@ class Call:
     def choose_cluster(self) -> str | None:
         """Returns the address that Ray will use, if that is of the job's cluster."""
         given = self.arguments[0] if self.arguments else self.keywords.get("address")
-        if given in (None, "", "auto"):
+        if given is None or given in ("", "auto"):
             leads, address = redirect_variable("RAY_ADDRESS"), os.environ.get("RAY_ADDRESS")
         else:
             leads, address = redirect(given, f"ray.init(address={given!r})"), given
