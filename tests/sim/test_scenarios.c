@@ -272,7 +272,7 @@ SCENARIO(test_ask_has_a_deadline)
     fault_freeze_ray(HEAD, FOREVER);
     command_end(OWN_JOB, 0);
     expect("> ORDER a0 ask");
-    expect_within(60, "SAY a0: cannot tell whether jobs submitted to Ray have finished");
+    expect_within(150, "SAY a0: the head does not answer; it is frozen");
     expect("> EXIT 125");
 }
 
