@@ -33,6 +33,7 @@ install-sray: $(BUILD)/sray
 	install -D -m 644 -t "$(DESTDIR)$(HOOK_FOLDER)" $(HOOK_PYTHON)
 	$(call install_file,644,lib/sray/ray/hook/sitecustomize.py,$(HOOK_FOLDER)/usercustomize.py)
 	$(call install_file,644,lib/sray/ray/hook/sitecustomize.py,$(HOOK_FOLDER)/ray.py)
+	$(if $(DESTDIR),,scripts/packaging/compile-hook "$(HOOK_FOLDER)")
 
 uninstall: uninstall-sray
 uninstall-sray:

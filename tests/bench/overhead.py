@@ -123,6 +123,7 @@ def simulated_agents(lab, repeats):
     lab.write("simulated/scontrol", SCONTROL)
     lab.write("simulated/srun", SRUN)
     shutil.copy(PROGRAMS / "agents", lab.home / "simulated")
+    lab.on("login", "sysctl net.ipv4.tcp_max_tw_buckets=0", check=True)  # or ports run out
     figures = "date +%s.%N && grep VmHWM /proc/$PPID/status && cat /proc/$PPID/schedstat"
     for nodes in 1000, 2000, 10000:
         job = f"PATH=$PWD/simulated:$PATH NODES={nodes} SLURM_JOB_ID=1 SLURMD_NODENAME=s1"

@@ -27,7 +27,12 @@ struct channel {
 };
 
 static TAILQ_HEAD(, channel) strangers = TAILQ_HEAD_INITIALIZER(strangers); /* oldest first */
-static size_t stranger_count;
+static size_t stranger_count, expected_count;
+
+void channel_expect_callers(size_t count)
+{
+    expected_count = count;
+}
 
 static void end_probation(struct channel *channel)
 {
@@ -177,7 +182,7 @@ struct channel *channel_open(int fd, enum role role, uint32_t job,
     if (role == ROLE_SERVER) {
         channel->is_stranger = true;
         TAILQ_INSERT_TAIL(&strangers, channel, link);
-        if (++stranger_count > descriptor_allowance(STRANGERS_MAX)) {
+        if (++stranger_count > expected_count + descriptor_allowance(STRANGERS_MAX)) {
             struct channel *oldest = TAILQ_FIRST(&strangers);
 
             end_probation(oldest);

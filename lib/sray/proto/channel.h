@@ -29,6 +29,9 @@ struct channel *channel_open(int fd, enum role role, uint32_t job,
 void channel_set_handler(struct channel *channel, const struct channel_handler *handler,
                          void *context);
 
+/* So many may be in their handshake at once, beyond what strangers are allowed. */
+void channel_expect_callers(size_t count);
+
 void channel_send(struct channel *channel, const struct message *message);
 void channel_send_record(struct channel *channel, const json_t *record);
 

@@ -129,6 +129,7 @@ static struct strv listen_for_callers(struct server *server)
         for (size_t i = 0; i < hosts.count; i++)
             strv_addf(&addresses, "%s:%d", hosts.items[i], server->ports->first + PORT_CONTROL);
     }
+    channel_expect_callers(json_array_size(server->plan->nodes));
     listener_start(&server->listener, fd, on_caller, server);
     return addresses;
 }

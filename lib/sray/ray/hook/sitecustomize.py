@@ -1,6 +1,6 @@
 """The way into sray's client hook, which adapts Ray programs to a job's cluster; see sray(7).
 
-Every Python of a job runs this file, and seldom from a cache. So it is short, parses in any
+Every Python of a job runs this file, and not always from a cache. So it is short, parses in any
 Python, and leaves the rest until Ray is imported. A script can put another sitecustomize ahead of
 it, as `module load` does on many sites. So it is also installed as usercustomize.py and, since a
 venv ignores that, as ray.py. Whichever runs first hides the others.
