@@ -3,7 +3,7 @@
 import contextlib
 
 import pytest
-from lab import installed, running_lab, until
+from lab import check_clean, installed, running_lab
 
 
 @pytest.fixture(scope="session")
@@ -11,15 +11,6 @@ def prefix():
     """Where `make install` put the product."""
     with installed() as folder:
         yield folder
-
-
-def check_clean(lab):
-    """Every test also checks that its jobs left nothing behind and drained no node."""
-    lab.cancel_all()
-    with contextlib.suppress(AssertionError):
-        until(lambda: not lab.leftovers(), "the nodes to be clean", timeout=20)
-    assert lab.leftovers() == []
-    assert lab.drained() == []
 
 
 @pytest.fixture(scope="module")

@@ -16,7 +16,7 @@ ROOT = Path(__file__).resolve().parents[2]
 CACHE = Path(os.environ.get("SRAY_DEV_CACHE", "/var/cache/sray-dev"))
 VENV = Path(os.environ.get("SRAY_TEST_VENV", CACHE / "venv"))
 ACTIVATE = f". {VENV}/bin/activate"
-PATIENCE = 300  # seconds; only ever reached by a hang
+PATIENCE = int(os.environ.get("SRAY_TEST_PATIENCE", "300"))  # seconds; only ever reached by a hang
 
 # Patterns for Lab.pids. A batch job's supervisor is the oldest of those that its own finds.
 SUPERVISOR = r"^\S*/sray( /run/slurmd/\S*)?$"
@@ -229,6 +229,15 @@ class Lab:
 
     def drained(self):
         return self.on("login", "sinfo -h -N -t drain -o '%N %E'").stdout.splitlines()
+
+
+def check_clean(lab):
+    """Every test also checks that its jobs left nothing behind and drained no node."""
+    lab.cancel_all()
+    with contextlib.suppress(AssertionError):
+        until(lambda: not lab.leftovers(), "the nodes to be clean", timeout=20)
+    assert lab.leftovers() == []
+    assert lab.drained() == []
 
 
 @contextlib.contextmanager

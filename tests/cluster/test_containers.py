@@ -1,4 +1,4 @@
-"""Ray and the driver run in a real Apptainer image; pyxis's options are refused."""
+"""Ray and the driver run in a real Apptainer image."""
 
 import subprocess
 
@@ -130,49 +130,3 @@ def test_an_image_that_cannot_be_repeated_names_the_launcher(lab, image):
     assert job.wait() != 0
     assert "cannot start on the other nodes; say how with --ray-launcher" in job.output
     lab.on("n1", "rm -rf /tmp/rootfs-*")
-
-
-# A plugin with pyxis's name and its two options that choose a container. pyxis itself is not run.
-PYXIS_OPTIONS = """
-    #include <stddef.h>
-    #include <stdint.h>
-    #include <slurm/spank.h>
-
-    SPANK_PLUGIN(pyxis, 1)
-
-    static int take(int value, const char *argument, int is_remote) { return 0; }
-
-    int slurm_spank_init(spank_t spank, int argc, char **argv)
-    {
-        static struct spank_option image = {"container-image", "IMAGE", "", 1, 0, take};
-        static struct spank_option name = {"container-name", "NAME", "", 1, 0, take};
-
-        return spank_option_register(spank, &image) || spank_option_register(spank, &name);
-    }
-"""
-
-
-def test_pyxis_options_are_refused_beside_rays(make_lab, prefix):
-    with public_folder() as folder:
-        plugin = folder / "spank_pyxis.so"
-        compiler = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", plugin]
-        subprocess.run(compiler, input=PYXIS_OPTIONS, text=True, check=True, umask=0o022)
-        ours = prefix / "lib/slurm/spank_ray.so"
-        lab = make_lab(nodes=1, PLUGSTACK=f"optional {ours}\nrequired {plugin}")
-        lab.write("pyxis.sh", "#!/bin/sh\n#SBATCH --container-image=ray\n#SBATCH --ray-cluster\n")
-        for line in (
-            "sbatch pyxis.sh",
-            "sbatch --ray-cluster --container-name=ray --wrap=true",
-            "salloc --ray-cluster --container-image=ray true",
-            "srun --container-image=ray --ray-workers true",
-            "salloc --container-image=ray srun --ray-cluster true",
-            "PYXIS_CONTAINER_IMAGE=ray srun --ray-cluster true",
-            "PYXIS_CONTAINER_NAME=ray sbatch --ray-cluster --wrap=true",
-            "srun --ray-cluster --export=ALL,PYXIS_CONTAINER_NAME=ray true",
-        ):
-            done = lab.run(line, check=False)
-            assert done.returncode != 0, line
-            assert "--ray-launcher='enroot start" in done.stderr, line
-
-        step = lab.sbatch("--ray-cluster", "srun --container-image=tool echo a plain step")
-        assert step.succeed() == "a plain step\n"

@@ -88,35 +88,26 @@ static void on_ended(void *context, int status)
         ended.callback(ended.context, error);
 }
 
-static char *add_mounts(struct strv *argv, const struct strv *paths, const char *flags)
-{
-    for (size_t i = 0; i < paths->count; i++) {
-        if (!pyxis_can_mount(paths->items[i])) {
-            return format("pyxis cannot mount %s; choose a path without spaces, commas, colons, "
-                          "quotes and $",
-                          paths->items[i]);
-        }
-        strv_addf(argv, "--container-mounts=%s:%s%s", paths->items[i], paths->items[i], flags);
-    }
-    return NULL;
-}
-
 static char *build_command(struct strv *argv, const struct container_order *order)
 {
     json_auto_t *nodes = list_new();
 
+    for (size_t i = 0; i < order->paths.count; i++) {
+        if (!pyxis_can_mount(order->paths.items[i])) {
+            return format("pyxis cannot mount %s; choose a path without spaces, commas, colons, "
+                          "quotes and $", order->paths.items[i]);
+        }
+    }
     list_add(nodes, json_incref((json_t *)order->share));
 
     json_auto_t *steps = steps_plan(nodes);
     AUTO_STRV struct strv flags = pyxis_flags(order->request, order->use);
+    AUTO_FREE char *mounts = pyxis_mounts_flag(order->request, &order->paths, &order->files);
     *argv = step_command(json_array_get(steps, 0));
     strv_add(argv, "--job-name=ray-container");
     strv_add_all(argv, flags.items);
-
-    char *error = add_mounts(argv, &order->paths, "");
-    error = error ? error : add_mounts(argv, &order->files, ":ro");
-    strv_add_all(argv, (char *[]){"sh", "-c", (char *)wait_for_input, NULL});
-    return error;
+    strv_add_all(argv, (char *[]){mounts, "sh", "-c", (char *)wait_for_input, NULL});
+    return NULL;
 }
 
 static struct strv build_environment(const json_t *request, const char *directory)

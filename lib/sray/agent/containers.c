@@ -42,7 +42,7 @@ static void start(struct agent *agent, json_t *request)
                                     agent->share, .folder = agent->job_folder};
 
     strv_add_all(&order.paths, (char *[]){agent->folder, agent->spill, agent->packages, NULL});
-    if (access(HOOK_FOLDER, X_OK) == 0 && pyxis_can_mount(HOOK_FOLDER))
+    if (access(HOOK_FOLDER, X_OK) == 0)
         strv_add(&order.files, HOOK_FOLDER);
     if (agent->memory.is_library_linked)
         strv_add(&order.files, MEMINFO_LIBRARY);
@@ -60,7 +60,7 @@ static void start(struct agent *agent, json_t *request)
 void containers_start_jobs(struct agent *agent, json_t *request, const struct message *report)
 {
     agent->has_jobs_container = true;
-    message_keep(&agent->after_container, report);
+    agent->after_container = *report; /* all that it points to is the agent's */
     start(agent, request);
 }
 

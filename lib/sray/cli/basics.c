@@ -1,5 +1,6 @@
 /* sray start, status and stop: one question to the supervisor each. */
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "cli/arguments.h"
@@ -8,6 +9,8 @@
 #include "ray/client_env.h"
 #include "server/announce.h"
 #include "server/report.h"
+#include "slurm/pyxis.h"
+#include "util/env.h"
 #include "util/limits.h"
 #include "util/message.h"
 
@@ -16,9 +19,11 @@ int start_main(int argc, char **argv)
     struct usage usage = {.purpose = "Start Ray now, with this environment, and wait for it."};
     struct target target = target_find(arguments_parse(argc, argv, &usage).job);
     json_auto_t *client_env = client_env_own("`sray start`");
+    const char *container = target.is_outside ? "" : getenv_or(VARIABLE_CONTAINER, "");
     struct message request = {MESSAGE_BRING_UP,
                               .bring_up = {client_env, target.is_outside, .brief = true}};
 
+    put(client_env, "container", record_decode(container, strlen(container)));
     if (!target.is_outside) /* a login node's limits are not meant for jobs */
         put(client_env, "limits", limits_of(getpid()));
 

@@ -49,30 +49,26 @@ static bool does_cluster_run(void)
 /* The step's programs need the cluster's token and sockets, and may have to start Ray. */
 static void connect_container(struct strv *words, size_t count, struct strv *env)
 {
-    const char *folder = getenv_or("SRAY_FOLDER", "");
-    AUTO_STRV struct strv options = {0}, rest = {0};
+    AUTO_STRV struct strv others = {0}, folders = {0}, hook = {0};
     AUTO_FREE char *directory = getcwd(NULL, 0);
 
-    strv_add_all(&options, words->items);
-
-    AUTO_STRV struct strv flags = pyxis_take_flags(&options, count);
-    json_auto_t *request = pyxis_request(&flags, env, directory ? directory : "/");
+    strv_add_all(&others, words->items);
+    strv_add_all(&folders, (char *[]){getenv("SRAY_FOLDER"), NULL});
+    strv_add_all(&hook, (char *[]){getenv(VARIABLE_HOOK) ? HOOK_FOLDER : NULL, NULL});
     env_setf(env, HANDOVER_CONNECTED, "%d", getpid());
-    if (!request || strv_contains(words, ":") || !*folder || !does_cluster_run())
+
+    AUTO_STRV struct strv flags = pyxis_take_flags(&others, count);
+    json_auto_t *request = pyxis_request(&flags, env, directory ? directory : "/");
+    if (!request || strv_contains(words, ":") || folders.count == 0 || !does_cluster_run())
         return;
 
-    AUTO_FREE char *encoded = record_encode(request);
-    const char *users = getenv_or(PYXIS_VARIABLE_PREFIX "MOUNTS", NULL);
+    AUTO_FREE char *encoded = record_encode(request), *mounts = pyxis_mounts_flag(request, &folders, &hook);
     env_set(env, VARIABLE_CONTAINER, encoded);
-    strv_add(&rest, words->items[0]);
-    if (users && !getenv(PYXIS_OPTION_PREFIX "container_mounts")) /* or ours would hide them */
-        strv_addf(&rest, "--container-mounts=%s", users);
-    strv_addf(&rest, "--container-mounts=%s:%s", folder, folder);
-    if (env_get(env, VARIABLE_HOOK) && pyxis_can_mount(HOOK_FOLDER))
-        strv_add(&rest, "--container-mounts=" HOOK_FOLDER ":" HOOK_FOLDER ":ro");
-    strv_add_all(&rest, words->items + 1);
     strv_clear(words);
-    strv_add_all(words, rest.items);
+    strv_add(words, others.items[0]);
+    strv_add_all(words, flags.items);
+    strv_add(words, mounts);
+    strv_add_all(words, others.items + 1);
 }
 
 int srun_main(int argc, char **argv)

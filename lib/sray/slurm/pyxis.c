@@ -129,6 +129,24 @@ struct strv pyxis_flags(const json_t *request, enum container_use use)
     return flags;
 }
 
+/* Of a repeated flag, Slurm hands only the last to the nodes. */
+char *pyxis_mounts_flag(const json_t *request, const struct strv *folders, const struct strv *read_only)
+{
+    const char *users = pyxis_value(request, "mounts");
+    AUTO_STRV struct strv mounts = {0};
+
+    if (users)
+        strv_add(&mounts, users);
+    for (size_t i = 0; i < folders->count; i++)
+        strv_addf(&mounts, "%s:%s", folders->items[i], folders->items[i]);
+    for (size_t i = 0; i < read_only->count; i++) {
+        if (pyxis_can_mount(read_only->items[i]))
+            strv_addf(&mounts, "%s:%s:ro", read_only->items[i], read_only->items[i]);
+    }
+    AUTO_FREE char *list = strv_join(&mounts, ",");
+    return format(FLAG "mounts=%s", list);
+}
+
 /* It has no quoting, and the path goes on into a shell line and an fstab. */
 bool pyxis_can_mount(const char *path)
 {

@@ -27,6 +27,9 @@ enum container_use {
 };
 struct strv pyxis_flags(const json_t *request, enum container_use use);
 
+/* The flag to go after those, with the user's mounts and these, each at its own path. To be freed. */
+char *pyxis_mounts_flag(const json_t *request, const struct strv *folders, const struct strv *read_only) NEVER_NULL;
+
 /* Whether --container-mounts can name the path. */
 bool pyxis_can_mount(const char *path);
 
