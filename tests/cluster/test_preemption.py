@@ -1,0 +1,74 @@
+"""A preempted job ends in the state that it would without sray."""
+
+import pytest
+from lab import ACTIVATE, check_clean, running_lab, until
+
+# Ray's drivers would wait a minute for the GCS, and so the grace time would have to be longer.
+DRIVER = """
+    import ray, time
+    ray.init(logging_level="ERROR")
+    print("holding", flush=True)
+    while True:
+        ray.get(ray.remote(time.sleep).remote(0.2))
+"""
+IMPATIENT = "export RAY_gcs_rpc_server_reconnect_timeout_s=3"
+
+
+@pytest.fixture(scope="module")
+def module_lab(prefix):
+    conf = """
+        PreemptType=preempt/partition_prio
+        PreemptMode=REQUEUE
+        PartitionName=main Nodes=ALL Default=YES GraceTime=30 PriorityTier=1
+        PartitionName=abrupt Nodes=ALL PriorityTier=1
+        PartitionName=urgent Nodes=ALL PriorityTier=2
+    """
+    with running_lab(prefix, nodes=3, CONF="\n".join(map(str.strip, conf.splitlines()))) as lab:
+        lab.write("driver.py", DRIVER)
+        yield lab
+        check_clean(lab)
+
+
+def preempt(lab, options, body):
+    job = lab.sbatch(f"{options} -w n[1-2] --exclusive", f"{ACTIVATE}; {IMPATIENT}; {body}")
+    job.wait_for("holding")
+    lab.sbatch("-p urgent -w n[1-2] --exclusive", "sleep 600")
+    until(lambda: job.field("JobState") not in ("RUNNING", "COMPLETING"), "the job to stop")
+    return job
+
+
+def is_requeued(job):
+    return (job.field("JobState"), job.field("Restarts")) == ("PENDING", "1")
+
+
+def test_with_no_grace_time(lab):
+    assert is_requeued(preempt(lab, "--ray-cluster -p abrupt -c2 --ray-args=--num-cpus=2", "python driver.py"))
+
+
+@pytest.mark.parametrize("way_in", ["--ray-cluster", "--ray-join={}"])
+def test_a_driver_that_loses_ray_in_the_grace_time_does_not_end_the_job(lab, way_in):
+    host = lab.hold("--ray-cluster -p urgent -w n3", start=False)
+    job = preempt(lab, way_in.format(host.id), "python driver.py; echo the script went on")
+    assert is_requeued(job), job.output
+    assert "the script went on\n" in job.output and "the job is being preempted" in job.output
+
+
+def test_nor_does_one_that_comes_later(lab):
+    wait = "until ! sray env >/dev/null; do sleep 0.2; done"
+    job = preempt(lab, "--ray-cluster", f"echo holding; {wait}; timeout 8 python driver.py")
+    assert is_requeued(job), job.output
+    assert "the job is being preempted" in job.output
+
+
+@pytest.mark.parametrize(("status", "state"), [(0, "COMPLETED"), (3, "FAILED")])
+def test_a_script_that_is_done_with_ray_ends_as_it_will(lab, status, state):
+    wait = "until ! sray env >/dev/null; do sleep 0.2; done"
+    job = preempt(lab, "--ray-cluster", f"ray status; echo holding; {wait}; exit {status}")
+    assert (job.wait(), job.field("JobState")) == (status, state)
+
+
+def test_sigterm_from_scancel_is_no_preemption(lab):
+    job = lab.sbatch("--ray-cluster", f"{ACTIVATE}; {IMPATIENT}; python driver.py; true")
+    job.wait_for("holding")
+    lab.run(f"scancel --signal=TERM {job.id}")
+    assert job.wait() == 125 and "preempted" not in job.output
