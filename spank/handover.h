@@ -49,6 +49,8 @@
 #define PYXIS_OPTION_PREFIX "_SLURM_SPANK_OPTION_pyxis_"
 #define PYXIS_INHERITED_PREFIX "SLURM_SPANK_" PYXIS_OPTION_PREFIX
 #define PYXIS_VARIABLE_PREFIX "PYXIS_CONTAINER_" /* of its own defaults */
+#define PYXIS_NETWORK_REFUSAL                                                                      \
+    "with --container-unshare=net, Ray cannot reach the other nodes; drop it"
 
 enum {
     KEY_LENGTH = 64 /* characters, of 5 bits each */

@@ -27,7 +27,8 @@ __attribute__((constructor)) static void take_variables(void)
 /* C++'s streams open their files with this. */
 FILE *fopen64(const char *path, const char *mode)
 {
-    FILE *file = jobs_figures && strcmp(path, "/proc/meminfo") == 0 ? fopen(jobs_figures, mode) : NULL;
+    FILE *file =
+        jobs_figures && strcmp(path, "/proc/meminfo") == 0 ? fopen(jobs_figures, mode) : NULL;
 
     return file ? file : fopen(path, mode);
 }

@@ -35,7 +35,8 @@ static socklen_t parse_endpoint(const char *address, union endpoint *endpoint)
 
     memset(endpoint, 0, sizeof(*endpoint));
     errno = EINVAL;
-    if ((address[0] == '/' || address[0] == '@') && strlen(address) < sizeof(endpoint->local.sun_path)) {
+    if ((address[0] == '/' || address[0] == '@') &&
+        strlen(address) < sizeof(endpoint->local.sun_path)) {
         endpoint->local.sun_family = AF_UNIX;
         memcpy(endpoint->local.sun_path, address, strlen(address));
         if (address[0] == '@')

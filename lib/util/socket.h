@@ -1,5 +1,5 @@
-/* Sockets that never block, named by text: "10.0.0.1:20032", or for a Unix socket a path or "@name". Calls
- * that return a descriptor return -1 with errno set on failure. */
+/* Sockets that never block, named by text: "10.0.0.1:20032", or for a Unix socket a path or
+ * "@name". Calls that return a descriptor return -1 with errno set on failure. */
 #ifndef UTIL_SOCKET_H
 #define UTIL_SOCKET_H
 

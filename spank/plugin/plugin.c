@@ -89,8 +89,8 @@ int slurm_spank_local_user_init(spank_t spank, int argc, char **argv)
     sigset_t term;
 
     (void)spank, (void)argc, (void)argv;
-    if (getenv(HANDOVER_OUTLAST) && signal(SIGTERM, SIG_IGN) != SIG_ERR && sigemptyset(&term) == 0 &&
-        sigaddset(&term, SIGTERM) == 0)
+    if (getenv(HANDOVER_OUTLAST) && signal(SIGTERM, SIG_IGN) != SIG_ERR &&
+        sigemptyset(&term) == 0 && sigaddset(&term, SIGTERM) == 0)
         (void)sigprocmask(SIG_UNBLOCK, &term, NULL); /* or the thread that waits for it gets it */
     return 0;
 }

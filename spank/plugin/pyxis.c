@@ -11,9 +11,13 @@
 
 /* It takes an image or a container's name from an option, which Slurm notes in a variable, or from
  * a variable of its own. */
-static const char *const naming_container[] = {
-    PYXIS_OPTION_PREFIX "container_image", PYXIS_INHERITED_PREFIX "container_image", PYXIS_VARIABLE_PREFIX "IMAGE",
-    PYXIS_OPTION_PREFIX "container_name", PYXIS_INHERITED_PREFIX "container_name", PYXIS_VARIABLE_PREFIX "NAME", NULL};
+static const char *const naming_container[] = {PYXIS_OPTION_PREFIX "container_image",
+                                               PYXIS_INHERITED_PREFIX "container_image",
+                                               PYXIS_VARIABLE_PREFIX "IMAGE",
+                                               PYXIS_OPTION_PREFIX "container_name",
+                                               PYXIS_INHERITED_PREFIX "container_name",
+                                               PYXIS_VARIABLE_PREFIX "NAME",
+                                               NULL};
 
 static bool is_wanted(spank_t spank)
 {
@@ -31,14 +35,15 @@ void pyxis_adapt_command(spank_t spank, const struct request *request)
     if (!is_wanted(spank))
         return;
     if (wants_ray(request) && apart && strstr(apart, "net"))
-        submit_refuse("with --container-unshare=net, Ray cannot reach the other nodes; drop it");
+        submit_refuse(PYXIS_NETWORK_REFUSAL);
     if (spank_context() != S_CTX_LOCAL)
         return;
     if (wants_ray(request)) {
         relaunch_through_sray(HANDOVER_SRUN_CLUSTER);
         submit_refuse("with pyxis's options, Ray's need sray on this host; ask your admin for it");
     }
-    if (getenv("SRAY_CONTROL") && !getenv(HANDOVER_OUTLAST) && !relaunch_was_for(HANDOVER_CONNECTED))
+    if (getenv("SRAY_CONTROL") && !getenv(HANDOVER_OUTLAST) &&
+        !relaunch_was_for(HANDOVER_CONNECTED))
         relaunch_through_sray(HANDOVER_SRUN_CLIENT);
 }
 
@@ -55,7 +60,8 @@ static bool hide_one(spank_t spank)
     if (spank_get_item(spank, S_JOB_ENV, &entry) != ESPANK_SUCCESS || !entry)
         return false;
     while (*entry && !has_prefix(*entry, PYXIS_OPTION_PREFIX) &&
-           !has_prefix(*entry, PYXIS_INHERITED_PREFIX) && !has_prefix(*entry, PYXIS_VARIABLE_PREFIX))
+           !has_prefix(*entry, PYXIS_INHERITED_PREFIX) &&
+           !has_prefix(*entry, PYXIS_VARIABLE_PREFIX))
         entry++;
     if (!*entry || asprintf(&hidden, HANDOVER_HIDDEN "%s", *entry) < 0)
         return false;

@@ -22,7 +22,9 @@ enum {
 /* One raylet holds the share of all the node's tasks: it needs their GPUs, and outlives them. What
  * a lost node means is for sray to say. These come first, so the user's own flags win. */
 static char *const flags[] = {
-    "--gpu-bind=none", "--wait=0", "--kill-on-bad-exit=0",
+    "--gpu-bind=none",
+    "--wait=0",
+    "--kill-on-bad-exit=0",
 #if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(24, 11, 0)
     "--oom-kill-step=0",
 #endif

@@ -66,8 +66,10 @@ void task_hand_over_share(spank_t spank, bool of_job)
     uint32_t job = 0;
     char *cores = NULL;
     bool has_job = spank_get_item(spank, S_JOB_ID, &job) == ESPANK_SUCCESS;
-    bool has_memory = spank_get_item(spank, of_job ? S_JOB_ALLOC_MEM : S_STEP_ALLOC_MEM, &megabytes) == ESPANK_SUCCESS;
-    bool has_cores = spank_get_item(spank, of_job ? S_JOB_ALLOC_CORES : S_STEP_ALLOC_CORES, &cores) == ESPANK_SUCCESS;
+    bool has_memory = spank_get_item(spank, of_job ? S_JOB_ALLOC_MEM : S_STEP_ALLOC_MEM,
+                                     &megabytes) == ESPANK_SUCCESS;
+    bool has_cores = spank_get_item(spank, of_job ? S_JOB_ALLOC_CORES : S_STEP_ALLOC_CORES,
+                                    &cores) == ESPANK_SUCCESS;
 
     hand_over_number(spank, HANDOVER_COMPONENT, has_job, job);
     hand_over_number(spank, HANDOVER_MEMORY, has_memory, megabytes);

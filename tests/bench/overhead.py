@@ -68,6 +68,7 @@ HOOK = """
 # These stand in for Slurm, so that the supervisor believes in any number of nodes.
 SCONTROL = """
     #!/bin/sh
+    [ "$2" != config ] || exec /usr/bin/scontrol "$@"
     [ "$1" = --details ] || exit 1
     echo "JobId=1 JobName=simulated"
     echo "   Nodes=s[1-$NODES] CPU_IDs=0-63 Mem=256000 GRES="

@@ -67,18 +67,14 @@ class Pyxis:
         script = f"""
             mount --bind {self.folder}/bin /usr/local/bin
             install -d /run/pyxis
-            install -d -m 1777 /run/enroot
+            install -d -m 1777 /run/enroot .local .local/share .cache
+            mount --bind /run/enroot .local/share
         """
         for node in lab.nodes:
             lab.on(node, script, check=True)
 
-    def variables(self):
-        """What a site would have in enroot.conf."""
-        places = (f"ENROOT_{kind}_PATH=/run/enroot/{kind}" for kind in ("RUNTIME", "CACHE", "DATA"))
-        return f"export {' '.join(places)} NVIDIA_VISIBLE_DEVICES=void"
-
     def containers(self, lab):
-        listing = "ls -d /var/tmp/root.* /run/enroot/DATA/*"
+        listing = "ls -d /var/tmp/root.* /run/enroot/enroot/*"
         return [name for node in lab.nodes for name in lab.on(node, listing).stdout.split()]
 
 

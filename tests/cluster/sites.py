@@ -7,7 +7,9 @@ from pathlib import Path
 import pytest
 from lab import ACTIVATE
 
-THREADS = "NodeName=n[1-3] Sockets=2 CoresPerSocket=4 ThreadsPerCore=2 RealMemory=8000 Gres=gpu:a40:2"
+THREADS = (
+    "NodeName=n[1-3] Sockets=2 CoresPerSocket=4 ThreadsPerCore=2 RealMemory=8000 Gres=gpu:a40:2"
+)
 HIDDEN = "PartitionName=main Nodes=ALL Default=YES Hidden=YES"
 PRIVATE = "PrivateData=accounts,events,jobs,nodes,partitions,reservations,usage,users"
 STRICT = "LaunchParameters=use_interactive_step,test_exec\nKillOnBadExit=1\nWaitTime=1"
@@ -39,7 +41,9 @@ def has_slurm_24_11():
 
 def names_here():
     """Those that this machine's Slurm has. auth/none has no place beside auth/slurm."""
-    return [name for name in SITES if name not in ({"no-munge"} if has_slurm_24_11() else FROM_24_11)]
+    return [
+        name for name in SITES if name not in ({"no-munge"} if has_slurm_24_11() else FROM_24_11)
+    ]
 
 
 def needs_cgroups():
@@ -70,14 +74,18 @@ def shares(nodes):
 
 def check_main_job(lab):
     """With `--job` and `--ray-join` from outside it, and a second user who is refused."""
-    job = lab.hold("--ray-cluster -w n[1-2] -n2 -c2 --hint=nomultithread --gpus=3 --mem=3G", start=False)
+    job = lab.hold(
+        "--ray-cluster -w n[1-2] -n2 -c2 --hint=nomultithread --gpus=3 --mem=3G", start=False
+    )
     status = lab.status(job.id)
     assert [(node["cpus"], node["memory"]) for node in status["nodes"]] == [(2, 3 << 30)] * 2
     for command in "status", "env", "stop", "dashboard --token":
         refused = lab.run(f"sray {command} --job {job.id}", user="bob", check=False)
         assert (refused.returncode, refused.stdout) == (125, "")
 
-    joined = lab.sbatch(f"--ray-join={job.id} -w n3 -c2 --hint=nomultithread", f"{ACTIVATE}; python probe.py")
+    joined = lab.sbatch(
+        f"--ray-join={job.id} -w n3 -c2 --hint=nomultithread", f"{ACTIVATE}; python probe.py"
+    )
     assert shares(joined.result()["nodes"]) == [("n1", 2, 2), ("n2", 2, 1), ("n3", 2, 0)]
     on_each = "sh -c 'echo $(hostname) $CUDA_VISIBLE_DEVICES $(sray status | grep -c ^State)'"
     seen = lab.run(f"sray exec --job {job.id} --all {on_each}").stdout
@@ -111,5 +119,3 @@ def check_site(lab):
     check_main_job(lab)
     check_workers(lab)
     check_without_plugins_options(lab)
-
-

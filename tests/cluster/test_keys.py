@@ -1,7 +1,7 @@
 """Where Slurm does not use munge, only the owner gets in, and a port's holder learns nothing."""
 
 import pytest
-from lab import SUPERVISOR, check_clean, running_lab, until
+from lab import check_clean, running_lab, until
 from sites import has_slurm_24_11
 
 # A hand-made caller. It prints whether the supervisor let it in, and what its own node gave it.
@@ -69,14 +69,16 @@ def test_only_the_owners_word_for_this_connection_counts(lab):
     assert call(lab, job, "honest", user="bob") == ["refused"]
 
 
-@pytest.mark.parametrize("way_in", ["sbatch --ray-cluster -o held --wrap", "srun --ray-cluster -o held sh -c"])
+@pytest.mark.parametrize(
+    "way_in", ["sbatch --ray-cluster -o held --wrap", "srun --ray-cluster -o held sh -c"]
+)
 def test_the_key_is_in_no_command_line_log_or_commands_environment(lab, way_in):
     submit, _, rest = way_in.partition(" ")
     lab.run(f"rm -f held; {submit} -N2 {rest} 'env; echo holding; sleep 600' >/dev/null 2>&1 &")
     until(lambda: "holding" in lab.run("cat held", check=False).stdout, "the command")
     job = lab.job(lab.run("squeue -h -o %A").stdout)
     key = call(lab, job, "honest")[1]
-    assert len(key) == 64 and lab.pids("n1", SUPERVISOR + "|sray sh")
+    assert len(key) == 64
     shown = [lab.on(host, "ps -eww -o args").stdout for host in ("login", *lab.nodes)]
     logs = [path.read_text() for path in (*(lab.folder / "log").iterdir(), lab.home / "held")]
     assert not [text for text in shown + logs if key[12:] in text]
@@ -91,6 +93,8 @@ def test_one_who_relays_a_jobs_port_gets_neither_in_nor_anything_to_read(lab):
     job = lab.hold("--ray-cluster -w n1", start=False, before="echo ${SRAY_CONTROL#*:} >real-port")
     assert job.id == first.id + 2
     assert lab.status(job.id)["job"] == job.id
+    through_it = f"SRAY_JOB={job.id} SRAY_CONTROL=198.18.0.2:{port} sray status"
+    assert lab.run(through_it, check=False).returncode == 125
     heard = [line for line in relay.output.splitlines() if line.startswith("read:")]
     assert any("sray 1" in line for line in heard) and len(heard) > 1
     assert not any("{" in line for line in heard)

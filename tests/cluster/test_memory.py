@@ -60,7 +60,9 @@ def test_a_neighbours_use_and_cached_files_kill_nothing(lab):
     limit, neighbours = 7000, 5000
     threshold = neighbours / node_memory
     assert threshold * limit > 1200, "this machine has too much memory for the test"
-    hold = f"python3 -c \"held = b'x' * ({neighbours} << 20); print('holding', flush=True); input()\""
+    hold = (
+        f"python3 -c \"held = b'x' * ({neighbours} << 20); print('holding', flush=True); input()\""
+    )
     neighbour = lab.sbatch(f"-w n2 --mem={neighbours + 200}", f"sleep 600 | {hold}", user="bob")
     neighbour.wait_for("holding")
     lab.write(
@@ -79,4 +81,7 @@ def test_a_neighbours_use_and_cached_files_kill_nothing(lab):
         """,
     )
     run = f"{ACTIVATE}; RAY_memory_usage_threshold={threshold} python steady.py"
-    assert "unharmed" in lab.sbatch(f"--ray-cluster -w n1 --mem={limit} --ray-dashboard=off", run).succeed()
+    assert (
+        "unharmed"
+        in lab.sbatch(f"--ray-cluster -w n1 --mem={limit} --ray-dashboard=off", run).succeed()
+    )

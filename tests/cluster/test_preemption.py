@@ -42,7 +42,9 @@ def is_requeued(job):
 
 
 def test_with_no_grace_time(lab):
-    assert is_requeued(preempt(lab, "--ray-cluster -p abrupt -c2 --ray-args=--num-cpus=2", "python driver.py"))
+    assert is_requeued(
+        preempt(lab, "--ray-cluster -p abrupt -c2 --ray-args=--num-cpus=2", "python driver.py")
+    )
 
 
 @pytest.mark.parametrize("way_in", ["--ray-cluster", "--ray-join={}"])
@@ -55,7 +57,7 @@ def test_a_driver_that_loses_ray_in_the_grace_time_does_not_end_the_job(lab, way
 
 def test_nor_does_one_that_comes_later(lab):
     wait = "until ! sray env >/dev/null; do sleep 0.2; done"
-    job = preempt(lab, "--ray-cluster", f"echo holding; {wait}; timeout 8 python driver.py")
+    job = preempt(lab, "--ray-cluster", f"echo holding; {wait}; timeout -s KILL 8 python driver.py")
     assert is_requeued(job), job.output
     assert "the job is being preempted" in job.output
 

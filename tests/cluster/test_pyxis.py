@@ -19,7 +19,7 @@ LOOK = """
 
     ray.init(logging_level="ERROR")
     tasks = [ray.remote(label_selector={"sray/node": node["NodeName"]})(look).remote()
-             for node in sorted(ray.nodes(), key=lambda node: node["NodeName"])]
+             for node in sorted(ray.nodes(), key=lambda node: node["NodeName"]) if node["Alive"]]
     print("RESULT", json.dumps({"driver": look(), "tasks": ray.get(tasks),
                                 "GPU": ray.cluster_resources().get("GPU", 0)}))
 """
@@ -33,7 +33,7 @@ class Site:
             f"--container-image={pyxis.image} --container-mounts={self.mounts}"
             " --container-workdir=/work"
         )
-        self.before = f"{pyxis.variables()} SHADOWED=host PROGRAM={lab.prefix}/bin/sray"
+        self.before = f"export SHADOWED=host PROGRAM={lab.prefix}/bin/sray"
 
     def run(self, line, **settings):
         return self.lab.run(f"{self.before}; {line}", **settings)
@@ -104,8 +104,6 @@ def test_srun_with_the_options_apart_and_one_of_them_in_the_command(site):
     ],
 )
 def test_other_ways_to_name_the_image(site, line):
-    if site.pyxis.is_real and "NONE" in line:
-        line = line.replace("NONE", ",".join(site.pyxis.variables().split()[1:]))
     image = site.pyxis.image
     command = "printenv FROM_IMAGE SRAY_NODES"
     done = site.run(line.format(variables=f"PYXIS_CONTAINER_IMAGE={image}", **locals()))
@@ -144,7 +142,8 @@ def test_a_setup_file_runs_inside(site):
 def test_a_handler_for_sigterm_still_has_the_containers_files(site):
     handler = "sleep 3; cat /etc/environment >/work/saved; exit"
     job = site.sbatch(
-        f"--ray-cluster -N2 {site.options}", f"trap '{handler}' TERM; echo holding; sleep 600 & wait"
+        f"--ray-cluster -N2 {site.options}",
+        f"trap '{handler}' TERM; echo holding; sleep 600 & wait",
     )
     job.wait_for("holding")
     site.lab.run(f"scancel --signal=USR1 {job.id}; scancel {job.id}")
@@ -157,13 +156,15 @@ def test_a_handler_for_sigterm_still_has_the_containers_files(site):
     [
         ("--container-image=/no/such.sqsh", "the container did not start"),
         ("{options} --container-unshare=net", "with --container-unshare=net, Ray cannot"),
-        ("{options} --export=ALL,PYXIS_CONTAINER_UNSHARE=net", "drop --container-unshare=net"),
+        ("{options} --export=ALL,PYXIS_CONTAINER_UNSHARE=net", "with --container-unshare=net"),
         ("{options} --ray-launcher=env", "both pyxis's container and the launcher 'env'"),
         ("{options} --ray-spill='a b'", "pyxis cannot mount"),
     ],
 )
 def test_what_cannot_work_is_named_before_the_command_runs(site, options, cause):
-    done = site.run(f"srun --ray-cluster {options.format(options=site.options)} echo ran", check=False)
+    done = site.run(
+        f"srun --ray-cluster {options.format(options=site.options)} echo ran", check=False
+    )
     assert done.returncode != 0 and done.stdout == ""
     assert cause in done.stderr
 
@@ -188,7 +189,7 @@ def test_a_named_container_is_kept_saved_and_used_again(site):
     assert_all_inside(result)
     assert [task["uid"] for task in result["tasks"]] == [61001, 61001]
     for node in lab.nodes:
-        lab.on(node, "rm -rf /run/enroot/DATA/*", check=True)
+        lab.on(node, "rm -rf /run/enroot/enroot/*", check=True)
 
 
 def test_the_order_in_plugstack_conf_does_not_matter(site, make_lab, prefix):
@@ -196,4 +197,4 @@ def test_the_order_in_plugstack_conf_does_not_matter(site, make_lab, prefix):
     site.pyxis.install(lab)
     options = f"--ray-cluster --container-image={site.pyxis.image}"
     line = f"srun {options} printenv FROM_IMAGE; sbatch -W -o out {options} --wrap='printenv FROM_IMAGE' >&2"
-    assert lab.run(f"{site.pyxis.variables()}; {line}; cat out").stdout == "yes\nyes\n"
+    assert lab.run(f"{line}; cat out").stdout == "yes\nyes\n"

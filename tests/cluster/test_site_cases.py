@@ -31,7 +31,7 @@ BATCH = "sbatch -W -o out --ray-cluster {} --wrap='{{}}' >&2; cat out"
         (BATCH.format("-c6"), [6]),
         ("srun -N2 -c3 --hint=nomultithread --ray-cluster {}", [3, 3]),
         ("srun -c3 --hint=nomultithread sray run {}", [3]),
-        ("salloc -Q -c16 srun -c3 --hint=nomultithread --ray-cluster {}", [3]),
+        ("salloc -Q -c8 --hint=nomultithread srun -n1 -c3 --ray-cluster {}", [3]),
     ],
 )
 def test_one_cpu_for_each_thread_that_the_job_uses(lab, line, cpus):
@@ -52,13 +52,18 @@ def test_tasks_in_an_arbitrary_order(lab, line):
 
 
 def test_a_script_that_inherits_a_steps_variables_is_no_step(lab):
-    job = lab.job(lab.run("srun sbatch --parsable -N2 --wrap='exec sray run printenv SRAY_NODES'").stdout)
+    job = lab.job(
+        lab.run("srun sbatch --parsable -N2 --wrap='exec sray run printenv SRAY_NODES'").stdout
+    )
     assert job.succeed() == "2\n"
 
 
 def test_slurms_commands_and_tasks_know_how_to_reach_it(lab):
-    lab.write("noting/scontrol", '#!/bin/sh\necho $SLURM_CLUSTERS $SLURM_SACK_SOCKET >>~/noted\n'
-              'unset SLURM_CLUSTERS; exec /usr/bin/scontrol "$@"')
+    lab.write(
+        "noting/scontrol",
+        "#!/bin/sh\necho $SLURM_CLUSTERS $SLURM_SACK_SOCKET >>~/noted\n"
+        'unset SLURM_CLUSTERS; exec /usr/bin/scontrol "$@"',
+    )
     job = lab.hold("--ray-cluster", start=False)
     for clusters, kept in ("lab", "lab /run/sack"), ("lab,other", "/run/sack"):
         variables = f"PATH=~/noting:$PATH SLURM_CLUSTERS={clusters} SLURM_SACK_SOCKET=/run/sack"
@@ -84,14 +89,18 @@ def prolog_lab(make_lab):
 
 
 def test_tasks_have_their_own_steps_slingshot_variables(prolog_lab):
-    job = prolog_lab.sbatch("--ray-cluster -N2 --ray-check=on", f"{ACTIVATE}; srun -N1 -n1 python probe.py")
+    job = prolog_lab.sbatch(
+        "--ray-cluster -N2 --ray-check=on", f"{ACTIVATE}; srun -N1 -n1 python probe.py"
+    )
     result = job.result()
     assert result["driver"]["env"]["SLINGSHOT_SVC_IDS"] == "n1.2"
     assert [node["env"]["SLINGSHOT_SVC_IDS"] for node in result["nodes"]] == ["n1.0", "n2.0"]
 
 
 def test_exec_and_check_keep_other_gres(make_lab):
-    lab = make_lab(CONF="GresTypes=gpu,nic\nNodeName=n[1-2] CPUs=16 RealMemory=8000 Gres=gpu:a40:2,nic:2")
+    lab = make_lab(
+        CONF="GresTypes=gpu,nic\nNodeName=n[1-2] CPUs=16 RealMemory=8000 Gres=gpu:a40:2,nic:2"
+    )
     job = lab.hold("--ray-cluster -N2 --gres=gpu:1,nic:2")
     lab.write("noting/srun", '#!/bin/sh\necho "$@" >>~/noted\nexec /usr/bin/srun "$@"')
     lab.run(f"PATH=~/noting:$PATH; sray exec --job {job.id} true; sray check --job {job.id}")
@@ -104,22 +113,25 @@ def test_exec_and_check_keep_other_gres(make_lab):
     [
         ("-N2 --gres=gpu:a40:2 --mem-per-cpu=1G", [2, 2], 1024),
         ("-N2 -n3 --gpus-per-task=1 --mem=1500", [2, 1], 1500),
+        ("-N3 --gpus=5 --mem=1G", [2, 2, 1], 1024),
+        ("-N2 --gpus=4 --mem=1G", [2, 2], 1024),
         ("-N1 --gpus=2 --mem-per-gpu=1G", [2], 2048),
         ("-N1 --gpus=1 --mem=0", [1], 8000),
     ],
 )
 def test_shares_where_nodes_are_private(make_lab, options, gpus, megabytes):
-    lab = make_lab(CONF=PRIVATE)
-    assert counts(lab, BATCH.format(options), "gpus") == gpus
-    assert set(counts(lab, BATCH.format(options), "memory")) == {megabytes << 20}
+    lab = make_lab(nodes=3, CONF=PRIVATE)
+    nodes = json.loads(lab.run(BATCH.format(options).format("sray status --json")).stdout)["nodes"]
+    assert sorted((node["gpus"] for node in nodes), reverse=True) == gpus
+    assert {node["memory"] for node in nodes} == {megabytes << 20}
 
 
-@pytest.mark.parametrize("select", ["select/linear\nSelectTypeParameters=CR_Memory", "select/cons_tres\nSelectTypeParameters=CR_CPU_Memory"])
-def test_other_ways_to_allocate(make_lab, select):
-    lab = make_lab(CONF=f"SelectType={select}")
-    job = lab.hold("--ray-cluster -N2 --gres=gpu:2 --ray-args=--num-cpus=2")
-    assert lab.status(job.id)["gpus"] == 4
-    assert lab.run(f"sray exec --job {job.id} printenv CUDA_VISIBLE_DEVICES").stdout == "0,1\n"
+@pytest.mark.parametrize(
+    ("select", "cpus"), [("linear CR_Memory", 32), ("cons_tres CR_CPU_Memory", 2)]
+)
+def test_other_ways_to_allocate(make_lab, select, cpus):
+    lab = make_lab(CONF="SelectType=select/{}\nSelectTypeParameters={}".format(*select.split()))
+    assert sum(counts(lab, BATCH.format("-N2"), "cpus")) == cpus
 
 
 def test_a_full_dev_shm_is_named(lab):

@@ -24,6 +24,14 @@ SLURM_MATTERS = [
     "test_plugin.py",
     "test_resources.py",
     "test_ways_in.py",
+    "test_keys.py",
+    "test_matrix.py",
+    "test_memory.py",
+    "test_preemption.py",
+    "test_site_cases.py",
+    "test_pyxis.py::test_a_batch_job[stand-in]",
+    "test_pyxis.py::test_a_container_step_of_a_script_starts_ray_in_its_image[stand-in]",
+    "test_pyxis.py::test_a_handler_for_sigterm_still_has_the_containers_files[stand-in]",
 ]
 # These rest on parts of Ray that it does not document.
 RAY_MATTERS = [
@@ -31,6 +39,7 @@ RAY_MATTERS = [
     "test_demand.py::test_requests_that_never_fit_get_one_line_each_and_others_none",
     "test_demand.py::test_a_node_that_joins_counts_until_it_leaves",
     "test_idle.py",
+    "test_memory.py",
     "test_large_nodes.py::test_a_worker_has_few_threads_on_a_node_of_many_cores",
 ]
 

@@ -37,9 +37,11 @@ void agent_take(struct machine *machine, enum agent_input input)
         link_send(&machine->socket, machine->last_words);
         break;
     case DO_SAY_FAREWELL_AND_END_RAY:
-        link_send(&machine->socket,
-                  (struct message){MESSAGE_FAILED, .failed = {"Slurm ended Ray with SIGTERM",
-                                                              .for_good = true, .by_slurm = true}});
+        link_send(
+            &machine->socket,
+            (struct message){MESSAGE_FAILED, .failed = {"Slurm ended Ray with SIGTERM",
+                                                        .for_good = true, .by_slurm = true,
+                                                        .had_client = clients_any_runs(machine)}});
         end_ray(machine);
         break;
     case DO_END_RAY:

@@ -42,6 +42,8 @@ static void note_message(struct machine *machine, const struct message *message)
         machine->seen.halting = machine->seen.launched = false;
     if (message->type != MESSAGE_FAILED)
         return;
+    machine->job->lacked_ray |= message->failed.had_client && machine->node->state != NODE_GONE &&
+                                machine->job->has_run_command;
     machine->seen.gcs_up = machine->seen.started = false;
     world.seen.exposed_token |= message->failed.exposed && !world.seen.ending;
     /* Only a failure of Ray can be mended. */

@@ -49,6 +49,13 @@ static void check_joined_status(const struct job *job, int64_t status)
 
 void check_exit_status(const struct job *job, int64_t status)
 {
+    bool may_not_know = world.is_slurm_down || (job != OWN_JOB && job->may_fail);
+
+    require(!job->grace_end || !job->lacked_ray || job->was_signalled || may_not_know,
+            "a preempted job ends for want of Ray, so Slurm does not requeue it");
+    if (job->grace_end && !job->lacked_ray && job->has_run_command && !job->was_cut_short &&
+        status == job->command_status)
+        return; /* as it would without sray */
     if (job->command_status != 0)
         require(status == job->command_status, "the status is not the command's");
     else if (status == -SIGTERM)

@@ -168,6 +168,25 @@ void fault_cancel(struct job *job)
     }
 }
 
+static void end_grace(void *context)
+{
+    struct job *job = context;
+
+    if (!job->has_exited && !job->is_cancelled)
+        fault_cancel(job);
+}
+
+void fault_preempt_job(struct job *job, int64_t grace)
+{
+    if (job->grace_end)
+        return;
+    trace("job %u is preempted, with a grace time of %d s", job->id, (int)(grace / 1000));
+    job->grace_end = world.now + grace;
+    for_each_machine (machine, job)
+        fault_preempt(machine);
+    after(grace, NULL, end_grace, job);
+}
+
 void fault_kill_leader(struct job *job)
 {
     fault_of_cluster("a joined job's leader is killed", false);

@@ -179,8 +179,7 @@ static void cut_job(struct machine *any)
 
 static void preempt_job(struct machine *any)
 {
-    for_each_machine (machine, any->job)
-        fault_preempt(machine);
+    fault_preempt_job(any->job, draw(SECONDS(1), SECONDS(200)));
 }
 
 static void shrink(struct machine *machine)
@@ -246,7 +245,7 @@ const struct incident incidents[] = {
     {spoil_node, 6, true}, {spoil_ray, 3, true}, {spoil_environment, 2, true},
     {fault_kill_agent, 3, true}, {fault_kill_raylet, 4, true}, {keep_killing_raylet, 2, true},
     {freeze_node, 3, true}, {freeze_ray, 3, true}, {cut, 4, true}, {cut_job, 1, true},
-    {fault_preempt, 1, true}, {preempt_job, 1, true}, {shrink, 2, true}, {suspend_job, 1, true},
+    {fault_preempt, 1, true}, {preempt_job, 3, true}, {shrink, 2, true}, {suspend_job, 1, true},
     {lose_leader, 2, true}, {connect_badly, 1, true}, {stop_slurm, 1, true},
     {kill_dashboard, 1, true}, {garble_answers, 1, true}, {fail_check, 1, true},
     {congest, 6, true},

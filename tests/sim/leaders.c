@@ -93,8 +93,18 @@ static void exit_leader(struct job *job, int64_t status)
     link_close(&job->socket);
 }
 
+static void tell_grace(void *context)
+{
+    struct job *job = context;
+    int64_t left = job->grace_end > world.now ? job->grace_end - world.now : 0;
+
+    leader_step(job, (struct event){EVENT_GRACE_KNOWN, .number = job->grace_end ? left : -1});
+}
+
 static void carry_out(struct job *job, const struct action *action)
 {
+    if (action->type == ACTION_ASK_GRACE && !world.is_slurm_down)
+        after(draw_delay(SECONDS(2)), &job->leader, tell_grace, job);
     if (action->type == ACTION_END_COMMAND && !job->options.ignores_sigterm)
         after(draw_delay(SECONDS(5)), &job->command, end_by_sigterm, job);
     else if (action->type == ACTION_KILL_COMMAND)

@@ -24,6 +24,8 @@ static const char *awaited_of_job(const struct job *job)
     if (job->has_exited)
         return job->has_asked && job != OWN_JOB && !job->is_forgotten ? "a job is never forgotten"
                                                                       : NULL;
+    if (job->grace_end && !job->is_cancelled)
+        return "a grace time never ends";
     if (job->was_cut_short)
         return "a command that was cut short never ends";
     if (is_over || (world.seen.ending && !job->command_runs))

@@ -266,6 +266,17 @@ SCENARIO(test_a_new_start_does_not_revive_a_node_that_failed_its_survey)
     expect_no("ORDER b0 halt");
 }
 
+SCENARIO(test_a_preempted_job_outlasts_its_driver)
+{
+    start_until_ready(JOB(.nodes = 2));
+    fault_preempt_job(OWN_JOB, SECONDS(100));
+    expect("Slurm ended Ray with SIGTERM");
+    command_end(OWN_JOB, COMMAND_FAILURE);
+    expect("SAY the job is being preempted");
+    expect_within(110, "< ENDING_SIGNAL");
+    expect("> EXIT 3");
+}
+
 SCENARIO(test_ask_has_a_deadline)
 {
     start_until_ready(JOB(.nodes = 2));
@@ -378,6 +389,7 @@ int main(void)
         TEST(test_a_shrink_is_named_as_the_cause),
         TEST(test_a_new_start_does_not_revive_a_lost_node),
         TEST(test_a_new_start_does_not_revive_a_node_that_failed_its_survey),
+        TEST(test_a_preempted_job_outlasts_its_driver),
         TEST(test_ask_has_a_deadline),
         TEST(test_start_services_has_a_deadline),
         TEST(test_gpus_per_node_follows_joins_and_leaves),

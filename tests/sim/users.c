@@ -28,6 +28,15 @@ void client_start(struct machine *machine, bool is_driver, bool has_error)
     after(0, &OWN_JOB->leader, dial, client);
 }
 
+bool clients_any_runs(const struct machine *machine)
+{
+    for_each_client (client) {
+        if (client->machine == machine && client->is_identified)
+            return true;
+    }
+    return false;
+}
+
 void clients_identify(struct machine *machine)
 {
     static max_align_t environment; /* the core never looks into one */

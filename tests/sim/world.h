@@ -101,6 +101,9 @@ struct job {
     struct socket socket, server_socket;
     size_t allocation_id; /* once it has asked */
 
+    int64_t grace_end; /* if it is being preempted */
+    bool lacked_ray;   /* a client ran when its core heard that Slurm had ended Ray */
+
     int64_t command_status; /* if it ended by itself */
     int64_t status;         /* the leader's */
     bool command_runs, has_run_command, was_cut_short, was_signalled, is_exiting, has_exited;
@@ -218,6 +221,7 @@ void client_start(struct machine *machine, bool is_driver, bool has_error);
 void clients_identify(struct machine *machine);
 void clients_dismiss(struct machine *machine, int64_t pid);
 void clients_admit(void);
+bool clients_any_runs(const struct machine *machine);
 void caller_start(struct message request, bool is_impatient);
 void caller_on_answer(struct caller *caller, const struct message *answer);
 void work_for(int64_t duration);
@@ -227,6 +231,7 @@ void fault_defect(struct machine *machine, enum defect defect);
 void fault_kill_agent(struct machine *machine);
 void fault_kill_raylet(struct machine *machine);
 void fault_preempt(struct machine *machine);
+void fault_preempt_job(struct job *job, int64_t grace);
 void fault_freeze_node(struct machine *machine, int64_t duration);
 void fault_cut(struct machine *machine, int64_t duration);
 void fault_congest(struct machine *machine);

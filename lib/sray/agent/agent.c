@@ -178,14 +178,17 @@ static void on_signal(void *context, const struct signalfd_siginfo *signal)
     if (number == SIGTERM) {
         agent_take(agent, INPUT_SIGTERM,
                    &(struct message){MESSAGE_FAILED,
-                                     .failed = {farewell, .for_good = true, .by_slurm = by_slurm, .had_client = clients_any_runs(agent)}});
+                                     .failed = {farewell, .for_good = true, .by_slurm = by_slurm,
+                                                .had_client = clients_any_runs(agent)}});
     }
 }
 
 /* The links to them have gone with the folder, which Ray may also have made again, open to all. */
 static void remove_what_lost_folder_held(const struct agent *agent)
 {
-    const char *paths[] = {agent->spill, agent->packages, folder_is_replaced(agent->folder, agent->folder_lock) ? agent->folder : NULL};
+    const char *paths[] = {agent->spill, agent->packages,
+                           folder_is_replaced(agent->folder, agent->folder_lock) ? agent->folder
+                                                                                 : NULL};
 
     for (size_t i = 0; i < LENGTH(paths); i++) {
         if (paths[i] && remove_tree(paths[i]) < 0)

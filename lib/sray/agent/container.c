@@ -46,7 +46,8 @@ static char *publish(struct container *container, pid_t pid)
 
     if (error)
         return error;
-    container->entry = container_entry_new(pid, container->srun.pid, &container->env, container->folder);
+    container->entry =
+        container_entry_new(pid, container->srun.pid, &container->env, container->folder);
     if ((container->lock = container_entry_store(container->entry)) < 0)
         return format("cannot write in %s: %s", container->folder, strerror(errno));
     return NULL;
@@ -73,8 +74,8 @@ static void on_ended(void *context, int status)
 {
     struct container *container = context;
     AUTO_FREE char *output = lines_close(&container->output), *how = process_describe(status);
-    AUTO_FREE char *error =
-        format("the container %s: srun %s%s", container->entry ? "has ended" : "did not start", how, output);
+    AUTO_FREE char *error = format("the container %s: srun %s%s",
+                                   container->entry ? "has ended" : "did not start", how, output);
     struct container ended = *container;
 
     close_fd(&ended.input);
@@ -95,7 +96,8 @@ static char *build_command(struct strv *argv, const struct container_order *orde
     for (size_t i = 0; i < order->paths.count; i++) {
         if (!pyxis_can_mount(order->paths.items[i])) {
             return format("pyxis cannot mount %s; choose a path without spaces, commas, colons, "
-                          "quotes and $", order->paths.items[i]);
+                          "quotes and $",
+                          order->paths.items[i]);
         }
     }
     list_add(nodes, json_incref((json_t *)order->share));
@@ -147,8 +149,9 @@ char *container_start(struct container *container, const struct container_order 
                                     .folder = copy(order->folder)};
 
     int output = lines_open(&container->output, on_line, container);
-    pid_t pid = process_start(&(struct launch){argv.items, &container->env, directory, .input = ends[0],
-                                               .output = output, .errors = output, .detached = true});
+    pid_t pid =
+        process_start(&(struct launch){argv.items, &container->env, directory, .input = ends[0],
+                                       .output = output, .errors = output, .detached = true});
     error = pid < 0 ? format("cannot run %s: %s", argv.items[0], strerror(errno)) : NULL;
     close_fd(&output);
     close_fd(&ends[0]);

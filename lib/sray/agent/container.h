@@ -1,5 +1,6 @@
 /* A pyxis container on the agent's node. pyxis starts it, as for any step, around a command that
- * only waits. Ray and the user's command then go into it with `enroot exec`; see container_entry.h. */
+ * only waits. Ray and the user's command then go into it with `enroot exec`; see container_entry.h.
+ */
 #ifndef SRAY_AGENT_CONTAINER_H
 #define SRAY_AGENT_CONTAINER_H
 

@@ -26,7 +26,8 @@ enum {
 
 json_t *container_entry_new(pid_t pid, pid_t srun, const struct strv *given, const char *folder)
 {
-    AUTO_STRV struct strv inside = procfs_strings(pid, "environ"), outside = {0}, set = {0}, unset = {0};
+    AUTO_STRV struct strv inside = procfs_strings(pid, "environ"), outside = {0}, set = {0},
+                          unset = {0};
     AUTO_FREE char *directory = procfs_link(pid, "cwd");
     json_t *entry = record_new();
 
@@ -137,7 +138,8 @@ static char *build_script(pid_t pid, const struct strv *env, const char *directo
     return script;
 }
 
-int container_entry_wrap(const json_t *entry, struct strv *argv, struct strv *env, const char *directory)
+int container_entry_wrap(const json_t *entry, struct strv *argv, struct strv *env,
+                         const char *directory)
 {
     pid_t pid = (pid_t)get_number(entry, "pid");
     AUTO_FREE char *script = build_script(pid, env, directory);

@@ -9,7 +9,8 @@
 #include "util/record.h"
 
 /* `pid` is the process that waits in it, and `given` the environment that its srun had. */
-json_t *container_entry_new(pid_t pid, pid_t srun, const struct strv *given, const char *folder) NEVER_NULL;
+json_t *container_entry_new(pid_t pid, pid_t srun, const struct strv *given, const char *folder)
+    NEVER_NULL;
 
 /* Returns the open file, or -1 with errno set. */
 int container_entry_store(const json_t *entry);
@@ -30,6 +31,7 @@ char *container_entry_path(const json_t *entry, const char *path) NEVER_NULL;
 
 /* Replaces a command and its environment with those that run it inside, in `directory`. Returns 0,
  * or -1 with errno set. */
-int container_entry_wrap(const json_t *entry, struct strv *argv, struct strv *env, const char *directory);
+int container_entry_wrap(const json_t *entry, struct strv *argv, struct strv *env,
+                         const char *directory);
 
 #endif

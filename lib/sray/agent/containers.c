@@ -38,7 +38,8 @@ static void start(struct agent *agent, json_t *request)
 {
     bool is_for_command = agent->has_jobs_container && text_is(request, "node", own_node_name());
     const char *script = get_text(request, "script");
-    struct container_order order = {request, is_for_command ? CONTAINER_FOR_COMMAND : CONTAINER_FOR_RAY,
+    struct container_order order = {request,
+                                    is_for_command ? CONTAINER_FOR_COMMAND : CONTAINER_FOR_RAY,
                                     agent->share, .folder = agent->job_folder};
 
     strv_add_all(&order.paths, (char *[]){agent->folder, agent->spill, agent->packages, NULL});

@@ -121,8 +121,9 @@ static void on_launcher_ended(void *context, int status)
 
     disk_warn_of_full_shm(agent);
     agent_take(agent, INPUT_LAUNCHER_ENDED,
-               &(struct message){MESSAGE_FAILED, .failed = {text, .for_good = problem, .slow = last->giving_up.slow,
-                                                            .exposed = last->giving_up.exposed}});
+               &(struct message){MESSAGE_FAILED,
+                                 .failed = {text, .for_good = problem, .slow = last->giving_up.slow,
+                                            .exposed = last->giving_up.exposed}});
 }
 
 static bool open_files(struct agent *agent, int orders[2])
@@ -145,7 +146,8 @@ static void report_missing_program(struct agent *agent, const char *program, int
     const json_t *client_env = agent->daemons.order.prepare.client_env;
 
     if (agent->container.entry) {
-        agent_report(agent, MESSAGE_FAILED, "cannot run %s: %s; " ENROOT_ADVICE, program, strerror(error));
+        agent_report(agent, MESSAGE_FAILED, "cannot run %s: %s; " ENROOT_ADVICE, program,
+                     strerror(error));
         return;
     }
     if (json_object_get(client_env, "python_option") && text_is(client_env, "python", program)) {
@@ -183,7 +185,8 @@ void daemons_launch(struct agent *agent, const struct message *order)
     AUTO_STRV struct strv env = get_strv(daemons->node_env, "env");
     const char *directory = node_env_enter(daemons->node_env, &argv, &env);
     if (!directory)
-        agent_report(agent, MESSAGE_FAILED, "cannot write in %s: %s", agent->job_folder, strerror(errno));
+        agent_report(agent, MESSAGE_FAILED, "cannot write in %s: %s", agent->job_folder,
+                     strerror(errno));
     if (!directory || !open_files(agent, orders))
         return;
 

@@ -35,7 +35,8 @@ char *disk_problem(const struct agent *agent)
 /* The object store takes its pages only as it fills. */
 void disk_warn_of_full_shm(struct agent *agent)
 {
-    if (!agent->daemons.node_env || !is_folder("/dev/shm") || free_space("/dev/shm") >= SHM_NEARLY_FULL)
+    if (!agent->daemons.node_env || !is_folder("/dev/shm") ||
+        free_space("/dev/shm") >= SHM_NEARLY_FULL)
         return;
     agent_report(agent, MESSAGE_WARNING,
                  "/dev/shm has filled up since the start, so a process that stores an object dies "
@@ -53,7 +54,8 @@ static void look(void *context)
 
     AUTO_FREE char *problem = disk_problem(agent);
     if (problem)
-        link_send(agent->link, &(struct message){MESSAGE_FAILED, .failed = {problem, .for_good = true}});
+        link_send(agent->link,
+                  &(struct message){MESSAGE_FAILED, .failed = {problem, .for_good = true}});
     else
         disk_watch_start(agent);
 }

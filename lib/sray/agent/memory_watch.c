@@ -16,7 +16,7 @@
 enum {
     FILE_MAX = 1 << 20,
     /* The next look comes before tasks could have taken the rest, at this speed for each CPU. */
-    BYTES_PER_MS = 2 << 20,
+    BYTES_PER_MS = 8 << 20,
     SHORTEST_PAUSE_MS = 10,
     LONGEST_PAUSE_MS = 1000,
 };
@@ -35,6 +35,7 @@ static void look(void *context)
 
     if (left >> 20 != watch->megabytes_left && pwrite(watch->figures, text, strlen(text), 0) > 0)
         watch->megabytes_left = left >> 20;
+    worker_pause_update(agent, used, total);
     pause = pause < SHORTEST_PAUSE_MS ? SHORTEST_PAUSE_MS : pause;
     timer_start(&watch->timer, pause > LONGEST_PAUSE_MS ? LONGEST_PAUSE_MS : pause, look, agent);
 }

@@ -284,7 +284,8 @@ json_t *node_env_build(struct agent *agent, struct strv *argv)
     strv_addf(argv, "%s/" LAUNCH_SCRIPT, agent->job_folder);
 
     json_t *node_env = record_new();
-    const char *directory = get_text(is_from_outside(agent) ? agent->container.entry : client_env, "directory");
+    const char *directory =
+        get_text(is_from_outside(agent) ? agent->container.entry : client_env, "directory");
     if (!node_env_can_use_directory(agent, directory))
         directory = agent->job_folder;
     env_set(&env, "PWD", directory);

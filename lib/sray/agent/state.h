@@ -8,6 +8,7 @@
 #include "proto/link.h"
 #include "slurm/cgroup.h"
 #include "util/lines.h"
+#include "util/procfs.h"
 
 struct daemons {
     struct child launcher; /* launch.py, behind any setup script and launcher */
@@ -23,10 +24,16 @@ struct daemons {
     int64_t launched_at, kill_at;
 };
 
+struct worker_pause {
+    struct pids stopped;
+    int64_t since; /* the memory has been past Ray's threshold; or 0 */
+};
+
 #define MEMINFO_LIBRARY HELPER_FOLDER "/meminfo.so"
 struct memory_watch {
     struct memory_group group;
     struct timer timer;
+    struct worker_pause pause;
     int figures;
     int64_t cpus, megabytes_left;
     bool is_library_linked; /* and not copied */
@@ -97,6 +104,9 @@ void disk_warn_of_full_shm(struct agent *agent);
 
 /* memory_watch.c: does nothing unless Slurm limits the job's memory. */
 void memory_watch_start(struct agent *agent, int64_t cpus);
+
+/* worker_pause.c: after each look at the memory. */
+void worker_pause_update(struct agent *agent, int64_t used, int64_t total);
 
 /* drivers.c: answers a DRIVER. */
 void drivers_send_settings(struct agent *agent, const struct message *question);

@@ -131,8 +131,9 @@ static void report_counts(struct agent *agent, const json_t *settings, int64_t m
 
     struct message report = {MESSAGE_SURVEYED,
                              .surveyed = {get_number(counts, "cpus"), get_number(counts, "gpus"),
-                                          get_number(counts, "memory"), get_number(counts, "object_store"),
-                                          memory, agent->spill, hardware}};
+                                          get_number(counts, "memory"),
+                                          get_number(counts, "object_store"), memory, agent->spill,
+                                          hardware}};
     if (json_object_get(settings, SETTING_CONTAINER))
         containers_start_jobs(agent, json_object_get(settings, SETTING_CONTAINER), &report);
     else

@@ -70,7 +70,9 @@ int enter_main(int argc, char **argv)
 
     const char *directory = node_env_enter(node_env, &words, &env);
     if (directory) {
-        process_become(&(struct launch){.argv = words.items, .env = &env, .directory = directory,
+        process_become(&(struct launch){.argv = words.items,
+                                        .env = &env,
+                                        .directory = directory,
                                         .limits = json_object_get(node_env, "limits")});
     }
 

@@ -37,7 +37,10 @@ static void exclude_own_port(struct search *search, int port)
  * have decided. The earliest gives up soonest and becomes the head; the others then hear it. */
 static struct finding find_jobs_cluster(const struct plan *plan, const struct port_block *ports)
 {
-    struct search search = {.job = plan->job, .step = STEP_ANY, .patience_ms = PATIENCE_MS, .authenticate = lookup_fetch_keys};
+    struct search search = {.job = plan->job,
+                            .step = STEP_ANY,
+                            .patience_ms = PATIENCE_MS,
+                            .authenticate = lookup_fetch_keys};
     json_auto_t *steps = job_steps(plan->slurm_job);
     const json_t *step;
     size_t i, earlier = 0;

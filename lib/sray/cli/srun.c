@@ -18,12 +18,14 @@
 static void keep_pyxis_out(struct strv *words, size_t count, struct strv *env)
 {
     static const char *const of_this_run[] = {PYXIS_OPTION_PREFIX "*", NULL};
-    static const char *const for_pyxis[] = {PYXIS_INHERITED_PREFIX "*", PYXIS_VARIABLE_PREFIX "*", NULL};
+    static const char *const for_pyxis[] = {PYXIS_INHERITED_PREFIX "*", PYXIS_VARIABLE_PREFIX "*",
+                                            NULL};
     AUTO_STRV struct strv flags = pyxis_take_flags(words, count), hidden = {0};
     json_auto_t *record = record_new();
 
     if (strv_contains(words, ":"))
-        die("one srun cannot have Ray's options, pyxis's and several components; give them to sbatch");
+        die("one srun cannot have Ray's options, pyxis's and several components; give them to "
+            "sbatch");
     put_strv(record, "flags", &flags);
 
     AUTO_FREE char *encoded = record_encode(record);
@@ -41,7 +43,8 @@ static void keep_pyxis_out(struct strv *words, size_t count, struct strv *env)
 static bool does_cluster_run(void)
 {
     bool succeeded;
-    AUTO_FREE char *text = process_output((char *[]){(char *)process_self(), "env", NULL}, NULL, NULL, &succeeded);
+    AUTO_FREE char *text =
+        process_output((char *[]){(char *)process_self(), "env", NULL}, NULL, NULL, &succeeded);
 
     return succeeded;
 }
@@ -62,7 +65,8 @@ static void connect_container(struct strv *words, size_t count, struct strv *env
     if (!request || strv_contains(words, ":") || folders.count == 0 || !does_cluster_run())
         return;
 
-    AUTO_FREE char *encoded = record_encode(request), *mounts = pyxis_mounts_flag(request, &folders, &hook);
+    AUTO_FREE char *encoded = record_encode(request),
+                   *mounts = pyxis_mounts_flag(request, &folders, &hook);
     env_set(env, VARIABLE_CONTAINER, encoded);
     strv_clear(words);
     strv_add(words, others.items[0]);

@@ -8,6 +8,7 @@
 
 #include "added.h"
 #include "agent/agent.h"
+#include "cli/container.h"
 #include "cli/lead.h"
 #include "cli/subcommands.h"
 #include "handover.h"
@@ -18,7 +19,6 @@
 #include "slurm/commands.h"
 #include "slurm/job_variables.h"
 #include "slurm/lookup.h"
-#include "slurm/pyxis.h"
 #include "slurm/steps.h"
 #include "util/env.h"
 #include "util/hostlist.h"
@@ -26,7 +26,6 @@
 #include "util/process.h"
 #include "util/socket.h"
 
-#define CONTAINER_START_TIMEOUT "30m" /* an image may have to be downloaded */
 enum {
     SMALL_STEP_NODES = 8
 };
@@ -168,35 +167,6 @@ static json_t *handed_over_settings(void)
     return settings;
 }
 
-/* Puts back the variables that the plugin hid from pyxis, and notes what they asked of it. */
-static void take_over_container(struct plan *plan, bool is_batch_script)
-{
-    const char *text = getenv_or(HANDOVER_PYXIS_FLAGS, "{}");
-    json_auto_t *handed = record_decode(text, strlen(text));
-    AUTO_STRV struct strv flags = get_strv(handed, "flags"), before = env_current();
-    AUTO_FREE char *directory = getcwd(NULL, 0);
-
-    for (size_t i = 0; i < before.count; i++) {
-        AUTO_FREE char *name = env_name(before.items[i]);
-        const char *own = starts_with(name, HANDOVER_HIDDEN) ? name + strlen(HANDOVER_HIDDEN) : NULL;
-
-        if ((own && !starts_with(own, PYXIS_OPTION_PREFIX) && setenv(own, env_get(&before, name), 1) < 0) ||
-            ((own || strcmp(name, HANDOVER_PYXIS_FLAGS) == 0) && unsetenv(name) < 0))
-            die("cannot change the environment: %s", strerror(errno));
-    }
-    AUTO_STRV struct strv env = env_current();
-    json_t *request = pyxis_request(&flags, &env, directory ? directory : "/");
-    if (!request)
-        return;
-    if (setting(plan->settings, OPTION_LAUNCHER))
-        die("Ray cannot have both pyxis's container and the launcher '%s'; give --ray-launcher= or drop the container", setting(plan->settings, OPTION_LAUNCHER));
-    if (!json_object_get(plan->settings, option_specs[OPTION_START_TIMEOUT].name))
-        put_text(plan->settings, option_specs[OPTION_START_TIMEOUT].name, CONTAINER_START_TIMEOUT);
-    put_text(request, "node", plan->command ? own_node_name() : NULL);
-    put_text(request, "script", is_batch_script ? plan->command[0] : NULL);
-    put(plan->settings, SETTING_CONTAINER, request);
-}
-
 int task_main(int argc, char **argv)
 {
     bool is_step = strcmp(getenv_or(HANDOVER_TASK, ""), HANDOVER_STEP) == 0;
@@ -215,6 +185,6 @@ int task_main(int argc, char **argv)
     if (is_step && argc > 0 && strcmp(argv[argc - 1], HANDOVER_LAST_WORD) == 0)
         argv[--argc] = NULL;
     plan.command = argc > 0 ? argv : NULL;
-    take_over_container(&plan, !is_step && argc > 0 && !isatty(STDIN_FILENO) && argv[0][0] == '/');
+    container_take_over(&plan);
     return task_take_part(&plan, NULL);
 }

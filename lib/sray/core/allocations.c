@@ -95,7 +95,8 @@ static void forget(struct core *core, struct allocation *allocation)
     if (allocation->has_kept_logs)
         allocation_say(core, allocation, "Ray's logs are in %s", allocation->offer.logs);
     if (allocation->has_peer) {
-        struct message *ended = actions_send(core->out, ACTION_TELL, allocation->id, MESSAGE_ENDED, NULL);
+        struct message *ended =
+            actions_send(core->out, ACTION_TELL, allocation->id, MESSAGE_ENDED, NULL);
 
         ended->ended.failed = core->has_failed;
         ended->ended.by_slurm = allocation->was_signalled;

@@ -19,18 +19,10 @@ static void set_grace(struct command *command, enum grace_state state, int64_t d
     command->grace_deadline = deadline;
 }
 
-static void on_grace_known(struct command *command, int64_t left_ms, const struct run_time *time,
-                           struct actions *out)
+static void on_grace_known(struct command *command, int64_t left_ms, const struct run_time *time)
 {
-    if (left_ms < 0) {
-        set_grace(command, GRACE_OVER, 0);
-    } else if (!command->lacks_ray && !command->is_cut_short) {
-        set_grace(command, GRACE_UNUSED, 0);
-    } else {
-        set_grace(command, GRACE_AWAITED, time->now + left_ms + OVERDUE_PATIENCE_MS);
-        actions_say(out, "the job is being preempted, and its command has ended without Ray; "
-                         "waiting for Slurm to end or requeue it");
-    }
+    command->grace_end = time->now + left_ms;
+    set_grace(command, left_ms < 0 ? GRACE_OVER : GRACE_UNUSED, 0);
 }
 
 /* A command that got the signal itself has ended as it would without sray. */
@@ -39,7 +31,13 @@ static void advance_grace(struct command *command, const struct run_time *time, 
     if (command->grace == GRACE_SUSPECTED && command->is_over && !command->signal_at) {
         set_grace(command, GRACE_ASKED, time->now + SLURM_PATIENCE_MS);
         actions_add(out, ACTION_ASK_GRACE, 0);
-    } else if (command->grace_deadline && (command->signal_at || is_due(time, command->grace_deadline))) {
+    } else if (command->grace == GRACE_UNUSED && (command->lacks_ray || command->is_cut_short) &&
+               !command->signal_at) {
+        set_grace(command, GRACE_AWAITED, command->grace_end + OVERDUE_PATIENCE_MS);
+        actions_say(out, "the job is being preempted, and its work has ended without Ray; "
+                         "waiting for Slurm to end or requeue it");
+    } else if (command->grace_deadline &&
+               (command->signal_at || is_due(time, command->grace_deadline))) {
         set_grace(command, GRACE_OVER, 0);
     }
 }
@@ -77,7 +75,7 @@ void command_step(struct command *command, const struct event *event, const stru
         if (!command->runs && command->status == 0)
             command->status = -event->number;
     } else if (event->type == EVENT_GRACE_KNOWN && command->grace == GRACE_ASKED) {
-        on_grace_known(command, event->number, time, out);
+        on_grace_known(command, event->number, time);
     }
     advance_grace(command, time, out);
     if (is_due(time, command->deadline)) {

@@ -19,9 +19,9 @@ enum grace_state {
     GRACE_UNSUSPECTED,
     GRACE_SUSPECTED, /* Slurm has ended Ray */
     GRACE_ASKED,
+    GRACE_UNUSED, /* it runs, but the command is not known to have needed Ray */
     GRACE_AWAITED,
-    GRACE_UNUSED, /* the command did not need Ray any more */
-    GRACE_OVER,   /* or there was none */
+    GRACE_OVER, /* or there was none */
 };
 
 struct command {
@@ -32,13 +32,14 @@ struct command {
     int64_t deadline;  /* to end it, and then to kill it */
     int64_t signal_at; /* of the last that asked the job to end */
     enum grace_state grace;
-    int64_t grace_deadline;
+    int64_t grace_end, grace_deadline;
     bool lacks_ray; /* it had a client when Slurm ended Ray, or has had one since */
 };
 
 void command_run(struct command *command, struct actions *out);
 
-/* Takes COMMAND_ENDED, ENDING_SIGNAL and GRACE_KNOWN, and looks at its deadlines after any event. */
+/* Takes COMMAND_ENDED, ENDING_SIGNAL and GRACE_KNOWN, and looks at its deadlines after any event.
+ */
 void command_step(struct command *command, const struct event *event, const struct run_time *time,
                   struct actions *out);
 

@@ -82,8 +82,8 @@ int64_t core_deadline(const struct core *core)
 {
     const int64_t deadlines[] = {
         command_deadline(&core->command), core->nodes_deadline, core->monitor.next_at,
-        core->monitor.deadline, core->progress_at,    core->services_deadline,
-        core->measure_deadline, core->slurm_deadline, core->check_deadline};
+        core->monitor.deadline,           core->progress_at,    core->services_deadline,
+        core->measure_deadline,           core->slurm_deadline, core->check_deadline};
     int64_t soonest = 0;
 
     for (size_t i = 0; i < LENGTH(deadlines); i++)

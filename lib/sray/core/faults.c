@@ -65,7 +65,8 @@ void faults_on_slurms_signal(struct core *core, const struct node *node, bool ha
     node->allocation->was_signalled = true;
     node->allocation->had_client |= had_client;
     if (node->allocation == own_allocation(core))
-        command_lose_ray(&core->command, had_client, &core->time, core->out);
+        command_lose_ray(&core->command, had_client || core->state == CLUSTER_AWAITING_JOBS,
+                         &core->time, core->out);
 }
 
 void faults_on_slurm_silence(struct core *core)

@@ -130,8 +130,8 @@ void joined_job_step(struct joined_job *job, const struct event *event, struct a
 
 int64_t joined_job_deadline(const struct joined_job *job)
 {
-    return run_time_next_tick(
-        &job->time, sooner(command_deadline(&job->command), sooner(job->deadline, job->verdict_at)));
+    return run_time_next_tick(&job->time, sooner(command_deadline(&job->command),
+                                                 sooner(job->deadline, job->verdict_at)));
 }
 
 void joined_job_clear(struct joined_job *job)

@@ -72,7 +72,8 @@ char *handshake_start(struct handshake *handshake, int fd, enum role role, uint3
 /* It may be a stranger's text, and goes on srun's command line. */
 static bool is_key_id(const char *text)
 {
-    return strlen(text) == KEY_ID_LENGTH && !text[strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789")];
+    return strlen(text) == KEY_ID_LENGTH &&
+           !text[strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789")];
 }
 
 static char *answer_banner(struct handshake *handshake, const char *line)

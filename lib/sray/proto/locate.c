@@ -163,15 +163,17 @@ static struct finding call_all(struct search *search)
     AUTO_FREE char *obstacle = NULL;
 
     for (;;) {
-        struct round round = {search, .may_authenticate = search->authenticate && !obstacle &&
-                                                          search->authentications < AUTHENTICATIONS_MAX};
+        struct round round = {search,
+                              .may_authenticate = search->authenticate && !obstacle &&
+                                                  search->authentications < AUTHENTICATIONS_MAX};
 
         call_once(&round);
 
         AUTO_STRV struct strv key_ids = round.lacking_keys;
         if (obstacle && !round.best.channel)
             replace_text(&round.best.problem, obstacle);
-        if (!round.may_authenticate || !round.must_authenticate || is_final(&round.best, search->step))
+        if (!round.may_authenticate || !round.must_authenticate ||
+            is_final(&round.best, search->step))
             return round.best;
         channel_close(round.best.channel);
         finding_clear(&round.best);

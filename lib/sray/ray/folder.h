@@ -25,7 +25,7 @@
 #define FOLDER_START_LOG "start.log"
 #define FOLDER_SPILL "spill"
 #define FOLDER_KEEP_LOGS "keep-logs"
-#define FOLDER_CONTAINER "container" /* agent/container_entry.h */
+#define FOLDER_CONTAINER "container"   /* agent/container_entry.h */
 #define FOLDER_NODE_ENV "surroundings" /* what `sray exec` enters */
 
 /* Paths, to be freed. */

@@ -21,16 +21,11 @@ int scripts_write(const char *folder)
 {
     const struct {
         const char *name, *text;
-    } scripts[] = {{ENTER_SCRIPT, enter_py},
-                   {LAUNCH_SCRIPT, launch_py},
-                   {"activity.py", activity_py},
-                   {"internals.py", internals_py},
-                   {"demand.py", demand_py},
-                   {"packing.py", packing_py},
-                   {"port_guard.py", port_guard_py},
-                   {"raylet_memory.py", raylet_memory_py},
-{"spill_limit.py", spill_limit_py},
-                   {"worker_settings.py", worker_settings_py}};
+    } scripts[] = {{ENTER_SCRIPT, enter_py},           {LAUNCH_SCRIPT, launch_py},
+                   {"activity.py", activity_py},       {"internals.py", internals_py},
+                   {"demand.py", demand_py},           {"packing.py", packing_py},
+                   {"port_guard.py", port_guard_py},   {"raylet_memory.py", raylet_memory_py},
+                   {"spill_limit.py", spill_limit_py}, {"worker_settings.py", worker_settings_py}};
 
     for (size_t i = 0; i < LENGTH(scripts); i++) {
         AUTO_FREE char *path = format("%s/%s", folder, scripts[i].name);

@@ -151,8 +151,8 @@ static void add_member(struct agent_steps *steps, struct agent_step member,
     launch(kept);
 }
 
-static void start_steps(struct agent_steps *steps, const struct plan *plan, const json_t *nodes, bool are_hidden,
-                        const struct rendezvous *rendezvous)
+static void start_steps(struct agent_steps *steps, const struct plan *plan, const json_t *nodes,
+                        bool are_hidden, const struct rendezvous *rendezvous)
 {
     AUTO_STRV struct strv job_env = env_current();
     json_auto_t *planned = steps_plan(nodes);

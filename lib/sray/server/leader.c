@@ -41,7 +41,8 @@ static void ask_for_tick(struct leader *leader)
 
 static void on_grace_known(void *leader, int64_t seconds)
 {
-    leader_post(leader, (struct event){EVENT_GRACE_KNOWN, .number = seconds < 0 ? -1 : seconds * 1000});
+    leader_post(leader,
+                (struct event){EVENT_GRACE_KNOWN, .number = seconds < 0 ? -1 : seconds * 1000});
 }
 
 static void carry_out(struct leader *leader, struct action *action)

@@ -12,6 +12,7 @@
 #include "server/folders.h"
 #include "slurm/auth.h"
 #include "slurm/config.h"
+#include "slurm/gpu_shares.h"
 #include "slurm/job.h"
 #include "util/clock.h"
 #include "util/env.h"
@@ -103,6 +104,8 @@ static void ask_slurm(struct plan *plan)
         die("SLURM_JOB_ID is not a job's id");
     plan->slurm_job = query_patiently(&name, setting_seconds(plan->settings, OPTION_START_TIMEOUT));
     plan->job = (uint32_t)get_number(plan->slurm_job, "id");
+    if (plan->extent == EXTENT_JOB) /* a step's agents learn theirs */
+        gpu_shares_find(json_object_get(plan->slurm_job, "nodes"));
     take_nodes(plan);
     auth_prepare_leader();
     if (config_has(slurm_config(NULL), "CommunicationParameters", "DisableIPv4"))

@@ -80,9 +80,13 @@ struct strv user_command_environment(const struct user_command *command, const j
                                      const struct strv *here)
 {
     /* Ours would make a cluster of every later srun, and Ray's would lead to another one. */
-    static const char *const misleading[] = {HANDOVER_PREFIX "*", "*" SLURM_OPTION_PREFIX "*",
-                                             "RAY_AUTH_TOKEN*",   "RAY_API_SERVER_ADDRESS",
-                                             VARIABLE_HOOK, VARIABLE_CONTAINER, NULL};
+    static const char *const misleading[] = {HANDOVER_PREFIX "*",
+                                             "*" SLURM_OPTION_PREFIX "*",
+                                             "RAY_AUTH_TOKEN*",
+                                             "RAY_API_SERVER_ADDRESS",
+                                             VARIABLE_HOOK,
+                                             VARIABLE_CONTAINER,
+                                             NULL};
     const struct plan *plan = command->plan;
     AUTO_FREE char *hosts = cluster_hosts(status);
     AUTO_STRV struct strv variables = cluster_variables(status, hosts, FOR_COMMAND);
@@ -120,11 +124,13 @@ static void on_ended(void *context, int status)
                       WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status));
 }
 
-/* The agent on this node has started the job's container, unless the node was in the cluster before. */
+/* The agent on this node has started the job's container, unless the node was in the cluster
+ * before. */
 static bool find_container(struct user_command *command)
 {
     const json_t *own = json_array_get(command->plan->nodes, 0);
-    AUTO_FREE char *folder = folder_of_job(command->folder, (uint32_t)get_number(own, "job"), own_node_name());
+    AUTO_FREE char *folder =
+        folder_of_job(command->folder, (uint32_t)get_number(own, "job"), own_node_name());
 
     if (!json_object_get(command->plan->settings, SETTING_CONTAINER) ||
         (command->container = container_entry_hold(folder, &command->container_lock)))
@@ -147,7 +153,8 @@ void user_command_start(struct user_command *command, const json_t *status, cons
 
     strv_add_all(&argv, command->plan->command);
     script_lint_warn(argv.items, env_get(&env, VARIABLE_HOOK) != NULL);
-    if (!container || container_entry_wrap(container, &argv, &env, get_text(container, "directory")) == 0)
+    if (!container ||
+        container_entry_wrap(container, &argv, &env, get_text(container, "directory")) == 0)
         pid = process_start(&(struct launch){.argv = argv.items, .env = &env});
     if (pid > 0) {
         child_watch(&command->child, pid, on_ended, command);

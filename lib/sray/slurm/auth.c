@@ -33,7 +33,8 @@ void auth_prepare_leader(void)
     }
     AUTO_FREE char *problem = munge_problem();
     if (problem)
-        die("%s; ask your admin to start munged on %s", problem, getenv_or("SLURMD_NODENAME", "this host"));
+        die("%s; ask your admin to start munged on %s", problem,
+            getenv_or("SLURMD_NODENAME", "this host"));
 }
 
 /* Adds the lines that hold no key to `complaints`. */

@@ -18,7 +18,8 @@ static int64_t number_in(const char *group, const char *name)
 }
 
 /* From the process's own group up to the job's, which is the one above the step's. */
-static void find_lowest(struct memory_group *lowest, const char *mount, const char *own, bool is_version_2)
+static void find_lowest(struct memory_group *lowest, const char *mount, const char *own,
+                        bool is_version_2)
 {
     const char *step = strstr(own, "/step_");
     AUTO_FREE char *path = format("%s%s", mount, own);
@@ -59,7 +60,8 @@ int64_t memory_group_used(const struct memory_group *group)
                                              {"\nactive_file ", "\ninactive_file "}};
     AUTO_FREE char *path = format("%s/memory.stat", group->path);
     AUTO_FREE char *stat = read_file(path, STAT_MAX, NULL);
-    int64_t used = number_in(group->path, group->is_version_2 ? "memory.current" : "memory.usage_in_bytes");
+    int64_t used =
+        number_in(group->path, group->is_version_2 ? "memory.current" : "memory.usage_in_bytes");
 
     for (size_t i = 0; stat && i < LENGTH(cached[0]); i++) {
         const char *key = cached[group->is_version_2][i], *line = strstr(stat, key);

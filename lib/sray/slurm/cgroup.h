@@ -13,7 +13,8 @@ struct memory_group {
 
 /* The job's, or the step's if that has a lower limit. `membership` is the text of /proc/PID/cgroup,
  * and `root` is where the groups are mounted. */
-struct memory_group memory_group_find(const char *membership, const char *root, int64_t node_memory);
+struct memory_group memory_group_find(const char *membership, const char *root,
+                                      int64_t node_memory);
 
 /* The bytes in use that the kernel cannot free, which leaves out cached files. */
 int64_t memory_group_used(const struct memory_group *group);

@@ -12,10 +12,16 @@
 
 struct strv slurm_environment(void)
 {
-    static const char *const inputs[] = {
-        "SLURM_*",    "SLURMD_*",  "SRUN_*",         "SQUEUE_*",
-        "SCONTROL_*", "SCANCEL_*", "_SLURM_SPANK_*", "PYXIS_CONTAINER_*", (HANDOVER_PREFIX "*"),
-        NULL};
+    static const char *const inputs[] = {"SLURM_*",
+                                         "SLURMD_*",
+                                         "SRUN_*",
+                                         "SQUEUE_*",
+                                         "SCONTROL_*",
+                                         "SCANCEL_*",
+                                         "_SLURM_SPANK_*",
+                                         "PYXIS_CONTAINER_*",
+                                         (HANDOVER_PREFIX "*"),
+                                         NULL};
     static const char *const kept[] = {
         /* Where Slurm is, and what the site's other plugins pass along */
         "SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT", "SLURM_WORKING_CLUSTER", "SLURM_CLUSTERS",
@@ -34,7 +40,8 @@ struct strv slurm_environment(void)
     /* Or with OOMKillStep, one task's overrun would end Ray on every node. */
     env_set(&env, "SLURM_OOM_KILL_STEP", "0");
 
-    /* A list is for sbatch to choose from. scontrol refuses it, and a job's own is the local one. */
+    /* A list is for sbatch to choose from. scontrol refuses it, and a job's own is the local one.
+     */
     const char *clusters = env_get(&env, "SLURM_CLUSTERS");
     if (clusters && (strchr(clusters, ',') || strcasecmp(clusters, "all") == 0))
         env_unset(&env, "SLURM_CLUSTERS");

@@ -9,14 +9,16 @@
 const char *slurm_config(char **error)
 {
     static char *config;
+    static bool has_failed;
     bool answered;
 
-    if (config)
-        return config;
+    if (config || (has_failed && !error))
+        return config ? config : "";
 
     char *answer = slurm_ask(&answered, "scontrol", "show", "config", NULL);
     if (answered)
         return config = answer;
+    has_failed = true;
     if (error)
         *error = answer;
     else

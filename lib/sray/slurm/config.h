@@ -1,11 +1,11 @@
-/* The site's slurm.conf, as `scontrol show config` gives it. Slurm is asked until it has answered
- * once. */
+/* The site's slurm.conf, as `scontrol show config` gives it. Slurm is asked only once. */
 #ifndef SRAY_SLURM_CONFIG_H
 #define SRAY_SLURM_CONFIG_H
 
 #include "util/strv.h"
 
-/* The whole text, or "" if Slurm does not answer. Then *error, if asked for, is to be freed. */
+/* The whole text, or "" if Slurm does not answer. A caller that gives `error` then gets its
+ * complaint, to be freed, and may try again. */
 const char *slurm_config(char **error) NEVER_NULL;
 
 /* A key's value, to be freed; NULL if it has none. */

@@ -113,7 +113,8 @@ static char *asked(const json_t *lines, const char *line_key, const char *key)
     return slurm_field(get_text(lines, line_key), key);
 }
 
-/* From "TresPerNode=gres/gpu:4,gres/nic:2", where older releases write "gres:". Returns the GPUs. */
+/* From "TresPerNode=gres/gpu:4,gres/nic:2", where older releases write "gres:". Returns the GPUs.
+ */
 static int64_t split_gres(const json_t *lines, const char *key, struct strv *others)
 {
     AUTO_FREE char *list = asked(lines, key, key);
@@ -127,7 +128,8 @@ static int64_t split_gres(const json_t *lines, const char *key, struct strv *oth
         const char *gres = all.items[i] + strlen("gres/");
         AUTO_STRV struct strv parts = strv_split(gres, ":=");
         if (parts.count > 0 && strcmp(parts.items[0], "gpu") == 0)
-            gpus += parse_count(parts.items[parts.count - 1], &count) && count <= INT16_MAX ? count : 1;
+            gpus +=
+                parse_count(parts.items[parts.count - 1], &count) && count <= INT16_MAX ? count : 1;
         else if (others)
             strv_add(others, gres);
     }
@@ -164,7 +166,6 @@ static bool add_nodes_from_request(json_t *nodes, const json_t *lines, const cha
         put_number(node, "memory_per_cpu", asked_memory(lines, "MinMemoryCPU"));
         put_number(node, "gpus", split_gres(lines, "TresPerNode", NULL));
         put_number(node, "all_gpus", gpus);
-        put_number(node, "all_nodes", (int64_t)names.count);
         list_add(nodes, node);
     }
     return true;
@@ -247,7 +248,8 @@ static bool read_component(json_t *job, const char *header, char *const *texts)
         const char *line = *texts + strspn(*texts, " ");
         AUTO_FREE char *key = copy_part(line, strcspn(line, "="));
 
-        if (starts_with(line, "Nodes=") && strstr(line, " CPU_IDs=") && !add_nodes(nodes, line, header))
+        if (starts_with(line, "Nodes=") && strstr(line, " CPU_IDs=") &&
+            !add_nodes(nodes, line, header))
             return false;
         for (size_t i = 0; i < LENGTH(of_request); i++) {
             if (strcmp(key, of_request[i]) == 0 && !json_object_get(request, key))
@@ -312,7 +314,8 @@ static json_t *parse_step(const char *line)
     AUTO_FREE char *digits = dot ? copy_part(dot + 1, strcspn(dot + 1, "+")) : NULL;
     int64_t number;
 
-    if (!digits || !parse_count(digits, &number) || !hostlist_expand(list, &nodes) || nodes.count == 0)
+    if (!digits || !parse_count(digits, &number) || !hostlist_expand(list, &nodes) ||
+        nodes.count == 0)
         return NULL;
 
     json_t *step = record_new();

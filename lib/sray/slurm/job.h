@@ -13,9 +13,9 @@
  * "memory" (bytes; 0 if Slurm does not allocate it), "gpus", "gpu_type" and "other_gres" (what else
  * the job asked for with --gres).
  *
- * Where Slurm keeps the nodes private, the job has "hides_shares", and each node "is_share_unknown".
- * Its "memory" and "gpus" are then what the job asked for on each node, and may be 0 if it asked
- * for "memory_per_cpu", or for "all_gpus" on "all_nodes". */
+ * Where Slurm keeps the nodes private, the job has "hides_shares", and each node
+ * "is_share_unknown". Its "memory" and "gpus" are then what the job asked for on each node, and may
+ * be 0 if it asked for "memory_per_cpu", or for "all_gpus" on all its nodes together. */
 
 /* The job with that id, or with 0 the first. NULL if the text does not describe it. */
 json_t *job_parse(const char *text, uint32_t id);

@@ -77,7 +77,8 @@ static long cpus_of_job(const struct strv *env, const char *node)
     AUTO_STRV struct strv nodes = {0};
     long place = 0;
 
-    if (!hostlist_expand(text_of(env, "SLURM_JOB_NODELIST"), &nodes) || !strv_contains(&nodes, node))
+    if (!hostlist_expand(text_of(env, "SLURM_JOB_NODELIST"), &nodes) ||
+        !strv_contains(&nodes, node))
         return 0;
     while (strcmp(nodes.items[place], node) != 0)
         place++;

@@ -80,7 +80,8 @@ char *lookup_fetch_keys(struct search *search, const struct strv *ids)
 {
     char *error = NULL;
     json_auto_t *job =
-        ids->count ? job_query(&(struct job_name){.id = search->job, .element = NO_STEP}, &error) : NULL;
+        ids->count ? job_query(&(struct job_name){.id = search->job, .element = NO_STEP}, &error)
+                   : NULL;
 
     if (!job)
         return error;

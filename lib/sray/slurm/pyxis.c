@@ -11,7 +11,8 @@
 static bool is_flag(const char *word)
 {
     return starts_with(word, "--no-container-") ||
-           (starts_with(word, FLAG) && !starts_with(word, FLAG "id") && !starts_with(word, FLAG "t"));
+           (starts_with(word, FLAG) && !starts_with(word, FLAG "id") &&
+            !starts_with(word, FLAG "t"));
 }
 
 struct strv pyxis_take_flags(struct strv *words, size_t count)
@@ -69,10 +70,11 @@ json_t *pyxis_request(const struct strv *given, const struct strv *env, const ch
     static const char *const read_by_them[] = {PYXIS_VARIABLE_PREFIX "*", "ENROOT_*", "NVIDIA_*",
                                                "MELLANOX_*", NULL};
     /* These become flags, since sray must know or change them. */
-    static const char *const defaults[][2] = {
-        {"image", PYXIS_VARIABLE_PREFIX "IMAGE"},   {"name", PYXIS_VARIABLE_PREFIX "NAME"},
-        {"mounts", PYXIS_VARIABLE_PREFIX "MOUNTS"}, {"save", PYXIS_VARIABLE_PREFIX "SAVE"},
-        {"unshare", PYXIS_VARIABLE_PREFIX "UNSHARE"}};
+    static const char *const defaults[][2] = {{"image", PYXIS_VARIABLE_PREFIX "IMAGE"},
+                                              {"name", PYXIS_VARIABLE_PREFIX "NAME"},
+                                              {"mounts", PYXIS_VARIABLE_PREFIX "MOUNTS"},
+                                              {"save", PYXIS_VARIABLE_PREFIX "SAVE"},
+                                              {"unshare", PYXIS_VARIABLE_PREFIX "UNSHARE"}};
     AUTO_STRV struct strv flags = {0}, variables = {0};
 
     for (size_t i = 0; i < env->count; i++) {
@@ -130,7 +132,8 @@ struct strv pyxis_flags(const json_t *request, enum container_use use)
 }
 
 /* Of a repeated flag, Slurm hands only the last to the nodes. */
-char *pyxis_mounts_flag(const json_t *request, const struct strv *folders, const struct strv *read_only)
+char *pyxis_mounts_flag(const json_t *request, const struct strv *folders,
+                        const struct strv *read_only)
 {
     const char *users = pyxis_value(request, "mounts");
     AUTO_STRV struct strv mounts = {0};

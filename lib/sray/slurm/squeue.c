@@ -41,7 +41,8 @@ static void ask(struct question *question, uint32_t job, char *columns,
                 bool (*on_line)(void *context, const char *line), child_fn *on_ended)
 {
     AUTO_FREE char *path = slurm_command_path("squeue"), *jobs = format("--jobs=%u", job);
-    char *argv[] = {path ? path : "squeue", "--all", "--noheader", "--states=running", columns, jobs, NULL};
+    char *argv[] = {
+        path ? path : "squeue", "--all", "--noheader", "--states=running", columns, jobs, NULL};
     AUTO_STRV struct strv env = slurm_environment();
     int output = lines_open(&question->output, on_line, NULL);
     pid_t pid = process_start(&(struct launch){argv, &env, .input = FD_NULL, .output = output,

@@ -22,11 +22,11 @@ static json_t *fewest_gpus_by_job(const json_t *nodes)
 }
 
 /* A step that names its GPUs inherits none of the job's other devices. */
-static void add_gres_flags(struct strv *flags, const json_t *step, int64_t gpus, bool is_total)
+static void add_gres_flags(struct strv *flags, const json_t *step, int64_t gpus)
 {
     const char *others = get_text(step, "other_gres");
 
-    if (!get_flag(step, "alone") && !is_total) {
+    if (!get_flag(step, "alone")) {
         strv_addf(flags, "--gres=gpu:%" PRId64 "%s%s", gpus, *others ? "," : "", others);
         return;
     }
@@ -54,13 +54,8 @@ static void put_flags(json_t *step)
     strv_addf(&flags, "--nodes=%zu", names.count);
     strv_addf(&flags, "--ntasks=%zu", names.count);
     strv_add_all(&flags, always);
-    /* Of a job's total, only a step on all its nodes can be sure to get more than one on each. */
     if (gpus > 0)
-        add_gres_flags(&flags, step, gpus, false);
-    else if (get_number(step, "all_gpus") > 0 && get_number(step, "all_nodes") == (int64_t)names.count)
-        add_gres_flags(&flags, step, get_number(step, "all_gpus"), true);
-    else if (get_number(step, "all_gpus") > 0)
-        add_gres_flags(&flags, step, 1, false);
+        add_gres_flags(&flags, step, gpus);
     put_strv(step, "flags", &flags);
 }
 
@@ -69,8 +64,8 @@ static void put_flags(json_t *step)
  * node needs a step to itself, and --gpus. */
 json_t *steps_plan(const json_t *nodes)
 {
-    static const char *const of_share[] = {"job",      "component", "gpus", "other_gres",
-                                           "all_gpus", "all_nodes", "is_share_unknown"};
+    static const char *const of_share[] = {"job", "component", "gpus", "other_gres",
+                                           "is_share_unknown"};
     json_auto_t *fewest = fewest_gpus_by_job(nodes), *shared_steps = record_new();
     json_t *steps = list_new(), *node, *step;
     size_t i;

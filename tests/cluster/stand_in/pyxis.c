@@ -20,7 +20,8 @@ enum {
     UNSHARE,
     OPTION_COUNT
 };
-static char *const names[] = {"container-image", "container-mounts", "container-workdir", "container-unshare"};
+static char *const names[] = {"container-image", "container-mounts", "container-workdir",
+                              "container-unshare"};
 static const char *const variables[] = {"PYXIS_CONTAINER_IMAGE", "PYXIS_CONTAINER_MOUNTS",
                                         "PYXIS_CONTAINER_WORKDIR", "PYXIS_CONTAINER_UNSHARE"};
 static char values[OPTION_COUNT][8192], root[64];
@@ -63,7 +64,9 @@ static pid_t run_enroot(char *verb)
         execl(enroot, enroot, verb, root, values[IMAGE], values[MOUNTS], values[UNSHARE], NULL);
         _exit(EXIT_FAILURE);
     }
-    return pid > 0 && waitpid(pid, &status, WUNTRACED) == pid && (status == 0 || WIFSTOPPED(status)) ? pid : -1;
+    return pid > 0 && waitpid(pid, &status, WUNTRACED) == pid && (status == 0 || WIFSTOPPED(status))
+               ? pid
+               : -1;
 }
 
 static int enter(pid_t pid)
@@ -102,7 +105,8 @@ int slurm_spank_task_init(spank_t spank, int argc, char **argv)
         return 0;
 
     pid_t pid = run_enroot("start");
-    if (pid > 0 && enter(pid) == 0 && import_variables(spank) == 0 && chdir(*values[WORKDIR] ? values[WORKDIR] : "/") == 0)
+    if (pid > 0 && enter(pid) == 0 && import_variables(spank) == 0 &&
+        chdir(*values[WORKDIR] ? values[WORKDIR] : "/") == 0)
         return 0;
     slurm_error("pyxis: failed to start the container");
     return -1;

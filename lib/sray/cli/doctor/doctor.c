@@ -12,6 +12,7 @@
 #include "cli/doctor/examine.h"
 #include "cli/doctor/rules.h"
 #include "ray/client_env.h"
+#include "slurm/auth.h"
 #include "slurm/lookup.h"
 #include "slurm/remote.h"
 #include "slurm/settings.h"
@@ -136,6 +137,7 @@ static json_t *order_new(json_t *verdicts)
     if (!directory)
         die("cannot tell the working directory: %s", strerror(errno));
     put(order, "settings", settings);
+    put_flag(order, "has_munge", auth_follow_site()); /* the nodes inherit its socket */
     put_text(order, "directory", directory);
     put_python(order, verdicts, settings);
     return order;

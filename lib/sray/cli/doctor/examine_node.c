@@ -172,7 +172,10 @@ void examine_node(json_t *verdicts, const json_t *order)
 
     if (memory == 0)
         memory = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-    examine_munge(verdicts);
+    if (get_flag(order, "has_munge"))
+        examine_munge(verdicts);
+    else
+        verdict_add(verdicts, LEVEL_OK, "munge", "not needed, since Slurm does not use it");
     if (python)
         examine_software(verdicts, python, settings);
     examine_limits(verdicts);

@@ -4,8 +4,10 @@
 
 #include "cli/doctor/examine.h"
 #include "cli/doctor/rules.h"
+#include "cli/doctor/slurm_conf.h"
 #include "cli/doctor/symbol.h"
 #include "slurm/commands.h"
+#include "slurm/config.h"
 #include "slurm/settings.h"
 #include "slurm/site.h"
 #include "util/io.h"
@@ -91,6 +93,7 @@ json_t *examine_site(json_t *verdicts)
 
     if (plugstack) {
         examine_plugstack(verdicts, plugstack, &options);
+        check_slurm_conf(verdicts, slurm_config(NULL));
     } else if (scontrol) {
         verdict_set_fix(verdict_add(verdicts, LEVEL_PROBLEM, "Slurm", "Slurm does not answer"),
                         "`scontrol ping` says why");

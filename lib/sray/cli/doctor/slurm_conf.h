@@ -1,0 +1,10 @@
+/* The settings in slurm.conf that sray cannot work with, or works badly with. */
+#ifndef SRAY_CLI_DOCTOR_SLURM_CONF_H
+#define SRAY_CLI_DOCTOR_SLURM_CONF_H
+
+#include "util/record.h"
+
+/* `config` is as slurm/config.h has it. Adds a verdict only for what is wrong. */
+void check_slurm_conf(json_t *verdicts, const char *config);
+
+#endif
