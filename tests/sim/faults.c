@@ -178,7 +178,7 @@ static void end_grace(void *context)
 
 void fault_preempt_job(struct job *job, int64_t grace)
 {
-    if (job->grace_end)
+    if (job->grace_end || job->has_asked_grace) /* it has lost Ray already, to another signal */
         return;
     trace("job %u is preempted, with a grace time of %d s", job->id, (int)(grace / 1000));
     job->grace_end = world.now + grace;

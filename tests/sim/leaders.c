@@ -103,6 +103,7 @@ static void tell_grace(void *context)
 
 static void carry_out(struct job *job, const struct action *action)
 {
+    job->has_asked_grace |= action->type == ACTION_ASK_GRACE;
     if (action->type == ACTION_ASK_GRACE && !world.is_slurm_down)
         after(draw_delay(SECONDS(2)), &job->leader, tell_grace, job);
     if (action->type == ACTION_END_COMMAND && !job->options.ignores_sigterm)

@@ -102,7 +102,8 @@ struct job {
     size_t allocation_id; /* once it has asked */
 
     int64_t grace_end; /* if it is being preempted */
-    bool lacked_ray;   /* a client ran when its core heard that Slurm had ended Ray */
+    bool has_asked_grace;
+    bool lacked_ray; /* a client ran when its core heard that Slurm had ended Ray */
 
     int64_t command_status; /* if it ended by itself */
     int64_t status;         /* the leader's */

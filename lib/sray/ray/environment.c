@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "added.h"
-#include "proto/credentials.h"
 #include "ray/variables.h"
 #include "slurm/job_variables.h"
 
@@ -33,7 +32,7 @@ static const char *const from_node[] = {
     "SLURM_JOB_ID", "SLURM_JOBID", "SLURM_JOB_USER", "SLURM_JOB_UID", "SLURM_JOB_GID",
     "SLURM_ARRAY_*", "SLURM_SUBMIT_DIR", "SLURM_RESTART_COUNT", "SLURM_CLUSTER_NAME", "SLURM_CONF",
     /* How Slurm is reached */
-    "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_SACK_SOCKET", VARIABLE_MUNGE_SOCKET,
+    "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_SACK_SOCKET", "SRAY_MUNGE_SOCKET",
     /* The node's */
     "SLURM_CPUS_ON_NODE", "SLURM_GPUS_ON_NODE", "SLURM_TMPDIR", "SLURMD_NODENAME", "TMPDIR",
     "KRB5CCNAME", "SLINGSHOT_*", NULL};

@@ -144,6 +144,14 @@ static void test_warnings(void **state)
     }
 }
 
+static void test_rates(void **state)
+{
+    (void)state;
+    assert_int_equal(fabric_parse_rate("800 Gb/sec (4X XDR)\n"), 800000);
+    assert_int_equal(fabric_parse_rate("2.5 Gb/sec (1X SDR)\n"), 2500);
+    assert_int_equal(fabric_parse_rate(""), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -152,6 +160,7 @@ int main(void)
         cmocka_unit_test(test_lo_is_named_only_where_loopback_is_meant),
         cmocka_unit_test(test_conf_files_count_as_settings),
         cmocka_unit_test(test_warnings),
+        cmocka_unit_test(test_rates),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -164,12 +164,29 @@ static void test_steps(void **state)
     }
 }
 
+static void test_with_private_nodes_the_request_is_all_that_is_known(void **state)
+{
+    json_auto_t *job =
+        job_parse("JobId=7 JobName=a\n   NodeList=n1\n   NumNodes=1 NumTasks=3\n"
+                  "   MinCPUsNode=1 MinMemoryCPU=1M\n   TresPerNode=gres/nic:2\n"
+                  "   TresPerTask=cpu=2,gres/gpu:a40=2\n   NodeList=from-a-comment\n",
+                  7);
+
+    (void)state;
+    assert_json(json_object_get(job, "nodes"),
+                "[{'name': 'n1', 'job': 7, 'is_share_unknown': true, 'memory': 0,"
+                " 'memory_per_cpu': 1048576, 'gpus': 0, 'all_gpus': 6, 'other_gres': 'nic:2'}]");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_a_whole_job), cmocka_unit_test(test_gpus),
-        cmocka_unit_test(test_other_gres),  cmocka_unit_test(test_which_nodes_are_the_jobs),
+        cmocka_unit_test(test_a_whole_job),
+        cmocka_unit_test(test_gpus),
+        cmocka_unit_test(test_other_gres),
+        cmocka_unit_test(test_which_nodes_are_the_jobs),
         cmocka_unit_test(test_steps),
+        cmocka_unit_test(test_with_private_nodes_the_request_is_all_that_is_known),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
