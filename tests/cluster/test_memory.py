@@ -59,7 +59,8 @@ def test_a_neighbours_use_and_cached_files_kill_nothing(lab):
     node_memory = int(lab.on("n1", "awk '/MemTotal/ {print $2}' /proc/meminfo").stdout) >> 10
     limit, neighbours = 7000, 5000
     threshold = neighbours / node_memory
-    assert threshold * limit > 1200, "this machine has too much memory for the test"
+    if threshold * limit < 1200:
+        pytest.skip("on a machine this large, the neighbour would have to be larger")
     hold = (
         f"python3 -c \"held = b'x' * ({neighbours} << 20); print('holding', flush=True); input()\""
     )

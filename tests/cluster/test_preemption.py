@@ -42,9 +42,7 @@ def is_requeued(job):
 
 
 def test_with_no_grace_time(lab):
-    assert is_requeued(
-        preempt(lab, "--ray-cluster -p abrupt -c2 --ray-args=--num-cpus=2", "python driver.py")
-    )
+    assert is_requeued(preempt(lab, "--ray-cluster -p abrupt", "python driver.py"))
 
 
 @pytest.mark.parametrize("way_in", ["--ray-cluster", "--ray-join={}"])
@@ -67,6 +65,21 @@ def test_a_script_that_is_done_with_ray_ends_as_it_will(lab, status, state):
     wait = "until ! sray env >/dev/null; do sleep 0.2; done"
     job = preempt(lab, "--ray-cluster", f"ray status; echo holding; {wait}; exit {status}")
     assert (job.wait(), job.field("JobState")) == (status, state)
+
+
+def test_a_driver_in_a_step_gets_the_signal_itself(lab):
+    lab.write(
+        "careful.py",
+        """
+        import os, ray, signal
+        ray.init(logging_level="ERROR")
+        signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+        print("holding", flush=True)
+        signal.pause()
+        """,
+    )
+    job = preempt(lab, "--ray-cluster", "srun -N1 -n1 python careful.py")
+    assert (job.wait(), job.field("JobState")) == (0, "COMPLETED")
 
 
 def test_sigterm_from_scancel_is_no_preemption(lab):

@@ -122,6 +122,13 @@ def test_a_container_step_still_runs_when_the_cluster_has_been_stopped(site):
     assert site.sbatch("--ray-cluster -N2", f"sray stop; {step}").succeed().endswith("yes\nyes\n")
 
 
+def test_a_container_step_of_another_job_is_left_alone(site):
+    other = site.sbatch("-w n2", "echo holding; sleep 600")
+    other.wait_for("holding")
+    step = f"srun --jobid={other.id} --overlap {site.options} printenv FROM_IMAGE"
+    assert site.sbatch("--ray-cluster -w n1", step).succeed() == "yes\n"
+
+
 def test_workers_with_no_command_then_exec_and_a_job_that_joins(site):
     lab = site.lab
     job = site.sbatch("-w n1", f"srun --ray-workers {site.options}")

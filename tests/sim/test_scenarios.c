@@ -269,6 +269,8 @@ SCENARIO(test_a_new_start_does_not_revive_a_node_that_failed_its_survey)
 SCENARIO(test_a_preempted_job_outlasts_its_driver)
 {
     start_until_ready(JOB(.nodes = 2));
+    client_start(HEAD, true, false);
+    expect("AGENT_SAID a0 identified");
     fault_preempt_job(OWN_JOB, SECONDS(100));
     expect("Slurm ended Ray with SIGTERM");
     command_end(OWN_JOB, COMMAND_FAILURE);

@@ -209,7 +209,7 @@ static void clean_up(struct agent *agent)
     }
     link_close(agent->link);
     agent->link = NULL;
-    container_stop(&agent->container);
+    container_finish(&agent->container);
 }
 
 int agent_run(struct search *search, uint32_t job)

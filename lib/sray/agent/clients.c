@@ -5,6 +5,7 @@
 #include "agent/state.h"
 #include "ray/client_env.h"
 #include "util/env.h"
+#include "util/files.h"
 #include "util/procfs.h"
 #include "util/tcp_table.h"
 
@@ -69,13 +70,24 @@ void clients_identify(struct agent *agent, const json_t *connections)
     link_send(agent->link, &(struct message){.type = MESSAGE_IDENTIFIED});
 }
 
+/* Slurm signals such a one itself. A batch script can inherit a step's id, but its task is sray. */
+static bool is_in_users_step(const struct strv *env)
+{
+    const char *task = env_get(env, "SLURM_TASK_PID");
+    AUTO_FREE char *program = format("/proc/%s/exe", task ? task : "self");
+
+    return env_get(env, "SLURM_STEP_ID") && !is_same_file(program, "/proc/self/exe");
+}
+
 bool clients_any_runs(const struct agent *agent)
 {
     const char *pid;
     json_t *is_driver;
 
     json_object_foreach (agent->known_clients, pid, is_driver) {
-        if (kill((pid_t)strtol(pid, NULL, 10), 0) == 0)
+        AUTO_STRV struct strv env = procfs_strings((pid_t)strtol(pid, NULL, 10), "environ");
+
+        if (env.count > 0 && !is_in_users_step(&env))
             return true;
     }
     return false;

@@ -57,16 +57,14 @@ static bool on_line(void *context, const char *line)
 {
     struct container *container = context;
 
-    if (!starts_with(line, READY_MARK) || container->entry)
+    if (!starts_with(line, READY_MARK) || container->entry || container->is_ending)
         return true;
 
     AUTO_FREE char *error = publish(container, (pid_t)strtol(line + strlen(READY_MARK), NULL, 10));
     if (container->callback)
         container->callback(container->context, error);
-    if (error) {
-        container->callback = NULL;
-        close_fd(&container->input);
-    }
+    if (error)
+        container_end(container);
     return false;
 }
 
@@ -86,7 +84,7 @@ static void on_ended(void *context, int status)
     free(ended.folder);
     *container = (struct container){0};
     if (ended.callback)
-        ended.callback(ended.context, error);
+        ended.callback(ended.context, ended.is_ending ? NULL : error);
 }
 
 static char *build_command(struct strv *argv, const struct container_order *order)
@@ -165,16 +163,22 @@ char *container_start(struct container *container, const struct container_order 
     return NULL;
 }
 
-void container_stop(struct container *container)
+void container_end(struct container *container)
 {
-    if (!container->request)
+    if (!container->request || container->is_ending)
         return;
-    container->callback = NULL;
-    if (container->lock >= 0)
-        (void)flock(container->lock, LOCK_EX); /* or it ends under the command */
+    container->is_ending = true;
     if (!container->entry)
         child_signal(&container->srun, SIGHUP); /* which ends the step, and a download with it */
     close_fd(&container->input);
+}
+
+void container_finish(struct container *container)
+{
+    container->callback = NULL;
+    if (container->entry && container->lock >= 0)
+        (void)flock(container->lock, LOCK_EX); /* or it ends under the command */
+    container_end(container);
     while (container->request)
         loop_step();
 }

@@ -7,7 +7,8 @@
 #include "slurm/pyxis.h"
 #include "util/lines.h"
 
-/* `error` is NULL when it has started. It is called again, with one, if it then ends. */
+/* Called when it has started or failed to, and when it has ended. `error` is NULL if that was asked
+ * for. */
 typedef void container_fn(void *context, const char *error);
 
 struct container {
@@ -19,6 +20,7 @@ struct container {
     int input;       /* of the command that waits, which ends when this is closed */
     int lock;        /* on the entry's file */
     char *folder;
+    bool is_ending;
     container_fn *callback;
     void *context;
 };
@@ -35,8 +37,10 @@ struct container_order {
 char *container_start(struct container *container, const struct container_order *order,
                       container_fn *callback, void *context);
 
-/* Waits until the user's command has left it, and then until pyxis has saved and removed it. */
-void container_stop(struct container *container);
+void container_end(struct container *container);
+
+/* Ends it once the user's command has left it, and waits until pyxis has saved and removed it. */
+void container_finish(struct container *container);
 
 /* Whether the process is the srun that holds it, or one of srun's own. */
 bool container_owns(const struct container *container, pid_t pid);

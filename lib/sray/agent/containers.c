@@ -73,8 +73,8 @@ bool containers_are_ready(struct agent *agent, const struct message *prepare)
     if (agent->has_jobs_container)
         return true;
     if (!json_equal(container->request, wanted)) /* it is of a start that failed */
-        container_stop(container);
-    if (!wanted || container->entry)
+        container_end(container);
+    if (container->request ? container->entry && !container->is_ending : !wanted)
         return true;
     message_keep(&agent->after_container, prepare);
     if (!container->request)

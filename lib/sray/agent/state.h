@@ -117,7 +117,7 @@ void packages_move_to_disk(struct agent *agent);
 
 /* clients.c: who is at the GCS proxy. */
 void clients_identify(struct agent *agent, const json_t *connections);
-bool clients_any_runs(const struct agent *agent);
+bool clients_any_runs(const struct agent *agent); /* that a signal to the steps spares */
 void client_end(struct agent *agent, pid_t pid);
 
 /* upload.c: sends the next piece of the logs; false if none is left. */

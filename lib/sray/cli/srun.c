@@ -9,6 +9,7 @@
 #include "handover.h"
 #include "paths.h"
 #include "ray/hook.h"
+#include "ray/variables.h"
 #include "slurm/pyxis.h"
 #include "util/env.h"
 #include "util/message.h"
@@ -39,7 +40,20 @@ static void keep_pyxis_out(struct strv *words, size_t count, struct strv *env)
     env_merge(env, &hidden);
 }
 
-/* Once it has ended, its folder is gone from the other nodes, and pyxis could not mount that. */
+/* pyxis fails a step on a node that lacks the cluster's folder. */
+static bool is_on_clusters_nodes(const struct strv *options, size_t count)
+{
+    bool has_whole_job = getenv_number(VARIABLE_OWN_STEP, -1) < 0 ||
+                         getenv_number("SRAY_NODES", 0) >= getenv_number("SLURM_JOB_NUM_NODES", 0);
+
+    for (size_t i = 0; i < count && i < options->count; i++) {
+        if (starts_with(options->items[i], "--jobi"))
+            return false;
+    }
+    return getenv("SLURM_JOB_ID") && has_whole_job && !strv_contains(options, ":");
+}
+
+/* Once it has ended, its folder is gone from the other nodes. */
 static bool does_cluster_run(void)
 {
     bool succeeded;
@@ -62,7 +76,8 @@ static void connect_container(struct strv *words, size_t count, struct strv *env
 
     AUTO_STRV struct strv flags = pyxis_take_flags(&others, count);
     json_auto_t *request = pyxis_request(&flags, env, directory ? directory : "/");
-    if (!request || strv_contains(words, ":") || folders.count == 0 || !does_cluster_run())
+    if (!request || folders.count == 0 || !pyxis_can_mount(folders.items[0]) ||
+        !is_on_clusters_nodes(words, count) || !does_cluster_run())
         return;
 
     AUTO_FREE char *encoded = record_encode(request),

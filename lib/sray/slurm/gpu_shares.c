@@ -1,10 +1,16 @@
 #include "slurm/gpu_shares.h"
 
-#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 #include "slurm/commands.h"
 #include "slurm/steps.h"
+#include "util/message.h"
 #include "util/process.h"
+
+enum {
+    TRIES_MAX = 6
+};
 
 /* Whether each of them has that many. They keep the count, whatever the answer. */
 static bool all_have(json_t *nodes, int64_t gpus)
@@ -19,9 +25,20 @@ static bool all_have(json_t *nodes, int64_t gpus)
     json_auto_t *steps = steps_plan(nodes);
     AUTO_STRV struct strv argv = step_command(json_array_get(steps, 0)), env = slurm_environment();
     strv_add_all(&argv,
-                 (char *[]){"--immediate=1", "--job-name=sray", "--chdir=/", "/bin/true", NULL});
-    free(process_output(argv.items, &env, "waiting for Slurm to start a step", &succeeded));
-    return succeeded;
+                 (char *[]){"--immediate=30", "--job-name=sray", "--chdir=/", "/bin/true", NULL});
+    for (int tries = 1;; tries++) {
+        AUTO_FREE char *output =
+            process_output(argv.items, &env, "waiting for Slurm to start a step", &succeeded);
+
+        if (succeeded || strstr(output, "Invalid generic resource") ||
+            strstr(output, "configuration is not available"))
+            return succeeded;
+        if (tries == TRIES_MAX)
+            die("cannot learn how many GPUs the job has on each node: %s; ask for them with "
+                "--gpus-per-node",
+                output);
+        (void)sleep((unsigned)tries); /* a signal that cuts it short does no harm */
+    }
 }
 
 /* Each has one at least, and the last has the rest. */
