@@ -15,7 +15,8 @@ CALLER = r"""
 
     def credential(line, nonce, role="caller"):
         ends = "from=%s:%d to=%s:%d" % (*line.getsockname(), *line.getpeername())
-        return hmac.new(key, f"sray {role} job={job} nonce={nonce} {ends}".encode(), "sha256").hexdigest()
+        statement = f"sray {role} job={job} nonce={nonce} {ends}"
+        return hmac.new(key, statement.encode(), "sha256").hexdigest()
 
     line, nonce, key_id = dial()
     local = socket.socket(socket.AF_UNIX)

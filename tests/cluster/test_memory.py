@@ -21,7 +21,8 @@ GREEDY = """
             ray.get(on_n2(hoard).remote(pause))
         except Exception as error:
             errors.append(type(error).__name__)
-    after = ray.get(on_n2(lambda: [os.environ.get(name, "") for name in ("LD_PRELOAD", "SRAY_MEMINFO")]).remote())
+    names = "LD_PRELOAD", "SRAY_MEMINFO"
+    after = ray.get(on_n2(lambda: [os.environ.get(name, "") for name in names]).remote())
     print("RESULT", json.dumps({"errors": errors, "after": after}))
 """
 

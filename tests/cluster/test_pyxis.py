@@ -46,11 +46,13 @@ class Site:
 
 @pytest.fixture(scope="module", params=["stand-in", "real"])
 def module_site(request, prefix):
-    with prepared(request.param == "real") as pyxis:
-        with running_lab(prefix, PLUGSTACK=pyxis.plugstack(prefix, first=True)) as lab:
-            pyxis.install(lab)
-            lab.write("look.py", LOOK)
-            yield Site(lab, pyxis)
+    with (
+        prepared(request.param == "real") as pyxis,
+        running_lab(prefix, PLUGSTACK=pyxis.plugstack(prefix, first=True)) as lab,
+    ):
+        pyxis.install(lab)
+        lab.write("look.py", LOOK)
+        yield Site(lab, pyxis)
 
 
 @pytest.fixture
@@ -203,5 +205,6 @@ def test_the_order_in_plugstack_conf_does_not_matter(site, make_lab, prefix):
     lab = make_lab(nodes=1, PLUGSTACK=site.pyxis.plugstack(prefix, first=False))
     site.pyxis.install(lab)
     options = f"--ray-cluster --container-image={site.pyxis.image}"
-    line = f"srun {options} printenv FROM_IMAGE; sbatch -W -o out {options} --wrap='printenv FROM_IMAGE' >&2"
+    show = "printenv FROM_IMAGE"
+    line = f"srun {options} {show}; sbatch -W -o out {options} --wrap='{show}' >&2"
     assert lab.run(f"{line}; cat out").stdout == "yes\nyes\n"

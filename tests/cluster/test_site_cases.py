@@ -43,7 +43,7 @@ def test_one_cpu_for_each_thread_that_the_job_uses(lab, line, cpus):
     [
         BATCH.format("-m arbitrary -n3"),
         "srun -m arbitrary -n3 --ray-cluster {}",
-        "srun -m arbitrary -n3 --ray-cluster sh -c 'env -i PATH=$PATH SLURM_CONF=$SLURM_CONF {} --job $SLURM_JOB_ID'",
+        "srun -m arbitrary -n3 --ray-cluster sh -c 'env -u SRAY_CONTROL {} --job $SLURM_JOB_ID'",
     ],
 )
 def test_tasks_in_an_arbitrary_order(lab, line):
