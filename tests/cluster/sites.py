@@ -96,12 +96,12 @@ def check_main_job(lab):
 def check_workers(lab):
     """The first step's cluster is off the batch host, and the second must find it."""
     job = lab.sbatch(
-        "-N3 -c2",
+        "-N3 -n3 -c2",
         f"""
         {ACTIVATE}
-        srun -N2 -w n[2-3] --ray-workers 2>first &
+        srun -N2 -n2 -w n[2-3] --ray-workers 2>first &
         until grep -q serving first; do sleep 0.2; done
-        srun -N1 -w n1 --ray-workers python probe.py
+        srun -N1 -n1 -w n1 --ray-workers python probe.py
         sray status --json >status.json && sray stop && wait
         """,
     )
