@@ -110,8 +110,8 @@ def check_workers(lab):
 
 
 def check_without_plugins_options(lab):
-    assert lab.run("srun -N2 -n3 sray run printenv SRAY_NODES").stdout == "2\n"
-    report = lab.run(f"{ACTIVATE}; srun -N2 sray doctor", check=False).stdout
+    assert lab.run("srun --wait=0 -N2 -n3 sray run printenv SRAY_NODES").stdout == "2\n"
+    report = lab.run(f"{ACTIVATE}; srun --wait=0 -N2 sray doctor", check=False).stdout
     assert "PROBLEM" not in report and "Slurm" in report, report
 
 

@@ -35,6 +35,7 @@ static void test_the_doctor_names_the_setting(void **state)
         {"\nJobAcctGatherParams = OverMemoryKill", "once for each worker"},
         {"\nVSizeFactor = 110 percent", "VSizeFactor"},
         {"\nMaxStepCount = 4", "MaxStepCount"},
+        {"\nWaitTime = 30 sec", "--wait=0"},
         {"\nProctrackType = proctrack/pgid", "proctrack/pgid"},
     };
     json_auto_t *healthy = list_new();

@@ -52,6 +52,12 @@ void check_slurm_conf(json_t *verdicts, const char *config)
              "MaxStepCount is low, and a cluster, its containers and `sray exec` each take steps",
              "an admin raises it");
     }
+    if (number_of(config, "WaitTime", 0) > 0) {
+        warn(verdicts,
+             "with WaitTime, srun ends `sray run` and `sray doctor` once their spare tasks have "
+             "exited",
+             "give srun --wait=0 for those two; the plugin's options need nothing");
+    }
     if (config_has(config, "ProctrackType", "proctrack/pgid")) {
         warn(verdicts,
              "with ProctrackType=proctrack/pgid, Slurm neither suspends nor accounts for Ray's "
