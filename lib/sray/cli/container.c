@@ -26,7 +26,7 @@ static void restore_hidden_variables(void)
         const char *value =
             own && !starts_with(own, PYXIS_OPTION_PREFIX) ? env_get(&env, name) : NULL;
 
-        if ((value && setenv(own, value, 1) < 0) ||
+        if ((own && value && setenv(own, value, 1) < 0) ||
             ((own || strcmp(name, HANDOVER_PYXIS_FLAGS) == 0) && unsetenv(name) < 0))
             die("cannot change the environment: %s", strerror(errno));
     }

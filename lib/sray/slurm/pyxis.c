@@ -19,9 +19,10 @@ struct strv pyxis_take_flags(struct strv *words, size_t count)
 {
     struct strv flags = {0};
 
-    for (size_t i = 0; i < count && i < words->count;) {
-        const char *word = words->items[i], *next = i + 1 < count ? words->items[i + 1] : NULL;
-        bool is_apart = next && next[0] != '-' && !strchr(word, '=');
+    count = count < words->count ? count : words->count;
+    for (size_t i = 0; i < count;) {
+        const char *word = words->items[i], *next = i + 1 < count ? words->items[i + 1] : "-";
+        bool is_apart = next[0] != '-' && !strchr(word, '=');
 
         if (!is_flag(word)) {
             i++;
@@ -67,7 +68,7 @@ static void add_inherited(struct strv *flags, const char *entry)
 
 json_t *pyxis_request(const struct strv *given, const struct strv *env, const char *directory)
 {
-    static const char *const read_by_them[] = {PYXIS_VARIABLE_PREFIX "*", "ENROOT_*", "NVIDIA_*",
+    static const char *const read_by_them[] = {(PYXIS_VARIABLE_PREFIX "*"), "ENROOT_*", "NVIDIA_*",
                                                "MELLANOX_*", NULL};
     /* These become flags, since sray must know or change them. */
     static const char *const defaults[][2] = {{"image", PYXIS_VARIABLE_PREFIX "IMAGE"},
