@@ -9,7 +9,7 @@ DRIVER = """
     ray.init(logging_level="ERROR")
     print("holding", flush=True)
     while True:
-        ray.get(ray.remote(time.sleep).remote(0.2))
+        ray.get(ray.remote(lambda: time.sleep(0.2)).remote())
 """
 IMPATIENT = "export RAY_gcs_rpc_server_reconnect_timeout_s=3"
 

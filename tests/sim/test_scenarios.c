@@ -268,15 +268,25 @@ SCENARIO(test_a_new_start_does_not_revive_a_node_that_failed_its_survey)
 
 SCENARIO(test_a_preempted_job_outlasts_its_driver)
 {
-    start_until_ready(JOB(.nodes = 2));
+    start(JOB(.nodes = 2));
+    expect("> RUN_COMMAND");
     client_start(HEAD, true, false);
-    expect("AGENT_SAID a0 identified");
+    expect("> ADMIT_ALL");
     fault_preempt_job(OWN_JOB, SECONDS(100));
     expect("Slurm ended Ray with SIGTERM");
     command_end(OWN_JOB, COMMAND_FAILURE);
     expect("SAY the job is being preempted");
     expect_within(110, "< ENDING_SIGNAL");
     expect("> EXIT 3");
+}
+
+SCENARIO(test_a_script_is_ended_before_sray_start_hears_of_the_failure)
+{
+    start(JOB(.nodes = 1));
+    fault_defect(HEAD, LACKS_RAY);
+    caller_start((struct message){.type = MESSAGE_BRING_UP}, false);
+    expect("> END_COMMAND");
+    expect("> ANSWER #0 failed");
 }
 
 SCENARIO(test_ask_has_a_deadline)
@@ -392,6 +402,7 @@ int main(void)
         TEST(test_a_new_start_does_not_revive_a_lost_node),
         TEST(test_a_new_start_does_not_revive_a_node_that_failed_its_survey),
         TEST(test_a_preempted_job_outlasts_its_driver),
+        TEST(test_a_script_is_ended_before_sray_start_hears_of_the_failure),
         TEST(test_ask_has_a_deadline),
         TEST(test_start_services_has_a_deadline),
         TEST(test_gpus_per_node_follows_joins_and_leaves),

@@ -21,13 +21,13 @@ static void restore_hidden_variables(void)
 
     for (size_t i = 0; i < env.count; i++) {
         AUTO_FREE char *name = env_name(env.items[i]);
-        const char *own =
-            starts_with(name, HANDOVER_HIDDEN) ? name + strlen(HANDOVER_HIDDEN) : NULL;
-        const char *value =
-            own && !starts_with(own, PYXIS_OPTION_PREFIX) ? env_get(&env, name) : NULL;
+        const char *value = env_get(&env, name);
+        bool is_hidden = starts_with(name, HANDOVER_HIDDEN);
+        bool is_kept =
+            is_hidden && value && !starts_with(name, HANDOVER_HIDDEN PYXIS_OPTION_PREFIX);
 
-        if ((own && value && setenv(own, value, 1) < 0) ||
-            ((own || strcmp(name, HANDOVER_PYXIS_FLAGS) == 0) && unsetenv(name) < 0))
+        if ((is_kept && setenv(name + strlen(HANDOVER_HIDDEN), value, 1) < 0) ||
+            ((is_hidden || strcmp(name, HANDOVER_PYXIS_FLAGS) == 0) && unsetenv(name) < 0))
             die("cannot change the environment: %s", strerror(errno));
     }
 }

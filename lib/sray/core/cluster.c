@@ -237,6 +237,8 @@ static void stop_nodes(struct core *core)
     core->is_ending = true;
     if (!core->has_failed && !is_being_ended)
         faults_report_undecided(core);
+    /* If it is due to be ended, that comes first, or a script would go on after `sray start`. */
+    command_step(&core->command, &(struct event){.type = EVENT_TICK}, &core->time, core->out);
     tell_those_who_wait(core);
     core->check_deadline = 0;
     if (core->is_checking)
