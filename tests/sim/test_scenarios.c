@@ -269,11 +269,11 @@ SCENARIO(test_a_new_start_does_not_revive_a_node_that_failed_its_survey)
 SCENARIO(test_a_preempted_job_outlasts_its_driver)
 {
     start(JOB(.nodes = 2));
-    expect("> RUN_COMMAND");
+    expect("prepared");
     client_start(HEAD, true, false);
     expect("> ADMIT_ALL");
     fault_preempt_job(OWN_JOB, SECONDS(100));
-    expect("Slurm ended Ray with SIGTERM");
+    expect("a0 failed for-good: Slurm ended Ray with SIGTERM");
     command_end(OWN_JOB, COMMAND_FAILURE);
     expect("SAY the job is being preempted");
     expect_within(110, "< ENDING_SIGNAL");

@@ -143,7 +143,7 @@ json_t *status_of_member(const struct member *member)
     put_number(record, "job", member->node->job);
     put(record, "component", component ? json_incref(component) : json_null());
     put_number(record, "job_gpus", get_number(member->share, "gpus"));
-    put_text(record, "other_gres", get_text_or(member->share, "other_gres", NULL));
+    put_or_null(record, "other_gres", get_text_or(member->share, "other_gres", NULL));
     put_text(record, "interface", member->interface);
     put_text(record, "reached_from", member->reached_from);
     put_number(record, "spilled", member->spilled);
