@@ -252,9 +252,8 @@ int agent_main(int argc, char **argv)
     search.step = strtoll(argv[2], NULL, 10);
     strv_add_all(&search.addresses, argv + 4);
 
-    AUTO_FREE char *problem = search.job && !getenv(HANDOVER_KEYS) ? munge_problem() : NULL;
-    if (problem)
-        die("%s; ask your admin to start munged on %s", problem, own_node_name());
+    if (search.job && !getenv(HANDOVER_KEYS))
+        munge_require(own_node_name());
     keys_take_from_environment();
 
     int status = agent_run(&search, parse_job(argv[3], &own) ? own.id : 0);

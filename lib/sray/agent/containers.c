@@ -6,7 +6,6 @@
 #include "agent/agent.h"
 #include "agent/state.h"
 #include "paths.h"
-#include "slurm/job.h"
 
 enum {
     SLOW_AFTER_MS = 30000

@@ -59,10 +59,8 @@ static void ask_slurm_for_leader(struct search *search)
 /* Only if it must, since many nodes asking would swamp Slurm. */
 static char *authenticate(struct search *search, const struct strv *key_ids)
 {
-    AUTO_FREE char *problem = key_ids->count == 0 && auth_follow_site() ? munge_problem() : NULL;
-
-    if (problem)
-        die("%s; ask your admin to start munged on %s", problem, own_node_name());
+    if (key_ids->count == 0 && auth_follow_site())
+        munge_require(own_node_name());
     return lookup_fetch_keys(search, key_ids);
 }
 

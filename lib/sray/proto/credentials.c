@@ -105,3 +105,11 @@ char *munge_problem(void)
     free(make_with_munge("sray", &error));
     return error;
 }
+
+void munge_require(const char *host)
+{
+    AUTO_FREE char *problem = munge_problem();
+
+    if (problem)
+        die("%s; ask your admin to start munged on %s", problem, host);
+}

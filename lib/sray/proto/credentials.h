@@ -15,4 +15,7 @@ char *credential_check(const char *key, const char *statement, const char *crede
 /* NULL if this host can make munge's credentials; otherwise why not. */
 char *munge_problem(void);
 
+/* Dies if it cannot. `host` is this one's name, for the message. */
+void munge_require(const char *host);
+
 #endif

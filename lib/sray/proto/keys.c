@@ -41,7 +41,7 @@ void keys_add(const char *list)
 
 char *keys_list(void)
 {
-    return keys.count ? strv_join(&keys, ",") : NULL;
+    return own ? strv_join(&keys, ",") : NULL;
 }
 
 void keys_take_from_environment(void)

@@ -12,7 +12,7 @@ enum {
 /* Keys with commas between them. What is not a key is left out. */
 void keys_add(const char *list);
 
-/* All that this process has, in that form, to be freed; or NULL. */
+/* All that this process has, in that form, to be freed; NULL unless it is a leader with a key. */
 char *keys_list(void);
 
 /* Takes those that the plugin or the leader has put in the environment, and removes them there. */

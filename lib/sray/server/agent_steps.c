@@ -135,7 +135,7 @@ static void add_member(struct agent_steps *steps, struct agent_step member,
                        const struct rendezvous *rendezvous)
 {
     struct agent_step *kept = allocate(sizeof(*kept));
-    AUTO_FREE char *keys = keys_own() ? keys_list() : NULL;
+    AUTO_FREE char *keys = keys_list();
 
     if (keys)
         env_set(&member.env, HANDOVER_KEYS, keys);

@@ -37,7 +37,7 @@ static void on_caller(void *context, int fd)
     static const struct channel_handler deaf = {channel_ignore_message, channel_ignore_close};
     struct joiner *joiner = context;
     json_auto_t *forward = record_new();
-    AUTO_FREE char *keys = keys_own() ? keys_list() : NULL;
+    AUTO_FREE char *keys = keys_list();
 
     put_number(forward, "job", joiner->core.host_job);
     put_text(forward, "address", joiner->admitted.admitted.control);

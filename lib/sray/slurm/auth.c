@@ -27,14 +27,10 @@ bool auth_follow_site(void)
 
 void auth_prepare_leader(void)
 {
-    if (!auth_follow_site()) {
+    if (auth_follow_site())
+        munge_require(getenv_or("SLURMD_NODENAME", "this host"));
+    else
         keys_choose_own();
-        return;
-    }
-    AUTO_FREE char *problem = munge_problem();
-    if (problem)
-        die("%s; ask your admin to start munged on %s", problem,
-            getenv_or("SLURMD_NODENAME", "this host"));
 }
 
 /* Adds the lines that hold no key to `complaints`. */

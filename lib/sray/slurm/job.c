@@ -158,13 +158,17 @@ static bool add_nodes_from_request(json_t *nodes, const json_t *lines, const cha
         return true;
     if (!hostlist_expand(list, &names) || json_array_size(nodes) > HOSTLIST_MAX)
         return false;
+
+    int64_t memory = asked_memory(lines, "MinMemoryNode");
+    int64_t memory_per_cpu = asked_memory(lines, "MinMemoryCPU");
+    int64_t gpus_per_node = split_gres(lines, "TresPerNode", NULL);
     for (size_t i = 0; i < names.count; i++) {
         json_t *node = node_new(names.items[i], header);
 
         put_flag(node, "is_share_unknown", true);
-        put_number(node, "memory", asked_memory(lines, "MinMemoryNode"));
-        put_number(node, "memory_per_cpu", asked_memory(lines, "MinMemoryCPU"));
-        put_number(node, "gpus", split_gres(lines, "TresPerNode", NULL));
+        put_number(node, "memory", memory);
+        put_number(node, "memory_per_cpu", memory_per_cpu);
+        put_number(node, "gpus", gpus_per_node);
         put_number(node, "all_gpus", gpus);
         list_add(nodes, node);
     }
