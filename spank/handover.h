@@ -28,6 +28,7 @@
 /* What srun itself hands to its step has a name that --export=NONE keeps. */
 #define HANDOVER_STEP_PREFIX "SLURM_SRAY_"
 #define HANDOVER_KEYS HANDOVER_STEP_PREFIX "KEYS" /* for a site with no munge; see proto/keys.h */
+#define HANDOVER_POOL HANDOVER_STEP_PREFIX "POOL" /* from sbatch, to a pool's job */
 #define HANDOVER_PYXIS_FLAGS HANDOVER_STEP_PREFIX "PYXIS" /* taken off its command line */
 #define HANDOVER_HIDDEN HANDOVER_STEP_PREFIX "HIDDEN_"    /* before each of pyxis's variables */
 
@@ -35,6 +36,10 @@
 #define HANDOVER_SRUN_CLUSTER "cluster"
 #define HANDOVER_SRUN_CLIENT "client"
 #define HANDOVER_CONNECTED HANDOVER_PREFIX "CONNECTED" /* the pid of one that has, as a client */
+
+/* For an sbatch, salloc or srun that needs no --dependency added, and is not to be run again. It
+ * holds how many words of the command line come before the script's. */
+#define HANDOVER_RESUBMITTED HANDOVER_PREFIX "RESUBMITTED"
 
 /* Set by sray on an srun whose step a container depends on. */
 #define HANDOVER_OUTLAST HANDOVER_PREFIX "OUTLAST"

@@ -6,6 +6,8 @@
 #include "options.h"
 #include "values.h"
 
+#define NO_BREAK_SPACE "\u00a0"
+
 enum {
     SHORTEST_ABBREVIATION = 3
 };
@@ -159,4 +161,30 @@ bool is_an_option_not_for_ray(const char *value)
     const char *name = value + strlen("--");
     size_t length = strcspn(name, "= \t\n");
     return !*name || is_slurms(name, length) || is_ours(name, length);
+}
+
+static bool starts_with_any(const char *text, const char *one, const char *other)
+{
+    return strncmp(text, one, strlen(one)) == 0 || strncmp(text, other, strlen(other)) == 0;
+}
+
+const char *find_pasted_character(const char *value, bool is_path)
+{
+    char quote = '\0';
+
+    for (const char *at = value; *at; at++) {
+        bool starts_word = at == value || (!is_path && !quote && strchr(" =", at[-1]));
+        bool starts_key = !is_path && at > value && at[-1] == '{';
+
+        if (!is_path && (quote ? *at == quote : strchr("'\"", *at) != NULL))
+            quote = (char)(quote ? 0 : *at);
+        if (!quote && strncmp(at, NO_BREAK_SPACE, strlen(NO_BREAK_SPACE)) == 0 &&
+            (!is_path || at == value || strchr("-#", at[strlen(NO_BREAK_SPACE)])))
+            return "a no-break space";
+        if ((starts_word || starts_key) && starts_with_any(at, "\u2018", "\u201c"))
+            return "a curly quote";
+        if (starts_word && starts_with_any(at, "\u2013", "\u2014"))
+            return "a long dash";
+    }
+    return NULL;
 }

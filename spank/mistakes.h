@@ -15,4 +15,8 @@ bool words_have_variable(const char *text);
 bool is_an_option(const char *value);
 bool is_an_option_not_for_ray(const char *value);
 
+/* Names a character that only looks like a space, a quote or a dash; or returns NULL. A name can
+ * have them, so they do not count within quotes, or in a path but where a word would end. */
+const char *find_pasted_character(const char *value, bool is_path);
+
 #endif

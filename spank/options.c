@@ -12,6 +12,7 @@
 #include "values.h"
 
 #define SITE_PREFIX "plugstack.conf: "
+#define NO_UNIT "the number has no unit right after it (a space ends a value that is not quoted), "
 
 static bool is_text(const char *value)
 {
@@ -148,8 +149,7 @@ static const char *explain_size(const char *value)
     int64_t bytes;
 
     if (is_bare_number(value))
-        return "the number has no unit right after it, and Slurm would read megabytes where Ray "
-               "reads bytes";
+        return NO_UNIT "and Slurm would read megabytes where Ray reads bytes";
     if (parse_size(value, &bytes))
         return "Ray needs more than that";
     return explain_comma(value);
@@ -162,8 +162,7 @@ static const char *explain_limit(const char *value)
     if (value[0] == '0' && !strpbrk(value, "123456789"))
         return "a time of zero could mean at once or never";
     if (is_bare_number(value))
-        return "the number has no unit right after it, and Slurm would read minutes where Ray "
-               "reads seconds";
+        return NO_UNIT "and Slurm would read minutes where Ray reads seconds";
     if (length > 0 && isdigit((unsigned char)value[0]) && !strpbrk(value, ":-,") &&
         isdigit((unsigned char)value[length - 1]))
         return "the unit of its last number is not clear";
@@ -206,6 +205,8 @@ static const struct option_type
         "a time with its unit, such as 90s, 10m or 1:30:00"},
     limit = {"TIME", FORM_PLAIN, is_time_or_never, explain_limit,
         "never, or a time with its unit, such as 90s, 10m or 1:30:00"},
+    notice = {"TIME", FORM_PLAIN, is_time_or_never, explain_limit,
+        "off, or a time with its unit, such as 90s, 10m or 1:30:00"},
     port_range = {"LOW-HIGH", FORM_PLAIN, is_port_range, NULL,
         "32 or more ports within 1024-65535, such as 20000-28999"},
     short_folder = {"DIR", FORM_PATH, is_short_folder, NULL,
@@ -245,6 +246,17 @@ const struct option_spec option_specs[OPTION_COUNT] = {
         "Always keep Ray's logs, in DIR/ray-JOBID (default: on failure, in ./ray-JOBID)."},
     [OPTION_MIN_NODES] = {"min-nodes", SCOPE_USER, &positive, NULL,
         "Go on while N nodes live (default: all)."},
+    [OPTION_MAX_NODES] = {"max-nodes", SCOPE_USER, &positive, NULL,
+        "Grow to N nodes while work waits, with one-node jobs like this one (default: do not grow)."},
+    [OPTION_SHRINK_AFTER] = {"shrink-after", SCOPE_USER, &limit, "5m",
+        "Give an added node back after it has been idle for so long (default: 5m)."},
+    [OPTION_REQUEUE] = {"requeue", SCOPE_USER, &notice, "off",
+        "So long before the time limit, or at preemption, warn the program and then requeue the "
+        "job (default: off)."},
+    [OPTION_MAX_REQUEUES] = {"max-requeues", SCOPE_USER, &count, "10",
+        "The most requeues that sray asks for (default: 10)."},
+    [OPTION_RECOVER] = {"recover", SCOPE_USER, &toggle, "off",
+        "Restart a dead GCS or head raylet in place (default: off)."},
     [OPTION_START_TIMEOUT] = {"start-timeout", SCOPE_USER, &duration, "5m",
         "The longest wait for the cluster to form (default: 5m)."},
     [OPTION_IDLE_TIMEOUT] = {"idle-timeout", SCOPE_USER, &limit, "never",
@@ -263,6 +275,8 @@ const struct option_spec option_specs[OPTION_COUNT] = {
         "Whether Ray asks for a token."},
     [OPTION_PARTITIONS] = {"partitions", SCOPE_SITE, &list, NULL,
         "The partitions in which clusters may run."},
+    [OPTION_SCALE_LIMIT] = {"scale-limit", SCOPE_SITE, &count, "100",
+        "The most jobs that one cluster may have queued or running."},
 };
 /* clang-format on */
 
@@ -306,6 +320,7 @@ static bool check(struct options *options, const struct option_spec *spec, const
 {
     const struct option_type *type = spec->type;
     bool is_in_words = type->form == FORM_COMMAND || type->form == FORM_FLAGS;
+    const char *pasted = find_pasted_character(value, type->form == FORM_PATH);
 
     if (type->form == FORM_FLAGS ? is_an_option_not_for_ray(value) : is_an_option(value)) {
         return refuse(options, "%s%s needs a value, but got the option %.200s%s; write %s%s=%s%s",
@@ -313,6 +328,10 @@ static bool check(struct options *options, const struct option_spec *spec, const
                       type->form == FORM_FLAGS ? ", which is not a flag of `ray start`" : "",
                       *prefix == '-' ? prefix : "", spec->name, type->placeholder,
                       type->form == FORM_PATH ? ", with ./ before a name that starts with -" : "");
+    }
+    if (pasted) {
+        return refuse(options, "%s%s=%.200s has %s, as text from a web page may; type it again",
+                      prefix, spec->name, value, pasted);
     }
     if (is_in_words ? words_have_variable(value) : has_variable(value))
         return refuse_variable(options, spec, value, prefix);

@@ -10,7 +10,8 @@
 
 static char *jobs_figures;
 
-/* This library comes first in LD_PRELOAD, and the raylet's children do without it. */
+/* The raylet's children do without this library. It is first in LD_PRELOAD, unless lib/sigterm has
+ * already replaced that. */
 __attribute__((constructor)) static void take_variables(void)
 {
     const char *path = getenv("SRAY_MEMINFO"), *preloaded = getenv("LD_PRELOAD");
@@ -20,15 +21,23 @@ __attribute__((constructor)) static void take_variables(void)
         return;
     jobs_figures = strdup(path);
     /* A child that loads it all the same has no path, and so reads the real file. */
-    if (unsetenv("SRAY_MEMINFO") == 0)
+    if (unsetenv("SRAY_MEMINFO") == 0 && preloaded && strstr(preloaded, "/meminfo.so"))
         (void)(others ? setenv("LD_PRELOAD", others + 1, 1) : unsetenv("LD_PRELOAD"));
 }
 
-/* C++'s streams open their files with this. */
-FILE *fopen64(const char *path, const char *mode)
+/* glibc's other name for the two functions below. dlsym has moved between its libraries. */
+FILE *real_fopen(const char *path, const char *mode) __asm__("_IO_fopen");
+
+/* C++'s streams open their files with this or the next, as their library was built. */
+FILE *fopen(const char *path, const char *mode)
 {
     FILE *file =
-        jobs_figures && strcmp(path, "/proc/meminfo") == 0 ? fopen(jobs_figures, mode) : NULL;
+        jobs_figures && strcmp(path, "/proc/meminfo") == 0 ? real_fopen(jobs_figures, mode) : NULL;
 
-    return file ? file : fopen(path, mode);
+    return file ? file : real_fopen(path, mode);
+}
+
+FILE *fopen64(const char *path, const char *mode)
+{
+    return fopen(path, mode);
 }

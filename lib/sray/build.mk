@@ -9,10 +9,15 @@ SHIPPED_PYTHON += $(SRAY_PYTHON) $(HOOK_PYTHON)
 
 HELPER_FOLDER = $(LIBDIR)/sray
 
-all: $(BUILD)/sray $(BUILD)/meminfo.so
+PRELOADED := meminfo sigterm
+
+all: $(BUILD)/sray $(PRELOADED:%=$(BUILD)/%.so)
 
 $(BUILD)/meminfo.so: $(BUILD)/lib/meminfo/meminfo.o
 	$(CC) -shared $(ALL_LDFLAGS) -o $@ $^
+
+$(BUILD)/sigterm.so: $(BUILD)/lib/sigterm/sigterm.o
+	$(CC) -shared $(ALL_LDFLAGS) -o $@ $^ -ldl
 
 $(BUILD)/lib/sray/ray/scripts.o $(BUILD)/lib/sray/check/allreduce.o: $(SRAY_PYTHON)
 
@@ -32,8 +37,8 @@ $(SRAY_TESTS): %: %.o $(BUILD)/sray.a
 COMPLETION = $(DATADIR)/bash-completion/completions/sray
 .PHONY: install-sray uninstall-sray
 install: install-sray
-install-sray: $(BUILD)/sray $(BUILD)/meminfo.so
-	$(call install_file,644,$(BUILD)/meminfo.so,$(HELPER_FOLDER)/meminfo.so)
+install-sray: $(BUILD)/sray $(PRELOADED:%=$(BUILD)/%.so)
+	install -D -m 644 -t "$(DESTDIR)$(HELPER_FOLDER)" $(PRELOADED:%=$(BUILD)/%.so)
 	ln -sf "$(abspath $(BINDIR))/sray" "$(DESTDIR)$(HELPER_FOLDER)/ray-workers"
 	$(call install_file,755,$(BUILD)/sray,$(BINDIR)/sray)
 	$(call install_file,644,scripts/completion.bash,$(COMPLETION))
@@ -46,4 +51,4 @@ uninstall: uninstall-sray
 uninstall-sray:
 	rm -f "$(DESTDIR)$(BINDIR)/sray" "$(DESTDIR)$(COMPLETION)"
 	rm -rf "$(DESTDIR)$(HOOK_FOLDER)"
-	rm -f "$(DESTDIR)$(HELPER_FOLDER)/meminfo.so" "$(DESTDIR)$(HELPER_FOLDER)/ray-workers"
+	rm -f $(PRELOADED:%="$(DESTDIR)$(HELPER_FOLDER)/%.so") "$(DESTDIR)$(HELPER_FOLDER)/ray-workers"

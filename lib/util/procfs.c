@@ -109,6 +109,28 @@ struct pids procfs_descendants(pid_t ancestor)
     return found;
 }
 
+struct pids procfs_waiting_for(pid_t top, const char *program)
+{
+    struct pids below = procfs_descendants(top), waiting = {0};
+
+    for (size_t i = 0; i < below.count; i++) {
+        AUTO_FREE char *path = procfs_link(below.items[i], "exe");
+        struct process process = {.parent = below.items[i]};
+
+        if (!path || strcmp(path_leaf(path), program) != 0)
+            continue;
+        while (process.parent != top && read_living_process(process.parent, &process) &&
+               (process.parent == top || pids_have(&below, process.parent))) {
+            AUTO_FREE char *parent = procfs_link(process.parent, "exe");
+
+            if (!parent || strcmp(parent, path) != 0) /* it may have forked */
+                pids_add(&waiting, process.parent);
+        }
+    }
+    free(below.items);
+    return waiting;
+}
+
 struct pids procfs_with_environment(const struct strv *entries)
 {
     struct pids all = list_processes(false), found = {0};

@@ -14,6 +14,9 @@ struct pids {
 /* All living descendants, oldest first. The caller frees `items`. */
 struct pids procfs_descendants(pid_t ancestor);
 
+/* The processes from `top` down that have a program of that name below them. */
+struct pids procfs_waiting_for(pid_t top, const char *program);
+
 /* Those whose environment has every one of `entries`, each a NAME=VALUE. */
 struct pids procfs_with_environment(const struct strv *entries);
 

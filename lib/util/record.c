@@ -45,6 +45,12 @@ void put_text(json_t *record, const char *key, const char *text)
         put(record, key, checked(json_string_nocheck(text)));
 }
 
+void put_text_or_null(json_t *record, const char *key, const char *text)
+{
+    put(record, key, json_null());
+    put_text(record, key, text);
+}
+
 void put_textf(json_t *record, const char *key, const char *pattern, ...)
 {
     va_list arguments;

@@ -19,6 +19,7 @@ json_t *list_new(void) NEVER_NULL;
 void list_add(json_t *list, json_t *value);
 void put(json_t *record, const char *key, json_t *value);
 void put_text(json_t *record, const char *key, const char *text);
+void put_text_or_null(json_t *record, const char *key, const char *text);
 void put_textf(json_t *record, const char *key, const char *pattern, ...) PRINTF_LIKE(3);
 void put_number(json_t *record, const char *key, int64_t number);
 void put_flag(json_t *record, const char *key, bool flag);

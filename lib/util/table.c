@@ -1,5 +1,6 @@
 #include "util/table.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "util/message.h"
@@ -21,6 +22,10 @@ void table_print(const struct strv *cells, size_t columns)
             continue;
         }
         append(&row, "%s", cells->items[i]);
+        for (char *at = row; *at; at++) { /* users' text must not command the terminal */
+            if (iscntrl((unsigned char)*at))
+                *at = '?';
+        }
         print("%s\n", row);
         row[0] = '\0';
     }

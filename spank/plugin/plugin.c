@@ -18,6 +18,7 @@ static int on_option(int id, const char *value, int remote)
             submit_refuse(request.user.error);
         request.refusal = request.user.error;
     }
+    open_mode_update(&request);
     return 0;
 }
 
@@ -67,6 +68,8 @@ int slurm_spank_init(spank_t spank, int argc, char **argv)
         if (option_specs[id].scope != SCOPE_SITE && !(is_for_steps && context == S_CTX_ALLOCATOR))
             register_option(spank, id);
     }
+    if (context != S_CTX_REMOTE)
+        resubmit_prepare(&request);
     return 0;
 }
 
@@ -79,6 +82,7 @@ int slurm_spank_init_post_opt(spank_t spank, int argc, char **argv)
     }
     submit_check(&request);
     pyxis_adapt_command(spank, &request);
+    resubmit_if_needed(&request);
     return 0;
 }
 

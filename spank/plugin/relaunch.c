@@ -1,4 +1,4 @@
-/* No hook can change srun's own options or give it a command, so srun is run again with them. */
+/* No hook can change Slurm's own options or give srun a command, so it is run again with them. */
 #include "plugin/plugin.h"
 
 #include <slurm/slurm_version.h>
@@ -46,19 +46,33 @@ bool relaunch_was_for(const char *variable)
     return pid && strtol(pid, NULL, 10) == getpid();
 }
 
-/* srun's words, after `room` free places and before one more. The first is its real path, so that
- * ps still shows "srun". */
-static char **own_command(size_t room, size_t *count)
+/* The words of a file in /proc, after `room` free places and before one more; or NULL. */
+static char **read_words(const char *path, size_t room, size_t *count)
 {
     size_t size = 0;
-    char *line = read_file("/proc/self/cmdline", COMMAND_LINE_MAX, &size);
-    char **argv = calloc(room + size + 2, sizeof(*argv));
+    char *line = read_file(path, COMMAND_LINE_MAX, &size);
+    char **words = line ? calloc(room + size + 2, sizeof(*words)) : NULL;
 
     *count = room;
-    for (char *word = line; argv && word && word < line + size; word += strlen(word) + 1)
-        argv[(*count)++] = word;
+    for (char *word = line; words && word < line + size; word += strlen(word) + 1)
+        words[(*count)++] = word;
+    if (*count == room)
+        free(line);
+    return words;
+}
+
+char **relaunch_words(void)
+{
+    return read_words("/proc/self/cmdline", 0, &(size_t){0});
+}
+
+/* The first word is the command's real path, so that ps still shows "srun". */
+static char **own_command(size_t room, size_t *count)
+{
+    char **argv = read_words("/proc/self/cmdline", room, count);
+
     if (*count == room || !(argv[room] = realpath("/proc/self/exe", NULL)))
-        submit_refuse("spank_ray cannot read srun's command line from /proc");
+        submit_refuse("spank_ray cannot read this command's line from /proc");
     return argv;
 }
 
@@ -99,4 +113,21 @@ void relaunch_through_sray(char *purpose)
     memcpy(argv, before, sizeof(before));
     execv(argv[0], argv);
     submit_refuse("spank_ray cannot run " SRAY_PATH);
+}
+
+/* Slurm has changed the environment by now, and /proc has the one that the command started with. */
+void relaunch_with(char *variable, char *flag, size_t place)
+{
+    size_t count, variables;
+    char **argv = own_command(0, &count), **env = read_words("/proc/self/environ", 0, &variables);
+
+    if (env && place <= count) {
+        env[variables] = variable;
+        if (flag) {
+            memmove(argv + place + 1, argv + place, (count - place) * sizeof(*argv));
+            argv[place] = flag;
+        }
+        execve(argv[0], argv, env);
+    }
+    submit_refuse("spank_ray cannot run this command again");
 }

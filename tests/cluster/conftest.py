@@ -37,3 +37,14 @@ def make_lab(prefix):
             return lab
 
         yield make
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """A failure shows the end of the latest jobs' output."""
+    report = yield
+    lab = getattr(item, "funcargs", {}).get("lab")
+    if report.failed and call.when == "call" and lab:
+        for path in sorted(lab.home.glob("*.out"), key=lambda path: path.stat().st_mtime)[-3:]:
+            report.sections.append((path.name, path.read_text(errors="replace")[-3000:]))
+    return report

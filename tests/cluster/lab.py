@@ -236,7 +236,7 @@ def check_clean(lab):
     lab.cancel_all()
     with contextlib.suppress(AssertionError):
         until(lambda: not lab.leftovers(), "the nodes to be clean", timeout=20)
-    assert lab.leftovers() == []
+    assert not (left := lab.leftovers()), left
     assert lab.drained() == []
 
 

@@ -46,8 +46,12 @@ def names_here():
     ]
 
 
+def has_cgroups():
+    return Path("/sys/fs/cgroup/memory/memory.limit_in_bytes").exists()
+
+
 def needs_cgroups():
-    if not Path("/sys/fs/cgroup/memory/memory.limit_in_bytes").exists():
+    if not has_cgroups():
         pytest.skip("the throwaway Slurm's cgroups need version 1; test_cgroups.py has version 2")
 
 
@@ -65,7 +69,8 @@ def settings_of(*names):
 
 
 def all_at_once():
-    return settings_of(*(name for name in names_here() if name not in EXCLUDED_BY_OTHERS))
+    excluded = EXCLUDED_BY_OTHERS | (set() if has_cgroups() else {"cgroups", "oom-kill-step"})
+    return settings_of(*(name for name in names_here() if name not in excluded))
 
 
 def shares(nodes):
@@ -79,6 +84,8 @@ def check_main_job(lab):
     )
     status = lab.status(job.id)
     assert [(node["cpus"], node["memory"]) for node in status["nodes"]] == [(2, 3 << 30)] * 2
+    (listed,) = json.loads(lab.run("sray list --json").stdout)
+    assert (listed["job"], listed["cpus"]) == (job.id, 4)
     for command in "status", "env", "stop", "dashboard --token":
         refused = lab.run(f"sray {command} --job {job.id}", user="bob", check=False)
         assert (refused.returncode, refused.stdout) == (125, "")

@@ -5,7 +5,7 @@ import re
 import subprocess
 
 import pytest
-from lab import ACTIVATE, ROOT, VENV, result_in
+from lab import ACTIVATE, ROOT, VENV, result_in, until
 
 CLUSTER = "-N2 -c2 --mem=2G --ray-cluster"
 ONE_NODE = "-N1 -c2 --mem=2G --ray-cluster"
@@ -138,20 +138,47 @@ def test_another_users_server_at_the_templates_port_hears_nothing(lab):
     assert not any("called" in bob.output for bob in bobs)
 
 
-def test_a_server_outside_the_job_does_not_get_the_token(lab):
+WEB_SERVER = """
+    import http.server
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            print("asked with", self.headers["Authorization"], flush=True)
+            self.send_error(404)
+    server = http.server.HTTPServer(("", 8265), Handler)
+    server.timeout = 1
+    print("listening", flush=True)
+    while not __import__("os").path.exists("close"):
+        server.handle_request()
+"""
+
+
+def test_nor_does_a_login_shell_give_the_token_away(lab):
+    lab.write("web.py", WEB_SERVER)
     lab.write(
-        "web.py",
+        "client.py",
         """
-        import http.server
-        class Handler(http.server.BaseHTTPRequestHandler):
-            def do_GET(self):
-                print("asked with", self.headers["Authorization"], flush=True)
-                self.send_error(404)
-        server = http.server.HTTPServer(("", 8265), Handler)
-        print("listening", flush=True)
-        server.serve_forever()
+        import contextlib
+        from ray.dashboard.modules.serve.sdk import ServeSubmissionClient
+        with contextlib.suppress(Exception):
+            ServeSubmissionClient("http://n2:8265")
+        print(ServeSubmissionClient("http://localhost:8265").get_version(), "answered")
         """,
     )
+    bob = lab.sbatch("-w n2", "python3 web.py", "bob")
+    bob.wait_for("listening")
+    lab.run("python3 web.py >login.txt 2>&1 & until [ -s login.txt ]; do sleep 0.1; done", "bob")
+    job = lab.hold(f"{ONE_NODE} -w n1 --ray-dashboard=on")
+    done = lab.run(f'{ACTIVATE}; eval "$(sray env --job {job.id})"; python client.py', check=False)
+    close = lab.write("close", "")
+    until(lambda: not lab.pids("login", "web.py"), "the server to end")
+    close.unlink()
+    assert " answered\n" in done.stdout, done.stderr
+    assert set(re.findall("asked with (.*)", bob.output)) == {"None"}
+    assert (lab.home / "login.txt").read_text() == "listening\n"
+
+
+def test_a_server_outside_the_job_does_not_get_the_token(lab):
+    lab.write("web.py", WEB_SERVER)
     bob = lab.sbatch("-w n2", "python3 web.py", "bob")
     bob.wait_for("listening")
     job = lab.sbatch(f"{ONE_NODE} -w n1", f"{ACTIVATE}; RAY_ADDRESS=http://n2:8265 ray job list")

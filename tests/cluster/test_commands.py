@@ -23,7 +23,7 @@ def test_a_job_that_cannot_be_used_gets_its_own_message(lab):
         for command in "status", "stop":
             done = lab.run(f"sray {command} --job {job}", check=False)
             assert done.returncode != 0 and message in done.stderr
-    assert "name one with --job" in lab.run("sray status", check=False).stderr
+    assert "needs --job" in lab.run("sray stop", check=False).stderr
 
 
 @pytest.mark.parametrize("command", ["", "run", "start", "status", "env", "exec", "logs", "stop"])

@@ -78,6 +78,16 @@ def test_the_hook_works_in_an_image(lab, image, way):
 
 
 @pytest.mark.slow
+def test_a_pools_node_runs_in_the_image_too(lab, image):
+    body = f"""
+        {LOAD}; sray scale --min 1 -- -w n2 --mem=2G
+        until grep -q 'joined the cluster' slurm-$SLURM_JOB_ID.out; do sleep 0.2; done
+        apptainer exec {image} python probe.py
+    """
+    check_ran_in_image(lab.sbatch("-w n1 --mem=2G --ray-cluster", body).succeed())
+
+
+@pytest.mark.slow
 def test_the_example(lab, image):
     line = f"cd examples; IMAGE={image} sbatch --parsable -o ../slurm-%j.out containers.sbatch"
     output = lab.job(lab.run(f"{LOAD}; {line}").stdout).succeed()

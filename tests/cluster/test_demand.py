@@ -136,6 +136,17 @@ def test_requests_that_never_fit_get_one_line_each_and_others_none(lab):
     assert len(finish(job, "")) == len(expected) and not missing(), job.output
 
 
+def test_an_earlier_programs_detached_actor_is_named(lab):
+    actor = "ray.remote(num_cpus=2)(type('Left', (), {})).options(lifetime='detached').remote()"
+    body = f"""
+        {ACTIVATE}
+        python -c "import ray; ray.get({actor}.__ray_ready__.remote())"
+        python -c "import ray; ray.get(ray.remote(lambda: 0).remote())"
+    """
+    job = lab.sbatch("--ray-cluster --ray-dashboard=off -c2", body)
+    job.wait_for("1 CPU cannot start: the detached actors of a program that has ended hold what")
+
+
 def test_a_node_that_joins_counts_until_it_leaves(lab):
     """The joined job's flag is the one that the first line advises."""
     program = """

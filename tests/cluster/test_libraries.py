@@ -81,6 +81,18 @@ def test_tune(lab):
 
 
 @pytest.mark.slow
+def test_another_users_lock_folder_does_not_stop_a_driver_that_reads_a_checkpoint(lab):
+    lab.write("saved/step", "7")
+    read = "from ray import tune; tune.Checkpoint('$PWD/saved').to_directory('copied')"
+    lab.on("n1", "install -d -o bob -m 755 /tmp/_ray_lockfiles", check=True)
+    try:
+        lab.sbatch("--ray-cluster -w n1", f'{CACHE}/venv-ml/bin/python -c "{read}"').succeed(SLOWLY)
+    finally:
+        lab.on("n1", "rmdir /tmp/_ray_lockfiles", check=True)
+    assert (lab.home / "copied/step").read_text() == "7"
+
+
+@pytest.mark.slow
 def test_data(lab):
     output = lab.submit(f"{ML} examples/data.sbatch").succeed(SLOWLY)
     assert f"squared on n1 n2\nsum: {sum(n * n for n in range(100_000))}\n" in output

@@ -46,7 +46,7 @@ def test_variables_that_are_not_copied():
 
 
 def test_the_commands_variables_and_the_json_fields(lab):
-    body = "env -0 > env; sray status --json"
+    body = "env -0 > env; sray scale --min 1 -- --hold >/dev/null; sray status --json"
     status = json.loads(lab.sbatch("--ray-cluster", body).succeed())
     given = {entry.split("=")[0] for entry in (lab.home / "env").read_text().split("\0")}
     promised = set(re.findall(r"Ev (\w+)(?: ,)?$", section("sray.1", "ENVIRONMENT"), re.M))
@@ -57,6 +57,8 @@ def test_the_commands_variables_and_the_json_fields(lab):
         *status,
         *status["ports"],
         *status["nodes"][0],
+        *status["pools"][0],
+        *status["pools"][0]["jobs"][0],
     }
 
 

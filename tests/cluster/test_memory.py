@@ -1,5 +1,8 @@
 """Ray really running under Slurm's limit on memory, in cgroups of version 1."""
 
+import subprocess
+import sys
+
 import pytest
 from lab import ACTIVATE, check_clean, running_lab
 from sites import has_slurm_24_11, needs_cgroups
@@ -31,7 +34,7 @@ GREEDY = """
 def module_lab(prefix):
     needs_cgroups()
     strict = "TaskPluginParam=OOMKillStep" if has_slurm_24_11() else ""
-    with running_lab(prefix, SITE="cgroups", CONF=strict) as lab:
+    with running_lab(prefix, SITE="cgroups", MEM="16000", CONF=strict) as lab:
         lab.write("greedy.py", GREEDY)
         yield lab
         check_clean(lab)
@@ -65,7 +68,7 @@ def test_a_neighbours_use_and_cached_files_kill_nothing(lab):
     hold = (
         f"python3 -c \"held = b'x' * ({neighbours} << 20); print('holding', flush=True); input()\""
     )
-    neighbour = lab.sbatch(f"-w n2 --mem={neighbours + 200}", f"sleep 600 | {hold}", user="bob")
+    neighbour = lab.sbatch(f"-w n1 --mem={neighbours + 200}", f"sleep 600 | {hold}", user="bob")
     neighbour.wait_for("holding")
     lab.write(
         "steady.py",
@@ -83,7 +86,21 @@ def test_a_neighbours_use_and_cached_files_kill_nothing(lab):
         """,
     )
     run = f"{ACTIVATE}; RAY_memory_usage_threshold={threshold} python steady.py"
-    assert (
-        "unharmed"
-        in lab.sbatch(f"--ray-cluster -w n1 --mem={limit} --ray-dashboard=off", run).succeed()
-    )
+    job = lab.sbatch(f"--ray-cluster -w n1 --mem={limit} --ray-dashboard=off", run)
+    assert "unharmed" in job.succeed()
+    assert not neighbour.ended()
+
+
+@pytest.mark.parametrize("function", ["fopen", "fopen64"])
+def test_the_figures_are_read_whichever_call_a_cpp_library_makes(prefix, tmp_path, function):
+    """Debian 12's makes the second, and Debian 13's and conda's the first."""
+    (tmp_path / "figures").write_text("the job's\n")
+    program = f"""if True:
+        import ctypes
+        libc, line = ctypes.CDLL(None), ctypes.create_string_buffer(80)
+        libc.{function}.restype = ctypes.c_void_p
+        libc.fgets(line, 80, ctypes.c_void_p(libc.{function}(b"/proc/meminfo", b"r")))
+        print(line.value.decode(), end="")
+    """
+    env = {"LD_PRELOAD": prefix / "lib/sray/meminfo.so", "SRAY_MEMINFO": tmp_path / "figures"}
+    assert subprocess.check_output([sys.executable, "-c", program], env=env) == b"the job's\n"

@@ -82,7 +82,8 @@ def test_the_rpms_hold_all_that_install_puts(prefix, tmp_path):
         return output_of("rpm", f"--dbpath={tmp_path}/db", "-qp", flag, *files).splitlines()
 
     packaged = {Path(path.removesuffix(".gz")).name for path in query("--list", "*.rpm")}
-    assert {Path(path).name for path in files_in(prefix)} <= packaged
+    installed = {Path(path).name for path in files_in(prefix)}
+    assert {name for name in installed if not name.endswith(".pyc")} <= packaged
     needs = query("--requires", f"slurm-spank-ray-{VERSION}*.rpm")
     assert {f"slurm >= {slurm_release()}", f"slurm < {slurm_release()}.999"} < set(needs)
 

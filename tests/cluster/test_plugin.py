@@ -7,7 +7,7 @@ import shutil
 import subprocess
 
 import pytest
-from lab import ROOT
+from lab import ROOT, until
 
 
 def test_it_is_built_against_the_slurm_on_path_and_again_when_that_is_upgraded(tmp_path):
@@ -110,6 +110,62 @@ def test_a_script_in_python(lab):
         "import os, sys\nprint(os.environ['SRAY_NODES'], sys.argv[1:])",
     )
     assert lab.submit("job.py one").succeed() == "2 ['one']\n"
+
+
+def check_open_modes(lab, cases):
+    """Each case is an #SBATCH line, a command, and whether the job must append to its output."""
+    jobs = []
+    for number, (directives, line, _) in enumerate(cases):
+        body = 'echo "${SBATCH_OPEN_MODE-unset}"; env | grep RESUBMITTED; true'
+        lab.write("mode.sh", f"#!/bin/bash\n#SBATCH -o mode-{number} {directives}\n{body}\n")
+        command = line.replace("sbatch", "sbatch --parsable")
+        jobs.append(lab.job(lab.run(f"echo earlier >mode-{number}; {command}").stdout))
+    for number, (directives, line, appends) in enumerate(cases):
+        assert jobs[number].wait() == 0
+        own = "truncate" if line.startswith("SBATCH_OPEN_MODE") else "unset"
+        lines = (lab.home / f"mode-{number}").read_text().splitlines()
+        printed = [text for text in lines if not text.startswith("sray: ")]
+        assert printed == ["earlier"] * appends + [own], (directives, line)
+
+
+def test_a_cluster_that_may_be_requeued_appends_to_its_output(lab):
+    both = "--ray-cluster --ray-requeue=1m"
+    check_open_modes(
+        lab,
+        [
+            (both, "cat mode.sh | sbatch", True),
+            ("", f"cat mode.sh | sbatch {both}", True),
+            ("--ray-cluster", "cat mode.sh | sbatch --ray-req 1m", True),
+            ("--ray-requeue=1m --open-mode=truncate", "sbatch --ray-cluster mode.sh", True),
+            (both, "SBATCH_OPEN_MODE=truncate sbatch mode.sh", True),
+            (both, "sbatch mode.sh --ray-requeue=off", True),
+            (both, "sbatch --open-mode=truncate mode.sh", False),
+            (both, "cat mode.sh | sbatch --ray-requeue=never", False),
+            ("--ray-cluster", "sbatch mode.sh", False),
+            ("", f"sbatch mode.sh {both}", False),
+        ],
+    )
+
+
+def test_the_sites_requeue_makes_clusters_append_and_no_other_job(make_lab):
+    lab = make_lab(nodes=1, keys="requeue=1m")
+    check_open_modes(
+        lab,
+        [
+            ("", "cat mode.sh | sbatch --ray-cluster", True),
+            ("--ray-cluster --ray-requeue=off", "sbatch mode.sh", False),
+            ("", "cat mode.sh | sbatch", False),
+            ("", "sbatch mode.sh srun --ray-cluster", False),
+        ],
+    )
+    job = lab.sbatch("--ray-cluster", 'echo "run ${SLURM_RESTART_COUNT:-0}."; exec sleep 600')
+    job.wait_for("run 0.")
+    lab.run(f"scontrol requeue {job.id}")
+    until(lambda: job.field("JobState") == "PENDING", "the job to be requeued")
+    # A node refuses a job in the second in which it ended the earlier run.
+    lab.on("login", f"scontrol update JobId={job.id} StartTime=now+2", check=True)
+    job.wait_for("run 1.")
+    assert "run 0." in job.output
 
 
 def test_site_keys_are_defaults_or_rules(make_lab):

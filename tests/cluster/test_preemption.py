@@ -41,16 +41,31 @@ def is_requeued(job):
     return (job.field("JobState"), job.field("Restarts")) == ("PENDING", "1")
 
 
+def assert_ended_as_without_sray(job, status):
+    """Slurm 22.05 lets a job that exits in its grace time end, and 24.11 requeues it."""
+    outcome = [job.field(name) for name in ("JobState", "ExitCode", "Restarts")]
+    assert "waiting for Slurm" not in job.output
+    job.lab.cancel_all()
+    plain = preempt(job.lab, "", f"srun -N1 -n1 sh -c 'echo holding; sleep 600'; exit {status}")
+    assert outcome == [plain.field(name) for name in ("JobState", "ExitCode", "Restarts")]
+
+
 def test_with_no_grace_time(lab):
     assert is_requeued(preempt(lab, "--ray-cluster -p abrupt", "python driver.py"))
 
 
-@pytest.mark.parametrize("way_in", ["--ray-cluster", "--ray-join={}"])
-def test_a_driver_that_loses_ray_in_the_grace_time_does_not_end_the_job(lab, way_in):
-    host = lab.hold("--ray-cluster -p urgent -w n3", start=False)
-    job = preempt(lab, way_in.format(host.id), "python driver.py; echo the script went on")
+def test_a_driver_that_loses_ray_in_the_grace_time_does_not_end_the_job(lab):
+    job = preempt(lab, "--ray-cluster", "python driver.py; echo the script went on")
     assert is_requeued(job), job.output
     assert "the script went on\n" in job.output and "the job is being preempted" in job.output
+
+
+def test_a_joined_jobs_driver_keeps_ray_until_slurm_requeues_it(lab):
+    host = lab.hold("--ray-cluster -p urgent -w n3", start=False)
+    job = preempt(lab, f"--ray-join={host.id}", "python driver.py; echo the script went on")
+    assert is_requeued(job), job.output
+    assert "the script went on\n" not in job.output
+    assert f"draining n1 of job {job.id}: its job is being preempted" in host.output
 
 
 def test_nor_does_one_that_comes_later(lab):
@@ -60,11 +75,11 @@ def test_nor_does_one_that_comes_later(lab):
     assert "the job is being preempted" in job.output
 
 
-@pytest.mark.parametrize(("status", "state"), [(0, "COMPLETED"), (3, "FAILED")])
-def test_a_script_that_is_done_with_ray_ends_as_it_will(lab, status, state):
+@pytest.mark.parametrize("status", [0, 3])
+def test_a_script_that_is_done_with_ray_ends_as_it_will(lab, status):
     wait = "until ! sray env >/dev/null; do sleep 0.2; done"
     job = preempt(lab, "--ray-cluster", f"ray status; echo holding; {wait}; exit {status}")
-    assert (job.wait(), job.field("JobState")) == (status, state)
+    assert_ended_as_without_sray(job, status)
 
 
 def test_a_driver_in_a_step_gets_the_signal_itself(lab):
@@ -79,7 +94,7 @@ def test_a_driver_in_a_step_gets_the_signal_itself(lab):
         """,
     )
     job = preempt(lab, "--ray-cluster", "srun -N1 -n1 python careful.py")
-    assert (job.wait(), job.field("JobState")) == (0, "COMPLETED")
+    assert_ended_as_without_sray(job, 0)
 
 
 def test_sigterm_from_scancel_is_no_preemption(lab):

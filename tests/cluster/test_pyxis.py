@@ -17,7 +17,7 @@ LOOK = """
                 "sees_scripts_file": os.path.exists("/tmp/from-script"),
                 **{name: os.environ.get(name) for name in names}}
 
-    ray.init(logging_level="ERROR")
+    ray.init(num_cpus=1, logging_level="ERROR")
     tasks = [ray.remote(label_selector={"sray/node": node["NodeName"]})(look).remote()
              for node in sorted(ray.nodes(), key=lambda node: node["NodeName"]) if node["Alive"]]
     print("RESULT", json.dumps({"driver": look(), "tasks": ray.get(tasks),
@@ -84,6 +84,25 @@ def test_a_batch_job(site):
     assert [task["sees_scripts_file"] for task in result["tasks"]] == [True, False]
     assert (result["driver"]["SLURM_STEP_ID"], "warning" in job.output) == (None, False)
     assert result["driver"]["CUDA_VISIBLE_DEVICES"] == "0,1"
+
+
+@pytest.mark.parametrize("where", ["job", "step"])
+def test_a_pools_node_runs_in_the_image_too(site, where):
+    site.lab.write(
+        "grow.py",
+        """
+        import ray, runpy
+        ray.init(logging_level="ERROR")
+        ray.get(ray.remote(label_selector={"sray/pool": "default"})(lambda: None).remote())
+        ray.shutdown()
+        runpy.run_path("look.py", run_name="__main__")
+        """,
+    )
+    options, step = (site.options, "") if where == "job" else ("", f"srun {site.options}")
+    job = site.sbatch(
+        f"--ray-cluster --ray-max-nodes=2 --exclusive {options}", f"{step} python grow.py"
+    )
+    assert_all_inside(job.result())
 
 
 def test_srun_with_the_options_apart_and_one_of_them_in_the_command(site):

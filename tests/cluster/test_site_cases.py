@@ -71,6 +71,13 @@ def test_slurms_commands_and_tasks_know_how_to_reach_it(lab):
         assert set((lab.home / "noted").read_text().splitlines()) == {kept}
 
 
+def test_a_profile_that_names_another_cluster_does_not_mislead_the_job(lab):
+    task = "ray.remote(lambda: os.environ['SLURM_CLUSTERS']).remote()"
+    body = f'{ACTIVATE}; python -c "import os, ray; print(ray.get({task}))"'
+    options = "--ray-cluster --ray-dashboard=off -N2 --export=ALL,SLURM_CLUSTERS=other"
+    assert "other" in lab.sbatch(options, body).succeed().splitlines()
+
+
 @pytest.fixture
 def prolog_lab(make_lab):
     """Its task prolog talks, and sets what Slurm's Slingshot plugin would."""

@@ -68,6 +68,15 @@ def test_a_controller_that_is_too_busy_to_answer_is_asked_again(lab):
     assert done.stderr == f"sray: waiting for Slurm's controller: {refusal}\n"
 
 
+def test_a_site_without_ipv4_is_refused_before_the_command_runs(lab):
+    """The throwaway Slurm needs IPv4, so only its answer is changed."""
+    setting = "s/^CommunicationParameters .*/CommunicationParameters = EnableIPv6,DisableIPv4/"
+    changed = f'[ "$2" != config ] || {{ /usr/bin/scontrol "$@" | sed "{setting}"; exit; }}'
+    done = lab.run(f"{wrap_scontrol(lab, changed)} srun --ray-cluster echo ran", check=False)
+    assert (done.returncode, done.stdout) == (125, "")
+    assert "CommunicationParameters=DisableIPv4" in done.stderr
+
+
 @pytest.mark.slow
 def test_a_large_steps_nodes_ask_slurm_for_the_head_only_if_its_name_misleads(make_lab):
     lab = make_lab(nodes=9)

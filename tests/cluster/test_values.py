@@ -33,6 +33,11 @@ def test_percentages(lab, share, megabytes):
     assert json.loads(job.succeed())["object_store"] == megabytes << 20
 
 
+@pytest.mark.parametrize("directive", ["--ray-object-store=50 %", "--ray-idle-timeout=10 m"])
+def test_a_space_before_the_unit_needs_quotes(lab, directive):
+    assert "a space ends a value that is not quoted" in refusal(lab, "--ray-cluster", directive)
+
+
 def spill_folders(lab, output):
     """The folder that each node spills below, from the home."""
     nodes = json.loads(output)["nodes"]
@@ -140,6 +145,29 @@ def test_a_variable_that_a_shell_expands_is_taken(lab):
 def test_an_option_with_no_value_does_not_take_the_next_directive(lab, bare, following):
     said = refusal(lab, "--ray-cluster", bare, following)
     assert f"{bare} needs a value, but got the option {following}" in said
+
+
+@pytest.mark.parametrize("bare", ["--ray-logs", "--ray-check"])
+def test_nor_does_it_take_the_script(lab, bare):
+    lab.write("taken.sh", "#!/bin/bash\n#SBATCH --ray-cluster\ntrue\n")
+    done = lab.run(f"sbatch -N 1 -o taken.sh {bare} taken.sh --epochs 3", check=False)
+    assert done.returncode != 0
+    assert f"{bare} needs a value, but got the file taken.sh" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "plain.sh --ray-logs 1",
+        "/dev/stdin --ray-logs 1 <plain.sh",
+        "--ray-cluster --ray-min-nodes 1 plain.sh",
+        "--ray-cluster --ray-setup 1 <plain.sh",
+    ],
+)
+def test_a_files_name_can_still_follow_an_option(lab, line):
+    lab.write("plain.sh", "#!/bin/bash\ntrue\n")
+    lab.write("1", "")
+    assert lab.submit(f"--hold {line}").field("JobState") == "PENDING"
 
 
 def test_args_knows_every_option_of_this_slurm(lab):

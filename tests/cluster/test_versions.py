@@ -29,6 +29,11 @@ SLURM_MATTERS = [
     "test_memory.py",
     "test_preemption.py",
     "test_site_cases.py",
+    "test_growing.py::test_it_grows_to_its_maximum_and_shrinks_without_losing_an_object",
+    "test_pool_faults.py",
+    "test_queued_join.py",
+    "test_draining.py::test_in_the_grace_time_of_a_preemption",
+    "test_requeue.py",
     "test_pyxis.py::test_a_batch_job[stand-in]",
     "test_pyxis.py::test_a_container_step_of_a_script_starts_ray_in_its_image[stand-in]",
     "test_pyxis.py::test_a_handler_for_sigterm_still_has_the_containers_files[stand-in]",
@@ -38,6 +43,11 @@ RAY_MATTERS = [
     "test_changed_ray.py",
     "test_demand.py::test_requests_that_never_fit_get_one_line_each_and_others_none",
     "test_demand.py::test_a_node_that_joins_counts_until_it_leaves",
+    "test_growing.py",
+    "test_draining.py::test_in_the_grace_time_of_a_preemption",
+    "test_draining.py::test_a_node_stays_for_as_long_as_its_driver",
+    "test_draining.py::test_a_node_stays_for_what_its_running_task_makes_elsewhere",
+    "test_demand.py::test_an_earlier_programs_detached_actor_is_named",
     "test_idle.py",
     "test_memory.py",
     "test_large_nodes.py::test_a_worker_has_few_threads_on_a_node_of_many_cores",
@@ -122,3 +132,11 @@ def test_a_site_without_tokens_takes_it(make_lab):
     job = submit_with_a_ray_that_has_no_tokens(make_lab(keys="auth=none"))
     assert [node["CPU"] for node in job.result()["nodes"]] == [2, 2]
     assert "Ray 2.51" in job.output
+
+
+def test_a_ray_that_cannot_keep_its_gcs_on_disk_is_refused_for_recovery(make_lab):
+    venv = output_of("scripts/ray-venv", "2.52")
+    job = make_lab().sbatch("--ray-cluster --ray-recover=on -N2", f"{venv}/bin/python probe.py")
+    assert job.wait() != 0
+    assert "Ray 2.52" in job.output and "which --ray-recover needs" in job.output
+    assert "RESULT" not in job.output

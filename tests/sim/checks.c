@@ -20,7 +20,8 @@ static void note_loss(struct machine *machine)
 {
     const struct options *own = &OWN_JOB->options;
 
-    if (machine->job == OWN_JOB && !machine->seen.lost && !world.seen.ending) {
+    if (machine->job == OWN_JOB && !machine->seen.lost && !world.seen.ending &&
+        !machine->seen.may_drain && !world.seen.warned) {
         size_t left = own->nodes - ++world.seen.own_losses;
 
         world.seen.fatal_loss |=
@@ -72,6 +73,8 @@ void check_event(const struct event *event)
     } else if (event->type == EVENT_REQUEST_MADE) {
         world.callers[event->id].has_asked = true;
         world.seen.stop_request |= event->message->type == MESSAGE_SHUT_DOWN;
+        world.seen.stopped_before_requeue |=
+            world.seen.stop_request && !world.seen.ended_for_requeue;
     } else if (event->type == EVENT_REQUEST_GONE) {
         world.callers[event->id].has_hung_up = true;
     } else if (event->type == EVENT_CHECK_ENDED) {
@@ -162,6 +165,9 @@ static void check_words(const struct job *job, const char *text)
         check_idleness(job);
         world.seen.idle = true;
     }
+    world.seen.warned |= strstr(text, "warning the program") != NULL;
+    world.seen.ended_for_requeue |= strstr(text, "to requeue the job") != NULL;
+    OWN_JOB->may_fail |= strstr(text, "with its work unfinished") || strstr(text, "cannot requeue");
     world.seen.wait_for_job |= strstr(text, "waiting for 1 job") != NULL;
 }
 
@@ -182,7 +188,9 @@ static void check_tell(struct job *job, enum message_type type)
     require(!job->is_forgotten, "a joined job is told something after it was forgotten");
     if (type == MESSAGE_JOINED && world.seen.ready)
         check_all_have_joined(job, "a joined job is let in before its nodes have joined");
-    if (type == MESSAGE_RELEASE)
+    if (type == MESSAGE_JOINED)
+        job->joined_at = world.now;
+    if (type == MESSAGE_RELEASE && !job->may_be_released && !world.seen.warned)
         check_idleness(job);
     job->may_leave |= type == MESSAGE_FAILED;
 }
@@ -269,20 +277,29 @@ void check_action(struct job *job, const struct action *action)
         job->is_exiting = true;
     } else if (job == OWN_JOB) {
         check_cluster_action(action);
+        elastic_check_action(action);
     }
+}
+
+/* Even a node that is still starting, and so gets no order to drain. */
+static bool has_reason_to_drain(const struct job *job)
+{
+    return job != OWN_JOB &&
+           (job->pool || job->grace_end || (job->end && job->end - world.now < SECONDS(310)));
 }
 
 /* A sound node goes only with its job, or with the head. */
 static void check_nodes(struct job *job, struct totals *totals)
 {
     bool is_excused = world.seen.ending || job->may_leave || job->is_cancelled || is_harmed(HEAD) ||
-                      OWN_JOB->is_cancelled;
+                      OWN_JOB->is_cancelled || world.seen.warned;
 
     for_each_machine (machine, job) {
         bool is_alive = machine->node && node_is_alive(machine->node);
         int64_t gpus = machine->has.gpus;
 
-        require(is_alive || !machine->node || is_excused || is_harmed(machine),
+        require(is_alive || !machine->node || is_excused || is_harmed(machine) ||
+                    machine->seen.may_drain || has_reason_to_drain(job),
                 "a sound node is dropped");
         if (!is_alive || !machine->seen.reported)
             continue;

@@ -15,7 +15,8 @@ static bool has_lost_too_much(const struct job *job)
 static void check_own_status(int64_t status)
 {
     const struct job *job = OWN_JOB;
-    bool is_asked_to_end = job->was_signalled || world.seen.stop_request || world.seen.idle;
+    bool is_asked_to_end = job->was_signalled || world.seen.stop_request || world.seen.idle ||
+                           world.seen.ended_for_requeue;
     bool has_failed = status == STATUS_CLUSTER_FAILED;
 
     if (has_failed)
@@ -39,10 +40,12 @@ static void check_own_status(int64_t status)
 static void check_joined_status(const struct job *job, int64_t status)
 {
     if (status == STATUS_CLUSTER_FAILED) {
-        require(has_lost_too_much(job) || world.seen.ending,
+        require(has_lost_too_much(job) || world.seen.ending ||
+                    (!job->has_run_command && (job->may_be_released || world.seen.warned)),
                 "a joined job fails with no fault that explains it");
     } else if (status == 0 && job->options.has_command && !job->was_signalled) {
-        require(job->has_run_command && (!job->was_cut_short || job->options.idle_timeout_s > 0),
+        require(job->has_run_command && (!job->was_cut_short || job->options.idle_timeout_s > 0 ||
+                                         job->may_be_released || world.seen.warned),
                 "a joined job's status is 0, though its command did not finish");
     }
 }

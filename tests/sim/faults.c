@@ -2,6 +2,7 @@
  * that it explains from one that sray caused. sray must ride out one mishap on a node, such as a
  * short cut. Two, or anything worse, may cost the node. */
 #include <signal.h>
+#include <string.h>
 
 #include "world.h"
 
@@ -77,11 +78,37 @@ void fault_kill_raylet(struct machine *machine)
     ray_crash(machine, (struct message){MESSAGE_FAILED, .failed.text = "the raylet was killed"});
 }
 
+void fault_kill_daemon(const char *name)
+{
+    bool is_dead = strcmp(name, DAEMON_GCS) == 0 ? world.gcs.is_dead : HEAD->is_dead_to_gcs;
+
+    if (!HEAD->has_raylet || is_dead || !process_runs(&HEAD->ray))
+        return;
+
+    /* A warning before a requeue may overtake it. */
+    bool is_restarted = world.seen.ready && ++world.seen.recoveries <= RESTARTS_MAX &&
+                        !world.core.config.requeue_ms;
+    blame(HEAD, !is_restarted ? HARM : world.seen.recoveries == 1 ? MISHAP : 0, name, 0);
+    ray_lose_daemon(name);
+}
+
+static void take_sigkill(void *machine)
+{
+    agent_kill(machine);
+}
+
 static void take_sigterm(void *context)
 {
     struct machine *machine = context;
 
-    if (machine->socket.peer)
+    if (machine->job->options.outlives_sigterm && machine->has_raylet &&
+        machine->state == AGENT_RUNS_RAY) {
+        link_send(
+            &machine->socket,
+            (struct message){MESSAGE_SIGNALLED, .signalled.had_client = clients_any_runs(machine)});
+        if (machine->job->is_cancelled || machine->is_taken_by_slurm)
+            after(draw_delay(SECONDS(30)), &machine->agent, take_sigkill, machine);
+    } else if (machine->socket.peer)
         agent_take(machine, INPUT_SIGTERM);
     else
         agent_kill(machine);

@@ -16,6 +16,9 @@ struct options draw_options(size_t nodes)
     options.is_interactive = options.has_command && one_in(3);
     options.ignores_sigterm = one_in(5);
     options.keeps_logs = one_in(5);
+    options.outlives_sigterm = one_in(2);
+    options.handles_warning = one_in(2);
+    options.time_limit_s = one_in(3) ? (int)draw(120, 1200) : 0;
     return options;
 }
 
@@ -90,8 +93,93 @@ static void join(struct machine *machine)
     (void)machine;
     options.starts_ray = !options.has_command && one_in(2);
     options.offers_head = one_in(5);
-    if (world.job_count < JOBS_MAX && process_runs(&OWN_JOB->leader))
+    if (world.join_count < JOINS_MAX && world.job_count < JOBS_MAX - 1 &&
+        !world.core.scaling.is_submitting && !world.slurm.is_making_job &&
+        process_runs(&OWN_JOB->leader))
         joined_job_start(&options);
+}
+
+static void scale(struct machine *machine)
+{
+    int64_t max = draw(0, 6);
+
+    (void)machine;
+    if (world.core.state >= CLUSTER_WAITING)
+        load_scale((enum pool_kind)draw(0, POOL_KINDS - 1), one_in(3) ? draw(0, max) : UNCHANGED,
+                   max, one_in(8) ? 0 : draw(1, SECONDS(100)));
+}
+
+/* No pool has 3 GPUs on a node. */
+static void burst(struct machine *machine)
+{
+    if (world.core.scaling.pool_count == 0)
+        scale(machine);
+    if (world.proxy >= PROXY_ADMITS_DRIVERS)
+        load_add(draw(1, 30), one_in(2) ? 0 : draw(1, 3), draw(1, SECONDS(300)));
+}
+
+static void keep_busy(struct machine *machine)
+{
+    if (machine->has_raylet && !machine->is_draining)
+        machine->busy_until = world.now + draw(1, SECONDS(200));
+}
+
+static void end_driver(void *machine)
+{
+    ((struct machine *)machine)->has_driver = false;
+}
+
+static void start_driver(struct machine *machine)
+{
+    machine->has_driver |= machine->has_raylet && !machine->is_draining;
+    after(draw(1, SECONDS(200)), NULL, end_driver, machine);
+}
+
+static void drain(struct machine *machine)
+{
+    struct message request = {MESSAGE_DRAIN,
+                              .drain.left_ms = one_in(2) ? draw(1, SECONDS(100)) : 0};
+
+    machine->names[0] = machine->name;
+    if (one_in(2))
+        request.drain.job = machine->job->id;
+    else
+        request.drain.nodes = (struct strv){machine->names, 1};
+    caller_start(request, false);
+}
+
+static void crowd_queue(struct machine *machine)
+{
+    (void)machine;
+    trace("the queue gets crowded");
+    if (one_in(2))
+        world.slurm.full_until = world.now + draw(1, SECONDS(600));
+    else if (one_in(2))
+        world.slurm.has_long_queue = true;
+    else
+        world.slurm.pool_time_limit = draw(SECONDS(120), SECONDS(600));
+}
+
+static void trouble_slurm(struct machine *machine)
+{
+    struct slurm *slurm = &world.slurm;
+    int64_t until = world.now + draw(1, SECONDS(400));
+
+    (void)machine;
+    fault_of_cluster("slurmctld is slow, refuses jobs, fails them, or is away", false);
+    if (one_in(3))
+        slurm->is_slow = true;
+    else if (one_in(4))
+        slurm->jobs_fail = true;
+    else
+        *(one_in(2) ? &slurm->refuses_until : &slurm->absent_until) = until;
+}
+
+static void kill_daemon(struct machine *machine)
+{
+    (void)machine;
+    if (world.core.config.recovers)
+        fault_kill_daemon(one_in(2) ? DAEMON_GCS : DAEMON_RAYLET);
 }
 
 static void finish(struct machine *machine)
@@ -241,6 +329,8 @@ const struct incident incidents[] = {
     {ask_status, 2, false}, {bring_up, 2, false}, {connect_from_outside, 1, false},
     {join, 5, false}, {finish, 2, false}, {stop, 1, false}, {cancel, 1, false},
     {suspend, 4, false},
+    {scale, 6, false}, {burst, 8, false}, {keep_busy, 3, false}, {start_driver, 1, false},
+    {drain, 2, false}, {crowd_queue, 2, false},
 
     {spoil_node, 6, true}, {spoil_ray, 3, true}, {spoil_environment, 2, true},
     {fault_kill_agent, 3, true}, {fault_kill_raylet, 4, true}, {keep_killing_raylet, 2, true},
@@ -248,7 +338,7 @@ const struct incident incidents[] = {
     {fault_preempt, 1, true}, {preempt_job, 3, true}, {shrink, 2, true}, {suspend_job, 1, true},
     {lose_leader, 2, true}, {connect_badly, 1, true}, {stop_slurm, 1, true},
     {kill_dashboard, 1, true}, {garble_answers, 1, true}, {fail_check, 1, true},
-    {congest, 6, true},
+    {congest, 6, true}, {trouble_slurm, 6, true}, {kill_daemon, 4, true},
     {NULL, 0, false},
 };
 /* clang-format on */

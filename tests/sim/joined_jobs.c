@@ -32,15 +32,16 @@ static void on_job_close(void *context, const char *why)
         supervisor_step((struct event){EVENT_PEER_GONE, .id = job->allocation_id});
 }
 
-struct job *joined_job_start(const struct options *options)
+void joined_job_run(struct job *job)
 {
-    struct job *job = job_add(options);
+    const struct options *options = &job->options;
 
     job->core = (struct joined_job){.host_job = OWN_JOB_ID,
                                     .has_command = options->has_command,
                                     .is_interactive = options->is_interactive,
                                     .start_timeout = {SECONDS(options->start_timeout_s), ""},
-                                    .idle_timeout = {SECONDS(options->idle_timeout_s), ""}};
+                                    .idle_timeout = {SECONDS(options->idle_timeout_s), ""},
+                                    .is_of_pool = job->pool != NULL};
     job->socket =
         (struct socket){&job->leader, job, on_supervisor_message, .on_close = on_supervisor_close};
     job->server_socket =
@@ -48,6 +49,14 @@ struct job *joined_job_start(const struct options *options)
     link_open(&job->socket, &job->server_socket);
     link_send(&job->socket, (struct message){.type = MESSAGE_JOIN});
     leader_step(job, (struct event){.type = EVENT_TICK});
+}
+
+struct job *joined_job_start(const struct options *options)
+{
+    struct job *job = job_add(options);
+
+    world.join_count++;
+    joined_job_run(job);
     return job;
 }
 

@@ -29,6 +29,8 @@ struct job *job_add(const struct options *options)
         (void)snprintf(machine->name, sizeof(machine->name), "%c%d", /* it fits */
                        (int)('a' + (job - world.jobs)), (int)(machine - job->machines));
     }
+    if (options->time_limit_s)
+        slurm_set_time_limit(job, SECONDS(options->time_limit_s));
     return job;
 }
 
@@ -39,6 +41,9 @@ void world_start(const struct options *options, struct config config)
     config.has_command = options->has_command;
     config.is_interactive = options->is_interactive;
     config.starts_at_once |= !options->has_command;
+    config.time_left_ms = SECONDS(options->time_limit_s);
+    config.pool_job_name = "ray-100-x";
+    config.pool_output = "ray-100-pools.out";
     world.core.config = config;
     world.gcs.is_dead = true;
     supervisor_take_offer(job_add(options));
@@ -75,6 +80,24 @@ void command_end(struct job *job, int64_t status)
     leader_step(job, (struct event){EVENT_COMMAND_ENDED, .number = status});
 }
 
+static void run_next_line(void *context)
+{
+    struct job *job = context;
+
+    job->is_at_next_line = true;
+    if (!job->is_held && !job->was_cut_short && job->command_runs) {
+        require(world.seen.faults || world.seen.stop_request || world.seen.idle ||
+                    job->is_cancelled || world.suspended,
+                "a script goes on with the partial results of a driver that was warned");
+        command_end(job, 0);
+    }
+}
+
+void command_go_on(struct job *job)
+{
+    after(0, &job->leader, run_next_line, job);
+}
+
 static void end_by_sigterm(void *job)
 {
     command_end(job, -SIGTERM);
@@ -106,6 +129,10 @@ static void carry_out(struct job *job, const struct action *action)
     job->has_asked_grace |= action->type == ACTION_ASK_GRACE;
     if (action->type == ACTION_ASK_GRACE && !world.is_slurm_down)
         after(draw_delay(SECONDS(2)), &job->leader, tell_grace, job);
+    if (action->type == ACTION_HOLD_COMMAND || action->type == ACTION_RESUME_COMMAND)
+        job->is_held = action->type == ACTION_HOLD_COMMAND;
+    if (action->type == ACTION_RESUME_COMMAND && job->is_at_next_line)
+        command_go_on(job);
     if (action->type == ACTION_END_COMMAND && !job->options.ignores_sigterm)
         after(draw_delay(SECONDS(5)), &job->command, end_by_sigterm, job);
     else if (action->type == ACTION_KILL_COMMAND)
@@ -179,6 +206,7 @@ void leader_step(struct job *job, struct event event)
     trace_event(job, &event);
     if (job == OWN_JOB) {
         check_event(&event);
+        elastic_check_event(&event);
         core_step(&world.core, &event, actions);
     } else {
         joined_job_step(&job->core, &event, actions);

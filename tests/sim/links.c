@@ -26,6 +26,10 @@ static void packet_free(struct packet *packet)
         strv_clear(&packet->message.activity.running_jobs);
         strv_clear(&packet->message.activity.failed_jobs);
     }
+    if (packet->message.type == MESSAGE_LOAD) {
+        strv_clear(&packet->message.load.demands);
+        strv_clear(&packet->message.load.nodes);
+    }
     free(packet->text);
     free(packet);
 }
@@ -66,7 +70,7 @@ void link_open(struct socket *caller, struct socket *server)
     caller->is_open = server->is_open = true;
 }
 
-/* It takes over the lists of an ACTIVITY. */
+/* It takes over the lists of an ACTIVITY or a LOAD. */
 void link_send(struct socket *socket, struct message message)
 {
     const char **text = message.type == MESSAGE_WARNING   ? &message.warning.text

@@ -10,6 +10,8 @@ static const char *awaited_of_node(const struct machine *machine)
         return NULL;
     if (node->state != (world.seen.ready ? NODE_RUNNING : NODE_IDLE))
         return "a node waits for ever";
+    if (machine->is_draining && machine != HEAD && !machine->keeps_raylet && !load_is_on(machine))
+        return "a drained node never leaves";
     if (machine->agent.is_dead)
         return "a lost node is never noticed";
     if (world.seen.ready && (!machine->has_raylet || machine->ray.frozen_until > FOREVER))
@@ -78,6 +80,7 @@ const char *what_is_awaited(void)
     const char *awaited = awaited_by_users();
 
     awaited = awaited ? awaited : awaited_of_cluster();
+    awaited = awaited ? awaited : what_pools_await();
     for_each_job (job) {
         awaited = awaited ? awaited : awaited_of_job(job);
         for_each_machine (machine, job)
@@ -114,14 +117,14 @@ const char *what_is_left(const struct job *job)
         if (caller->has_asked && !caller->is_answered && !caller->has_hung_up)
             return "the supervisor exits without answering a request";
     }
-    return what_runs_on_nodes();
+    return what_is_left_in_slurm() ? what_is_left_in_slurm() : what_runs_on_nodes();
 }
 
 /* What is frozen for ever is Slurm's to kill. */
 const char *what_outlives_the_end(void)
 {
     for_each_job (job) {
-        if (!job->has_exited)
+        if (slurm_has(job))
             return "a leader never exits";
         for_each_machine (machine, job) {
             if (machine->socket.peer && !machine->agent.is_dead &&

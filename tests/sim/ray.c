@@ -1,4 +1,6 @@
 /* Ray on each node, as launch.py shows it, and the GCS's view of the whole. */
+#include <string.h>
+
 #include "world.h"
 
 static void send(struct machine *machine, struct message message)
@@ -20,7 +22,7 @@ void ray_end(struct machine *machine)
 {
     process_kill(&machine->ray);
     machine->is_dead_to_gcs |= machine->has_raylet;
-    machine->has_raylet = false;
+    machine->has_raylet = machine->is_draining = false;
     if (machine != HEAD || world.gcs.is_dead)
         return;
     process_kill(&world.gcs);
@@ -57,10 +59,10 @@ static void finish_loading(void *context)
         crash_with(machine, "python has no Ray");
         return;
     }
-    send(machine,
-         (struct message){MESSAGE_PREPARED, .prepared = {release, "3.12.1", "python",
-                                                         !machine->has_defect[LACKS_TOKENS],
-                                                         !machine->has_defect[LACKS_DASHBOARD]}});
+    send(machine, (struct message){
+                      MESSAGE_PREPARED,
+                      .prepared = {release, "3.12.1", "python", !machine->has_defect[LACKS_TOKENS],
+                                   !machine->has_defect[LACKS_DASHBOARD], .can_recover = true}});
 }
 
 void ray_launch(struct machine *machine)
@@ -82,6 +84,7 @@ static void finish_starting(void *context)
         after(SECONDS(2), &machine->ray, finish_starting, machine);
     } else if (!machine->has_defect[START_HANGS]) {
         machine->has_raylet = true;
+        machine->busy_until = world.now;
         machine->is_dead_to_gcs = false;
         send(machine, (struct message){.type = MESSAGE_STARTED});
     }
@@ -125,6 +128,33 @@ static void report_activity(void *head)
     send(head, answer);
 }
 
+/* For a head that recovers. */
+void ray_lose_daemon(const char *name)
+{
+    if (strcmp(name, DAEMON_GCS) == 0)
+        world.gcs.is_dead = true;
+    else
+        HEAD->is_dead_to_gcs = true;
+    send(HEAD,
+         (struct message){MESSAGE_DAEMON_DIED, .daemon_died = {name, .text = "it was killed"}});
+}
+
+static void drain_late(void *machine)
+{
+    load_drain(machine, &((struct machine *)machine)->drain_order);
+}
+
+static void restart_daemon(void *name)
+{
+    if (HEAD->has_defect[START_HANGS])
+        return;
+    if (strcmp(name, DAEMON_GCS) == 0)
+        world.gcs.is_dead = false;
+    else
+        HEAD->is_dead_to_gcs = false;
+    send(HEAD, (struct message){MESSAGE_DAEMON_RESTARTED, .daemon_restarted.name = name});
+}
+
 void ray_on_order(struct machine *machine, const struct message *order)
 {
     struct process *ray = &machine->ray;
@@ -134,6 +164,16 @@ void ray_on_order(struct machine *machine, const struct message *order)
         after(draw_delay(SECONDS(3)), ray, machine == HEAD ? start_gcs : finish_starting, machine);
     } else if (order->type == MESSAGE_START_SERVICES) {
         after(draw_delay(SECONDS(8)), ray, start_services, machine);
+    } else if (order->type == MESSAGE_RESTART_DAEMON) {
+        after(draw_delay(SECONDS(10)), ray, restart_daemon, (char *)order->restart_daemon.name);
+    } else if (order->type == MESSAGE_DRAIN_NODE && process_runs(ray)) {
+        load_drain(machine, order);
+    } else if (order->type == MESSAGE_DRAIN_NODE) {
+        machine->drain_order = *order;
+        after(0, ray, drain_late, machine);
+    } else if (order->type == MESSAGE_ASK_LOAD) {
+        world.load_serial = order->ask_load.serial;
+        after(draw_delay(200), ray, load_report, machine);
     } else if (order->type == MESSAGE_ASK) {
         machine->question = *order;
         after(process_runs(&world.gcs) ? draw_delay(200) : SECONDS(5), ray, report_activity,

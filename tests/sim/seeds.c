@@ -124,6 +124,11 @@ void run_seed(uint64_t seed, FILE *trace_file)
     config.starts_at_once = one_in(4);
     config.shuns_dashboard = one_in(5);
     config.wants_dashboard = !config.shuns_dashboard && one_in(4);
+    config.recovers = one_in(3);
+    config.scale_limit = one_in(4) ? draw(0, 4) : 100;
+    config.requeue_ms = one_in(3) ? draw(SECONDS(10), SECONDS(100)) : 0;
+    config.requeue_obstacle = one_in(6) ? "it may not be" : NULL;
+    options.outlives_sigterm &= config.requeue_ms > 0;
     choose_kinds();
     world_start(&options, config);
     if (one_in(2))

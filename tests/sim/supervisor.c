@@ -96,8 +96,10 @@ void supervisor_take_offer(struct job *job)
                           .start_timeout = {SECONDS(options->start_timeout_s), start},
                           .idle_timeout = {SECONDS(options->idle_timeout_s), idle},
                           .logs = "ray-logs",
+                          .pool = job->pool ? job->pool->name : NULL,
                           .always_keeps_logs = options->keeps_logs,
-                          .starts_ray = options->starts_ray};
+                          .starts_ray = options->starts_ray,
+                          .has_command = options->has_command};
 
     for (size_t i = 0; i < options->nodes; i++)
         hosts[i] = (struct host){job->id, job->machines[i].name};
@@ -198,6 +200,12 @@ void supervisor_carry_out(const struct action *action)
     case ACTION_ASK_SLURM:
         after(world.is_slurm_down ? SECONDS(60) : draw_delay(SECONDS(2)), server, answer_for_slurm,
               &world.jobs[action->number - OWN_JOB_ID]);
+        break;
+    case ACTION_LIST_JOBS:
+    case ACTION_SUBMIT_JOB:
+    case ACTION_CANCEL_JOBS:
+    case ACTION_REQUEUE:
+        slurm_carry_out(action);
         break;
     case ACTION_OPEN_PROXY:
         set_proxy(PROXY_HOLDS_ALL);

@@ -382,6 +382,108 @@ SCENARIO(test_an_exposed_token_ends_the_cluster_though_its_job_leaves)
     expect("100 > EXIT 125");
 }
 
+/* ---- Growing, draining and requeueing ---- */
+
+static void start_with_pool(int64_t max)
+{
+    world_start(JOB(.nodes = 1), (struct config){.starts_at_once = true, .scale_limit = 100});
+    expect("> ADMIT_ALL");
+    load_scale(POOL_CPU, 0, max, SECONDS(10));
+    pass(1);
+}
+
+SCENARIO(test_a_burst_gets_nodes_and_gives_them_back)
+{
+    start_with_pool(2);
+    load_add(30, 0, SECONDS(100));
+    expect_within(5, "> SUBMIT_JOB");
+    expect_within(60, "joined the cluster, which now has 3 nodes");
+    expect_within(150, "left the cluster, which now has 1 node: it was idle");
+    expect_success();
+    assert_int_equal(world.job_count, 3);
+}
+
+SCENARIO(test_a_full_queue_gets_one_job_which_ends_with_the_cluster)
+{
+    start_with_pool(6);
+    world.slurm.full_until = FOREVER;
+    load_add(30, 0, SECONDS(1000));
+    pass(600);
+    assert_int_equal(world.job_count, 2);
+    assert_true(world.jobs[1].is_pending);
+    expect_success();
+    assert_false(world.jobs[1].is_pending);
+}
+
+SCENARIO(test_work_that_fits_no_pool_submits_nothing)
+{
+    start_with_pool(6);
+    load_add(30, 1, SECONDS(300));
+    pass(300);
+    expect_no("SUBMIT_JOB");
+}
+
+SCENARIO(test_refusals_pause_the_pool)
+{
+    start_with_pool(6);
+    world.slurm.refuses_until = FOREVER;
+    load_add(30, 0, SECONDS(1000));
+    expect("the pool cpu will try again: Slurm refused its job: a limit");
+    pass(180);
+    expect_no("is paused");
+    expect_within(60, "the pool cpu is paused after 5 refusals");
+    expect_success();
+}
+
+SCENARIO(test_a_job_that_is_made_long_after_sbatch_gave_up_counts)
+{
+    start_with_pool(1);
+    world.slurm.full_until = FOREVER;
+    world.slurm.making_time = SECONDS(30);
+    load_add(30, 0, SECONDS(1000));
+    pass(300);
+    assert_int_equal(world.job_count, 2);
+    assert_true(world.jobs[1].is_pending);
+}
+
+SCENARIO(test_a_job_whose_id_is_unknown_ends_with_the_cluster)
+{
+    start_with_pool(1);
+    world.slurm.full_until = FOREVER;
+    world.slurm.making_time = 1;
+    load_add(30, 0, SECONDS(1000));
+    expect("did not answer sbatch");
+    expect_success();
+    assert_int_equal(world.job_count, 2);
+    assert_false(world.jobs[1].is_pending);
+}
+
+SCENARIO(test_a_joined_job_drains_in_time_and_keeps_its_driver)
+{
+    start_until_ready(JOB(.nodes = 1));
+
+    struct job *job = joined_job_start(JOB(.nodes = 1, .time_limit_s = 300));
+    expect("b0 of job 101 joined");
+    job->machines[0].has_driver = true;
+    pass(230);
+    expect_no("draining");
+    expect_within(30, "draining b0 of job 101: its job is near its time limit");
+    pass(42);
+    expect_no("left the cluster");
+    expect_within(60, "left the cluster");
+}
+
+SCENARIO(test_a_warned_driver_saves_its_work_before_the_requeue)
+{
+    world_start(JOB(.nodes = 2, .time_limit_s = 600, .handles_warning = true),
+                (struct config){.starts_at_once = true, .requeue_ms = SECONDS(200)});
+    pass(390);
+    expect_no("warning the program");
+    expect("> HOLD_COMMAND");
+    expect_within(100, "the driver has saved its work");
+    expect("> REQUEUE");
+}
+
 int main(void)
 {
 #define TEST(name) cmocka_unit_test_setup_teardown(name, begin, end)
@@ -410,6 +512,14 @@ int main(void)
         TEST(test_a_step_that_joins_early_does_not_hide_a_failed_start),
         TEST(test_a_raylet_that_dies_as_the_command_ends_fails_nothing),
         TEST(test_an_exposed_token_ends_the_cluster_though_its_job_leaves),
+        TEST(test_a_burst_gets_nodes_and_gives_them_back),
+        TEST(test_a_full_queue_gets_one_job_which_ends_with_the_cluster),
+        TEST(test_work_that_fits_no_pool_submits_nothing),
+        TEST(test_refusals_pause_the_pool),
+        TEST(test_a_job_that_is_made_long_after_sbatch_gave_up_counts),
+        TEST(test_a_job_whose_id_is_unknown_ends_with_the_cluster),
+        TEST(test_a_joined_job_drains_in_time_and_keeps_its_driver),
+        TEST(test_a_warned_driver_saves_its_work_before_the_requeue),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -14,10 +14,10 @@
 
 enum {
     OWN_JOB_ID = 100,
-    JOBS_MAX = 5,
-    USERS_MAX = 32,      /* of clients, and of requests */
-    COMMAND_FAILURE = 3, /* the status of a command that fails by itself */
-    RESTARTS_MAX = 3,
+    JOBS_MAX = 26,
+    JOINS_MAX = 4,        /* by hand */
+    USERS_MAX = 32,       /* of clients, and of requests */
+    COMMAND_FAILURE = 3,  /* the status of a command that fails by itself */
     RAY_PATIENCE_S = 66,  /* for a silent raylet */
     LINK_PATIENCE_S = 75, /* for a cut */
 };
@@ -56,7 +56,7 @@ enum defect { DEFECTS(DEFECT_ENUMERATOR) DEFECT_COUNT };
 /* A node with its agent and its Ray. */
 struct machine {
     struct job *job;
-    char name[16];
+    char name[16], *names[1]; /* and a list of it */
     struct resources has;
     bool has_defect[DEFECT_COUNT];
     int raylet_kills;
@@ -66,16 +66,34 @@ struct machine {
     struct process agent, ray;
     struct socket socket, server_socket;
     enum agent_state state;
-    struct message last_words; /* of its Ray */
-    struct message question;   /* the last ASK */
+    struct message last_words;  /* of its Ray */
+    struct message question;    /* the last ASK */
+    struct message drain_order; /* that came while it was frozen */
     bool is_patient, has_raylet, is_dead_to_gcs;
+    bool is_draining, keeps_raylet, has_driver;
+    int64_t busy_until; /* with tasks, or with objects that it alone has */
 
     struct node *node; /* the core's, once it has been added */
     struct {           /* what has passed between it and the core; see checks.c */
         bool called, reported, launched, tokens, gcs_up, started, has_served, halting;
         bool cut_off, stopped, closed, lost;
-        int restarts;
+        bool may_drain;
+        int64_t drained_at, deadline;
+        int restarts, drain_orders;
     } seen;
+};
+
+enum pool_kind {
+    POOL_CPU,
+    POOL_GPU,
+    POOL_WIDE,
+    POOL_KINDS
+};
+
+struct sim_pool {
+    const char *name;
+    size_t nodes; /* in each job */
+    struct resources has;
 };
 
 /* The user's choices for one job. */
@@ -83,6 +101,8 @@ struct options {
     size_t nodes, minimum;
     int start_timeout_s, idle_timeout_s;
     bool has_command, is_interactive, ignores_sigterm, keeps_logs;
+    bool outlives_sigterm, handles_warning; /* its Ray, and its driver */
+    int time_limit_s;
     bool starts_ray, offers_head; /* only for one that joins */
 };
 
@@ -100,6 +120,13 @@ struct job {
     struct joined_job core;
     struct socket socket, server_socket;
     size_t allocation_id; /* once it has asked */
+
+    const struct sim_pool *pool; /* that submitted it */
+    int64_t deadline;            /* sbatch's */
+    int64_t end, joined_at;      /* its time limit */
+    bool is_pending;             /* it counts as having exited until it starts */
+    bool is_too_late, is_named_to_cancel, may_be_released;
+    bool is_held, is_at_next_line; /* its script */
 
     int64_t grace_end; /* if it is being preempted */
     bool has_asked_grace;
@@ -128,6 +155,25 @@ enum proxy {
     PROXY_ADMITS_ALL
 };
 
+struct slurm {
+    bool is_slow, has_long_queue, jobs_fail;
+    int64_t absent_until, full_until, refuses_until, pool_time_limit;
+    int64_t making_time; /* if set, each sbatch times out, and its job is made so much later */
+
+    const struct sim_pool *submitted_for; /* these are of the last of each command */
+    int64_t deadline, submission, listed_count, listed_at;
+    struct listed_job listed[JOBS_MAX];
+    bool is_making_job, cancels_all, is_requeued;
+};
+
+struct sim_load {
+    int64_t tasks, gpus, until;
+};
+
+struct seen_pool {
+    int64_t min, max, needed_at;
+};
+
 struct world {
     uint64_t random;
     int64_t now;       /* the time for which the world has run */
@@ -140,11 +186,15 @@ struct world {
     struct job jobs[JOBS_MAX];
     struct client clients[USERS_MAX];
     struct caller callers[USERS_MAX];
-    size_t job_count, client_count, caller_count;
+    size_t job_count, join_count, client_count, caller_count;
 
     enum proxy proxy;
     int networks_tried;
     bool check_fails, is_slurm_down;
+
+    struct slurm slurm;
+    struct sim_load load;
+    int64_t load_serial;
 
     struct process gcs;
     int64_t work_from, work_until, submitted_until;
@@ -155,6 +205,10 @@ struct world {
         bool faults, check, ready, ending, idle, stop_request;
         bool fatal_loss, exposed_token, wait_for_job, may_retry;
         size_t own_losses;
+        struct seen_pool pools[POOL_KINDS];
+        int64_t changed_at, listed_at, listed_before;
+        bool listing_failed, warned, warned_driver, ended_for_requeue, stopped_before_requeue;
+        int recoveries;
     } seen;
 };
 
@@ -196,6 +250,7 @@ void world_clear(void);
 struct job *job_add(const struct options *options);
 void leader_step(struct job *job, struct event event);
 void command_end(struct job *job, int64_t status);
+void command_go_on(struct job *job); /* its driver has returned */
 
 /* supervisor.c and joined_jobs.c: the rest of each. */
 void supervisor_take_offer(struct job *job);
@@ -205,7 +260,24 @@ void supervisor_carry_out(const struct action *action);
 struct machine *machine_of(size_t node_id);
 struct job *job_of(size_t allocation_id);
 struct job *joined_job_start(const struct options *options);
+void joined_job_run(struct job *job);
 void joined_job_carry_out(struct job *job, const struct action *action);
+
+/* slurm.c */
+bool slurm_has(const struct job *job);
+void slurm_set_time_limit(struct job *job, int64_t limit);
+void slurm_carry_out(const struct action *action);
+
+/* load.c */
+extern const struct sim_pool sim_pools[POOL_KINDS];
+const struct sim_pool *sim_pool_named(const char *name);
+void load_scale(enum pool_kind kind, int64_t min, int64_t max, int64_t idle_ms);
+void load_add(int64_t tasks, int64_t gpus, int64_t duration);
+int64_t load_waiting(void);
+bool load_is_on(const struct machine *machine);
+void load_report(void *head);
+int64_t load_row_gpus(const char *row);
+void load_drain(struct machine *machine, const struct message *order);
 
 /* agents.c and ray.c */
 void agents_start(struct job *job);
@@ -214,6 +286,7 @@ void agent_kill(struct machine *machine);
 void ray_launch(struct machine *machine);
 void ray_on_order(struct machine *machine, const struct message *order);
 void ray_crash(struct machine *machine, struct message failure);
+void ray_lose_daemon(const char *name);
 void ray_end(struct machine *machine);
 void ray_lose_touch(struct machine *machine, int64_t duration);
 
@@ -231,6 +304,7 @@ void work_for(int64_t duration);
 void fault_defect(struct machine *machine, enum defect defect);
 void fault_kill_agent(struct machine *machine);
 void fault_kill_raylet(struct machine *machine);
+void fault_kill_daemon(const char *name);
 void fault_preempt(struct machine *machine);
 void fault_preempt_job(struct job *job, int64_t grace);
 void fault_freeze_node(struct machine *machine, int64_t duration);
@@ -257,6 +331,13 @@ const char *what_runs_on_nodes(void);
 const char *what_is_left(const struct job *job);
 const char *what_outlives_the_end(void);
 void check_exit_status(const struct job *job, int64_t status);
+
+/* elastic_checks.c: the same for pools, drains and requeues. */
+void elastic_check_event(const struct event *event);
+void elastic_check_action(const struct action *action);
+void check_time_limit(const struct job *job);
+const char *what_is_left_in_slurm(void);
+const char *what_pools_await(void);
 
 /* trace.c */
 void trace(const char *pattern, ...) PRINTF_LIKE(1);

@@ -5,29 +5,8 @@ import random
 
 import pytest
 from demand import MOST_LINES, Kind, Request, Watch, obstacle
-from packing import PER_NODE, Bundle, Condition, Node, amounts
-
-GIB = 1 << 30
-
-
-def node(labels=None, **resources):
-    return Node(amounts(resources), labels or {})
-
-
-def bundle(*selectors, **resources):
-    return Bundle(tuple(amounts(resources).items()), tuple(map(tuple, selectors)) or ((),))
-
-
-def task(*selectors, **resources):
-    return Request(Kind.TASK, (bundle(*selectors, **resources),))
-
-
-def group(*cpus, kind=Kind.GROUP):
-    return Request(kind, tuple(bundle(CPU=count) for count in cpus))
-
-
-def many(kind, count, *selectors, name="", **resources):
-    return Request(kind, (bundle(*selectors, **resources),) * count, name)
+from packing import PER_NODE, Condition
+from requests_and_nodes import GIB, bundle, group, many, node, task
 
 
 def lines_for(requests, nodes):

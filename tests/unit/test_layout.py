@@ -62,7 +62,7 @@ def test_the_core_includes_no_system_json_or_clock_header():
     assert not outside(
         "lib/sray/core",
         "lib/sray/core/",
-        *(f"lib/util/{name}.h" for name in ["memory", "strv", "units", "hostlist"]),
+        *(f"lib/util/{name}.h" for name in ["memory", "strv", "units", "hostlist", "parse"]),
         *(
             f"<{name}.h>"
             for name in ["stdarg", "stdbool", "stddef", "stdint", "inttypes", "stdlib", "string"]

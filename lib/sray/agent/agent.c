@@ -1,6 +1,5 @@
 #include "agent/agent.h"
 
-#include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -129,7 +128,10 @@ static void on_order(void *context, const struct message *order)
         break;
     case MESSAGE_START:
     case MESSAGE_START_SERVICES:
+    case MESSAGE_RESTART_DAEMON:
     case MESSAGE_ASK:
+    case MESSAGE_ASK_LOAD:
+    case MESSAGE_DRAIN_NODE:
         daemons_order(agent, order);
         break;
     case MESSAGE_HALT:
@@ -170,12 +172,14 @@ static void on_signal(void *context, const struct signalfd_siginfo *signal)
     int number = (int)signal->ssi_signo;
     bool is_looking = !agent->link && agent->state == AGENT_IDLE;
     bool by_slurm = signal->ssi_uid != getuid();
-    const char *farewell =
-        by_slurm ? "Slurm ended Ray with SIGTERM" : "sray's agent was ended with SIGTERM";
+    const char *farewell = by_slurm ? SLURMS_SIGTERM : "sray's agent was ended with SIGTERM";
 
     if (is_looking && (number == SIGNAL_NO_CLUSTER || number == SIGTERM || number == SIGINT))
         exit(EXIT_SUCCESS);
-    if (number == SIGTERM) {
+    if (number == SIGTERM && by_slurm && sigterm_is_outlived(agent)) {
+        link_send(agent->link, &(struct message){MESSAGE_SIGNALLED,
+                                                 .signalled.had_client = clients_any_runs(agent)});
+    } else if (number == SIGTERM) {
         agent_take(agent, INPUT_SIGTERM,
                    &(struct message){MESSAGE_FAILED,
                                      .failed = {farewell, .for_good = true, .by_slurm = by_slurm,
@@ -191,8 +195,8 @@ static void remove_what_lost_folder_held(const struct agent *agent)
                                                                                  : NULL};
 
     for (size_t i = 0; i < LENGTH(paths); i++) {
-        if (paths[i] && remove_tree(paths[i]) < 0)
-            say("cannot remove %s: %s", paths[i], strerror(errno));
+        if (paths[i])
+            remove_or_complain(paths[i]);
     }
 }
 

@@ -54,8 +54,19 @@ static void on_started(struct agent *agent, const struct message *message)
         return;
     }
     strv_clear(&agent->daemons.output.tail); /* Ray's greeting explains no later failure */
+    agent->daemons.has_started = true;
     packages_move_to_disk(agent);
     link_send(agent->link, message);
+}
+
+static void on_daemon_died(struct agent *agent, struct message message)
+{
+    AUTO_FREE char *how = process_describe((int)message.daemon_died.status);
+    AUTO_FREE char *text =
+        format("%s %s%s", message.daemon_died.name, how, message.daemon_died.text);
+
+    message.daemon_died.text = text;
+    link_send(agent->link, &message);
 }
 
 static void on_message(struct agent *agent, const struct message *message)
@@ -70,6 +81,8 @@ static void on_message(struct agent *agent, const struct message *message)
         on_prepared(agent, *message);
     else if (message->type == MESSAGE_STARTED)
         on_started(agent, message);
+    else if (message->type == MESSAGE_DAEMON_DIED)
+        on_daemon_died(agent, *message);
     else
         link_send(agent->link, message);
 }
@@ -120,6 +133,10 @@ static void on_launcher_ended(void *context, int status)
                last->giving_up.errors ? last->giving_up.errors : output);
 
     disk_warn_of_full_shm(agent);
+    if (agent->daemons.is_draining && last->giving_up.died && last->giving_up.status == 0) {
+        agent_take(agent, INPUT_LAUNCHER_ENDED, &(struct message){.type = MESSAGE_DRAINED});
+        return;
+    }
     agent_take(agent, INPUT_LAUNCHER_ENDED,
                &(struct message){MESSAGE_FAILED,
                                  .failed = {text, .for_good = problem, .slow = last->giving_up.slow,
@@ -178,6 +195,7 @@ void daemons_launch(struct agent *agent, const struct message *order)
     strv_clear(&daemons->env);
     *daemons = (struct daemons){.oom_kills = oom_kill_count(), .launched_at = clock_ms()};
     daemons->order = message_copy(order);
+    sigterm_prepare(agent);
     daemons->node_env = node_env_build(agent, &argv);
     if (!daemons->node_env)
         return;
@@ -222,6 +240,7 @@ void daemons_order(struct agent *agent, const struct message *order)
 
     if (order->type == MESSAGE_START)
         daemons->gcs_port = (int)order->start.gcs_port;
+    daemons->is_draining |= order->type == MESSAGE_DRAIN_NODE;
     if (agent->state == AGENT_RUNS_RAY && daemons->launcher.pid)
         (void)dprintf(daemons->orders, "%s\n", text); /* if it has died, its end is reported */
 }

@@ -22,6 +22,7 @@ struct daemons {
     int64_t oom_kills;        /* before they started */
     struct timer reaping;
     int64_t launched_at, kill_at;
+    bool has_started, is_draining;
 };
 
 struct worker_pause {
@@ -63,6 +64,7 @@ struct agent {
     struct timer probe_limit;
     json_t *share; /* slurm/job.h */
     struct container container;
+    bool should_outlive_sigterm;
     bool has_jobs_container;        /* and not a client's */
     struct message after_container; /* a SURVEYED to send, or a PREPARE to carry out */
     struct timer slow_container;
@@ -104,6 +106,10 @@ void disk_warn_of_full_shm(struct agent *agent);
 
 /* memory_watch.c: does nothing unless Slurm limits the job's memory. */
 void memory_watch_start(struct agent *agent, int64_t cpus);
+
+/* sigterm.c: has Ray outlive Slurm's SIGTERM, where that is wanted and can be done. */
+void sigterm_prepare(const struct agent *agent);
+bool sigterm_is_outlived(const struct agent *agent);
 
 /* worker_pause.c: after each look at the memory. */
 void worker_pause_update(struct agent *agent, int64_t used, int64_t total);

@@ -145,6 +145,7 @@ void survey_node(struct agent *agent, const struct message *order)
     const json_t *share = order->survey.share, *settings = order->survey.settings;
 
     agent->is_head = order->survey.is_head;
+    agent->should_outlive_sigterm = get_flag(settings, SETTING_OUTLIVE_SIGTERM);
     if (agent->folder || !make_folders_for(agent, order) ||
         !make_spill_folder(agent, get_text_or(share, "spill", NULL)))
         return;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "util/message.h"
+#include "util/strv.h"
 
 enum {
     FLAGS_MAX = 8,
@@ -14,11 +15,12 @@ static _Noreturn void show_help(const char *command, const struct usage *usage)
 {
     print("Usage: sray %s [OPTIONS]%s%s\n%s\n\n", command, usage->operands ? " " : "",
           usage->operands ? usage->operands : "", usage->purpose);
-    print("  -j, --%-12s %s\n", "job=JOB", "JOBID[.STEP] (default: the job that this runs in)");
+    if (!usage->lacks_job)
+        print("  -j, --%-13s %s\n", "job=JOB", "JOBID[.STEP], or a job's name");
     for (const struct flag *flag = usage->flags; flag && flag->name; flag++) {
         char letter[] = {'-', flag->letter, ',', '\0'};
 
-        print("  %-3s --%-12s %s\n", flag->letter ? letter : "", flag->name, flag->help);
+        print("  %-3s --%-13s %s\n", flag->letter ? letter : "", flag->name, flag->help);
     }
     exit(EXIT_SUCCESS);
 }
@@ -47,27 +49,43 @@ struct arguments arguments_parse(int argc, char **argv, const struct usage *usag
     struct option options[FLAGS_MAX + 3] = {{"job", required_argument, NULL, 'j'},
                                             {"help", no_argument, NULL, 'h'}};
     AUTO_FREE char *letters = copy("+:hj:");
+    AUTO_STRV struct strv names = {0};
+    char *operand = NULL;
     struct arguments arguments = {0};
     int count = 0;
 
     for (; usage->flags && usage->flags[count].name && count < FLAGS_MAX; count++) {
         const struct flag *flag = &usage->flags[count];
 
-        options[2 + count] = (struct option){flag->name, no_argument, NULL,
-                                             flag->letter ? flag->letter : FIRST_FLAG + count};
+        strv_addf(&names, "%.*s", (int)strcspn(flag->name, "="), flag->name);
+        options[2 + count] =
+            (struct option){names.items[count], flag->value ? required_argument : no_argument, NULL,
+                            flag->letter ? flag->letter : FIRST_FLAG + count};
         if (flag->letter)
-            append(&letters, "%c", flag->letter);
+            append(&letters, "%c%s", flag->letter, flag->value ? ":" : "");
     }
-    for (int result; (result = arguments_next(argc, argv, letters, options)) != -1;) {
+    for (int result; (result = arguments_next(argc, argv, letters, options)) != -1 ||
+                     (usage->has_flags_anywhere && !operand && optind < argc);) {
+        if (result == -1)
+            operand = argv[optind++];
         if (result == 'h')
             show_help(argv[0], usage);
+        if (result == 'j' && usage->lacks_job)
+            die_usage("`sray %s` takes no --job", argv[0]);
         if (result == 'j')
             arguments.job = optarg;
-        for (int i = 0; i < count; i++)
-            *usage->flags[i].is_given |= result == options[2 + i].val;
+        for (int i = 0; i < count; i++) {
+            if (result == options[2 + i].val && usage->flags[i].value)
+                *usage->flags[i].value = optarg;
+            else if (result == options[2 + i].val)
+                *usage->flags[i].is_given = true;
+        }
     }
+    if (operand)
+        argv[--optind] = operand;
     if (optind < argc && !usage->operands)
-        die_usage("`sray %s` takes no '%s'; name a job with --job", argv[0], argv[optind]);
+        die_usage("`sray %s` takes no '%s'%s", argv[0], argv[optind],
+                  usage->lacks_job ? "" : "; name a job with --job");
     arguments.operands = optind < argc ? argv + optind : NULL;
     return arguments;
 }

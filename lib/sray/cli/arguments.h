@@ -6,16 +6,19 @@
 #include <stdbool.h>
 
 struct flag {
-    const char *name; /* NULL ends a list */
+    const char *name; /* with =PLACEHOLDER if it takes a value; NULL ends a list */
     char letter;      /* or 0 */
     bool *is_given;
     const char *help;
+    const char **value; /* in place of is_given */
 };
 
 struct usage {
     const char *purpose;
     const char *operands; /* NULL if it takes none */
     const struct flag *flags;
+    bool has_flags_anywhere; /* also after its first operand */
+    bool lacks_job;
 };
 
 struct arguments {

@@ -36,8 +36,9 @@ int start_main(int argc, char **argv)
 int status_main(int argc, char **argv)
 {
     bool as_json = false;
-    const struct flag flags[] = {{"json", 0, &as_json, "Print JSON, for scripts"}, {0}};
-    struct usage usage = {"Show the cluster's state, nodes, resources and addresses.", NULL, flags};
+    const struct flag flags[] = {{"json", 0, &as_json, .help = "Print JSON, for scripts"}, {0}};
+    struct usage usage = {"Show the cluster's state, nodes, resources and addresses.", NULL,
+                          .flags = flags};
     struct target target = target_find(arguments_parse(argc, argv, &usage).job);
     struct message request = {MESSAGE_GET_STATUS, .get_status = {.at_once = true, .measure = true}};
     AUTO_MESSAGE struct message answer = target_ask(&target, &request);
@@ -49,7 +50,7 @@ int status_main(int argc, char **argv)
 int stop_main(int argc, char **argv)
 {
     struct usage usage = {.purpose = "End the cluster and, unless that runs this, its command."};
-    struct target target = target_find(arguments_parse(argc, argv, &usage).job);
+    struct target target = target_find_to_change(arguments_parse(argc, argv, &usage).job, "stop");
 
     if (target.is_joined) {
         die("that job only lends nodes to the cluster of job %u; take them back with scancel, or "

@@ -124,12 +124,13 @@ int check_main(int argc, char **argv)
 {
     bool as_json = false, with_allreduce = false;
     const struct flag flags[] = {
-        {"allreduce", 0, &with_allreduce, "Then time an all-reduce through torch.distributed"},
-        {"json", 0, &as_json, "Print JSON, for scripts"},
+        {"allreduce", 0, &with_allreduce,
+         .help = "Then time an all-reduce through torch.distributed"},
+        {"json", 0, &as_json, .help = "Print JSON, for scripts"},
         {0},
     };
     struct usage usage = {"Measure the network between the nodes, and name a bad one.", NULL,
-                          flags};
+                          .flags = flags};
     const char *job = arguments_parse(argc, argv, &usage).job;
     AUTO_MESSAGE struct message answer = target_status(job);
     json_auto_t *result = test_network(answer.status.status);

@@ -30,9 +30,9 @@ static void print_tunnel(const json_t *status)
 int dashboard_main(int argc, char **argv)
 {
     bool only_token = false;
-    const struct flag flags[] = {{"token", 0, &only_token, "Print the token, and nothing else"},
-                                 {0}};
-    struct usage usage = {"Show how to open Ray's dashboard.", NULL, flags};
+    const struct flag flags[] = {
+        {"token", 0, &only_token, .help = "Print the token, and nothing else"}, {0}};
+    struct usage usage = {"Show how to open Ray's dashboard.", NULL, .flags = flags};
     const char *job = arguments_parse(argc, argv, &usage).job;
     AUTO_MESSAGE struct message answer =
         only_token ? target_status(job) : target_running_status(job);

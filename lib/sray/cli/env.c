@@ -4,6 +4,7 @@
 #include "cli/arguments.h"
 #include "cli/subcommands.h"
 #include "cli/target.h"
+#include "proto/credentials.h"
 #include "ray/hook.h"
 #include "ray/variables.h"
 #include "util/message.h"
@@ -22,12 +23,15 @@ static void print_exports(struct strv entries, bool only_if_unset)
 }
 
 /* The token's file is on the job's nodes alone. The shell fetches the token itself, so that it is
- * in no output that could end up in a log, and no file is left behind. */
-static void print_token_export(const json_t *status)
+ * in no output that could end up in a log, and no file is left behind. The hook knows it by its
+ * digest, and keeps it from other servers. */
+static void print_token_export(const json_t *status, const char *token)
 {
     AUTO_FREE char *sray = shell_quote(process_self()), *job = cluster_job(status);
+    AUTO_FREE char *digest = credential_make(token, "sray env", NULL);
 
     print("export RAY_AUTH_TOKEN=\"$(%s dashboard --token --job %s)\"\n", sray, job);
+    print("export SRAY_TOKEN_DIGEST=%s\n", digest);
 }
 
 int env_main(int argc, char **argv)
@@ -49,6 +53,6 @@ int env_main(int argc, char **argv)
     print_exports(variables, false);
     print_exports(cluster_defaults(status, audience), true);
     if (target.is_outside && *answer.status.token)
-        print_token_export(status);
+        print_token_export(status, answer.status.token);
     return EXIT_SUCCESS;
 }

@@ -19,15 +19,20 @@
 int exec_main(int argc, char **argv)
 {
     bool on_all_nodes = false;
-    const struct flag flags[] = {{"all", 'a', &on_all_nodes, "On every node, not the head alone"},
-                                 {0}};
+    const char *node = NULL;
+    const struct flag flags[] = {
+        {"node=NODE", 'n', .help = "On that node, not the head", .value = &node},
+        {"all", 'a', &on_all_nodes, .help = "On every node, not the head alone"},
+        {0}};
     struct usage usage = {"Run CMD, or a shell, in Ray's environment on the head.", "[--] [CMD...]",
-                          flags};
+                          .flags = flags};
     struct arguments arguments = arguments_parse(argc, argv, &usage);
     AUTO_STRV struct strv words = {0};
 
     if (on_all_nodes && !arguments.operands)
         die_usage("--all needs a command");
+    if (on_all_nodes && node)
+        die_usage("give --node or --all, but not both");
 
     struct target target = target_find(arguments.job);
     struct message request = {MESSAGE_BRING_UP,
@@ -43,6 +48,7 @@ int exec_main(int argc, char **argv)
 
     process_exit_like(remote_run(
         status, &(struct remote){.arguments = words.items,
+                                 .node = node,
                                  .on_all_nodes = on_all_nodes,
                                  .wants_terminal = !on_all_nodes && isatty(STDIN_FILENO) &&
                                                    isatty(STDOUT_FILENO)}));

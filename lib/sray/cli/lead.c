@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "agent/agent.h"
+#include "cli/join.h"
 #include "server/joined_job.h"
 #include "server/supervisor.h"
 #include "slurm/commands.h"
@@ -59,14 +60,13 @@ static struct finding find_jobs_cluster(const struct plan *plan, const struct po
 void lead(struct plan *plan)
 {
     const char *range = setting(plan->settings, OPTION_PORTS);
-    const char *host_job = setting(plan->settings, OPTION_JOIN);
     struct finding host = {0};
     struct port_block ports;
 
     process_raise_descriptor_limit();
     port_block_claim(&ports, plan->job ? plan->job : (uint32_t)getpid(), range);
-    if (host_job)
-        host = lookup_cluster(host_job, range);
+    if (setting(plan->settings, OPTION_JOIN))
+        host = join_await_cluster(plan);
     else if (setting(plan->settings, OPTION_WORKERS))
         host = find_jobs_cluster(plan, &ports);
 

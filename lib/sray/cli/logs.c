@@ -24,8 +24,9 @@ enum {
 int logs_main(int argc, char **argv)
 {
     bool follows = false;
-    const struct flag flags[] = {{"follow", 'f', &follows, "Go on printing as they grow"}, {0}};
-    struct usage usage = {"Print the ends of Ray's logs from every node.", NULL, flags};
+    const struct flag flags[] = {{"follow", 'f', &follows, .help = "Go on printing as they grow"},
+                                 {0}};
+    struct usage usage = {"Print the ends of Ray's logs from every node.", NULL, .flags = flags};
     AUTO_MESSAGE struct message answer = target_status(arguments_parse(argc, argv, &usage).job);
     const json_t *status = answer.status.status;
     char *words[] = {"_logs", (char *)get_text(status, "folder"), follows ? "follow" : NULL, NULL};

@@ -8,6 +8,7 @@
 #include "agent/agent.h"
 #include "agent/cleanup.h"
 #include "cli/doctor/doctor.h"
+#include "cli/join.h"
 #include "cli/subcommands.h"
 #include "handover.h"
 #include "ray/folder.h"
@@ -29,14 +30,18 @@ static const struct subcommand {
 } subcommands[] = {
     {"run", run_main, "Run a command on a new cluster, without the plugin"},
     {"start", start_main, "Start Ray now, with this environment, and wait for it"},
+    {"list", list_main, "List your running clusters"},
     {"status", status_main, "Show the state, nodes, resources and addresses"},
     {"env", env_main, "Print the exports that a client needs"},
     {"exec", exec_main, "Run a command or a shell in Ray's environment"},
     {"dashboard", dashboard_main, "Show how to open the dashboard"},
     {"logs", logs_main, "Print Ray's logs from every node"},
+    {"scale", scale_main, "Add, change or list the pools of jobs that the cluster grows with"},
+    {"drain", drain_main, "Let a node or a job leave once its work has ended"},
     {"stop", stop_main, "End the cluster and its command"},
     {"check", check_main, "Measure the network between the nodes"},
     {"doctor", doctor_main, "Say what is wrong with this site or environment, and the fix"},
+    {"_added", added_main, NULL},
     {"_agent", agent_main, NULL},
     {"_enter", enter_main, NULL},
     {"_examine", examine_main, NULL},
@@ -44,6 +49,7 @@ static const struct subcommand {
     {"_keys", keys_main, NULL},
     {"_logs", show_logs_main, NULL},
     {"_probe", probe_main, NULL},
+    {"_queued", queued_main, NULL},
     {"_srun", srun_main, NULL},
     {"_sweep", sweep_main, NULL},
 };
@@ -55,8 +61,8 @@ static int show_help(void)
         if (subcommands[i].help)
             print("  %-10s %s\n", subcommands[i].name, subcommands[i].help);
     }
-    print("\nWith --job JOBID they work from a login node. See `sray COMMAND --help`, and "
-          "sray(1).\n");
+    print("\nThey also work from a login node; choose a cluster with --job.\n"
+          "See `sray COMMAND --help`, and sray(1).\n");
     return EXIT_SUCCESS;
 }
 

@@ -1,6 +1,7 @@
 /* `sray _srun WHAT COUNT SRUN WORD...`: the plugin's way to run srun again, when it has pyxis's
  * options. Its first COUNT words are its name and its options. */
 #include <errno.h>
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -12,6 +13,7 @@
 #include "ray/variables.h"
 #include "slurm/pyxis.h"
 #include "util/env.h"
+#include "util/files.h"
 #include "util/message.h"
 #include "util/process.h"
 
@@ -63,6 +65,27 @@ static bool does_cluster_run(void)
     return succeeded;
 }
 
+/* pyxis lets an image's PYTHONPATH replace the job's. Python itself can put the hook back, and so
+ * needs no shell in the image. */
+static void keep_hook(struct strv *words, size_t count)
+{
+    static const char again[] =
+        "import os, sys; hook, path = os.environ['" VARIABLE_HOOK "'], os.getenv('PYTHONPATH'); "
+        "os.environ['PYTHONPATH'] = path if hook in (path or '') else ':'.join(filter(None, "
+        "[hook, path])); os.execvp(sys.argv[1], sys.argv[1:])";
+    const char *name = count < words->count ? path_leaf(words->items[count]) : "";
+    AUTO_STRV struct strv wrapped = {0};
+
+    if (strcmp(name, "python") != 0 && fnmatch("python[0-9]*", name, 0) != 0)
+        return;
+    for (size_t i = 0; i <= count; i++)
+        strv_add(&wrapped, words->items[i]);
+    strv_add_all(&wrapped, (char *[]){"-S", "-E", "-c", (char *)again, NULL});
+    strv_add_all(&wrapped, words->items + count);
+    strv_clear(words);
+    strv_add_all(words, wrapped.items);
+}
+
 /* The step's programs need the cluster's token and sockets, and may have to start Ray. */
 static void connect_container(struct strv *words, size_t count, struct strv *env)
 {
@@ -70,6 +93,8 @@ static void connect_container(struct strv *words, size_t count, struct strv *env
     AUTO_FREE char *directory = getcwd(NULL, 0);
 
     strv_add_all(&others, words->items);
+    if (getenv(VARIABLE_HOOK))
+        keep_hook(&others, count);
     strv_add_all(&folders, (char *[]){getenv("SRAY_FOLDER"), NULL});
     strv_add_all(&hook, (char *[]){getenv(VARIABLE_HOOK) ? HOOK_FOLDER : NULL, NULL});
     env_setf(env, HANDOVER_CONNECTED, "%d", getpid());

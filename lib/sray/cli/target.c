@@ -4,9 +4,15 @@
 
 #include "ray/variables.h"
 #include "slurm/lookup.h"
+#include "slurm/own_jobs.h"
 #include "slurm/site.h"
 #include "util/env.h"
 #include "util/message.h"
+#include "values.h"
+
+enum {
+    CHOICES_MAX = 20
+};
 
 static struct finding find_by_address(const char *address)
 {
@@ -24,25 +30,80 @@ static struct finding find_by_address(const char *address)
     return found;
 }
 
-static struct finding find_by_job(const char *job)
+json_t *target_list(const char *name)
 {
+    json_auto_t *jobs = own_jobs(name);
     struct options site = {0};
 
     site_read_keys(&site);
 
-    struct finding found = lookup_cluster(job, site.values[OPTION_PORTS]);
+    json_t *clusters = own_clusters(jobs, site.values[OPTION_PORTS]);
+    options_clear(&site);
+    return clusters;
+}
+
+static _Noreturn void refuse_to_choose(const json_t *clusters)
+{
+    AUTO_FREE char *choices = NULL;
+    const json_t *cluster;
+    size_t i;
+
+    json_array_foreach (clusters, i, cluster) {
+        AUTO_FREE char *id = cluster_job(cluster);
+
+        if (i < CHOICES_MAX)
+            append(&choices, "%s%s (%.80s)", i ? ", " : "", id, get_text(cluster, "name"));
+    }
+    die_usage("choose a cluster with --job JOBID: %s%s", choices,
+              i > CHOICES_MAX ? ", and more that `sray list` shows" : "");
+}
+
+char *target_job_id(const char *job)
+{
+    struct job_name id;
+
+    if (job && parse_job(job, &id))
+        return copy(job);
+
+    json_auto_t *clusters = target_list(job);
+    if (json_array_size(clusters) > 1)
+        refuse_to_choose(clusters);
+    if (json_array_size(clusters) == 0 && job)
+        die_usage("you have no running cluster named '%s', and that is not a job's id; see "
+                  "`sray list`",
+                  job);
+    if (json_array_size(clusters) == 0)
+        die_usage("this is not inside a job, and you have no running cluster");
+    return cluster_job(json_array_get(clusters, 0));
+}
+
+static struct finding find_by_job(const char *job)
+{
+    AUTO_FREE char *id = target_job_id(job);
+    struct options site = {0};
+
+    site_read_keys(&site);
+
+    struct finding found = lookup_cluster(id, site.values[OPTION_PORTS]);
     options_clear(&site);
     return found;
+}
+
+struct target target_find_to_change(const char *job, const char *subcommand)
+{
+    if (!job && !getenv_or("SLURM_JOB_ID", NULL) && !getenv_or(VARIABLE_CONTROL, NULL))
+        die_usage("outside a job, `sray %s` needs --job JOBID", subcommand);
+    return target_find(job);
 }
 
 struct target target_find(const char *job)
 {
     const char *address = getenv_or(VARIABLE_CONTROL, NULL);
 
-    if (!job && !address && !(job = getenv_or("SLURM_JOB_ID", NULL)))
-        die_usage("this is not inside a job; name one with --job JOBID");
+    if (!job && !address)
+        job = getenv_or("SLURM_JOB_ID", NULL);
 
-    struct finding found = job ? find_by_job(job) : find_by_address(address);
+    struct finding found = job || !address ? find_by_job(job) : find_by_address(address);
     struct target target = {
         .channel = found.channel, .job = found.job, .is_joined = found.is_forwarded};
     target.is_outside = !address || getenv_number(VARIABLE_JOB, 0) != target.job;

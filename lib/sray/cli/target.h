@@ -12,8 +12,18 @@ struct target {
     bool is_joined;  /* the job that was named, or this one, only lends it nodes */
 };
 
-/* `job` is the value of --job, or NULL for the job that this runs in. */
+/* `job` is the value of --job. NULL stands for the job that this runs in, or outside a job for the
+ * user's only cluster. */
 struct target target_find(const char *job);
+
+/* The same for a subcommand that changes the cluster, and so never guesses which. */
+struct target target_find_to_change(const char *job, const char *subcommand);
+
+/* The user's clusters, or those whose job has the name; see slurm/own_jobs.h. */
+json_t *target_list(const char *name) NEVER_NULL;
+
+/* The id that a value of --job stands for, to be freed. */
+char *target_job_id(const char *job) NEVER_NULL;
 
 /* Returns the answer, to be cleared. A target is good for one request. */
 struct message target_ask(struct target *target, const struct message *request);

@@ -149,6 +149,19 @@ int task_take_part(struct plan *plan, char **argv)
     lead(plan);
 }
 
+int added_main(int argc, char **argv)
+{
+    const char *text = getenv_or(HANDOVER_POOL, "");
+    struct plan plan = {.extent = EXTENT_JOB, .pool = record_decode(text, strlen(text))};
+
+    (void)argc, (void)argv;
+    if (!(plan.settings = json_incref(json_object_get(plan.pool, "settings"))))
+        die_usage("_added is for sray's own use");
+    if (json_object_del(plan.pool, "settings") < 0 || unsetenv(HANDOVER_POOL) < 0)
+        die("cannot change the environment: %s", strerror(errno));
+    return task_take_part(&plan, NULL);
+}
+
 static json_t *handed_over_settings(void)
 {
     struct options options = {0};

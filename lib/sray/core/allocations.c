@@ -12,6 +12,7 @@ static bool all_are(const struct allocation *allocation, enum node_state state)
 static void say_of_nodes(struct core *core, const struct allocation *allocation, const char *what)
 {
     AUTO_STRV struct strv names = {0};
+    AUTO_FREE char *why = allocation->failure ? copy(allocation->failure) : NULL;
     uint32_t job = 0;
 
     for (size_t i = 0; i < allocation->size; i++) {
@@ -21,10 +22,15 @@ static void say_of_nodes(struct core *core, const struct allocation *allocation,
             strv_add(&names, node->name);
             job = node->job;
         }
+        if (node_is_alive(node) && node->drain > DRAIN_IDLE && names.count == 1) {
+            AUTO_FREE char *loss = draining_describe_loss(node);
+
+            append(&why, "%s%s", why ? "" : drain_reason_text(node->drain), loss);
+        }
     }
     AUTO_FREE char *list = hostlist_compress(&names);
     if (names.count > 0)
-        actions_say(core->out, "%s of job %u %s the cluster", list, job, what);
+        cluster_say_change(core, list, job, what, why);
 }
 
 static bool must_leave(const struct core *core, const struct allocation *allocation)
@@ -80,11 +86,14 @@ static void welcome(struct core *core, struct allocation *allocation)
     say_of_nodes(core, allocation, "joined");
     actions_send(core->out, ACTION_TELL, allocation->id, MESSAGE_JOINED, NULL);
     monitor_restart(core);
+    if (allocation->job != own_allocation(core)->job)
+        listing_want_in(core, 0);
+    draining_review(core);
 }
 
 static void stop_nodes(struct core *core, struct allocation *allocation)
 {
-    if (allocation->joined_at)
+    if (allocation->joined_at && !(allocation->is_of_pool && core->is_ending))
         say_of_nodes(core, allocation, "left");
     for (size_t i = 0; i < allocation->size; i++)
         node_stop(core, core->nodes[allocation->first_node + i], allocation->keeps_logs, true);
@@ -183,13 +192,20 @@ void allocation_add(struct core *core, const struct offer *offer)
     allocation->offer.logs = keep(texts, offer->logs);
     allocation->offer.start_timeout.text = keep(texts, offer->start_timeout.text);
     allocation->offer.idle_timeout.text = keep(texts, offer->idle_timeout.text);
+    allocation->offer.pool = keep(texts, offer->pool);
+    allocation->job = offer->count > 0 ? hosts[0].job : 0;
     allocation->has_peer = allocation->id != 0;
+    allocation->is_of_pool = offer->pool != NULL;
+    allocation->wants_to_leave = offer->pool && !pool_jobs_on_call(core, allocation, offer->pool);
 
     core->allocations =
         reallocate(core->allocations, core->allocation_count + 1, sizeof(struct allocation *));
     core->allocations[core->allocation_count++] = allocation;
     if (allocation->id == 0) {
         allocation->state = ALLOCATION_JOINED;
+        allocation->end =
+            core->config.time_left_ms ? core->time.now + core->config.time_left_ms : 0;
+        core->requeue.state = core->config.requeue_ms ? REQUEUE_UNWARNED : REQUEUE_OFF;
         add_nodes(core, allocation);
     }
 }

@@ -105,7 +105,6 @@ static bool must_check(const struct core *core)
 
 static void run_check(struct core *core)
 {
-    core->is_checking = true;
     core->check_deadline =
         core->time.now + own_allocation(core)->offer.start_timeout.ms + CHECK_PATIENCE_MS;
     actions_add(core->out, ACTION_RUN_CHECK, 0);
@@ -113,7 +112,6 @@ static void run_check(struct core *core)
 
 void cluster_on_check(struct core *core, int64_t status)
 {
-    core->is_checking = false;
     core->check_deadline = 0;
     core->has_passed_check = status == 0;
     if (core->state == CLUSTER_CHECKING && status != 0)
@@ -132,7 +130,6 @@ static bool is_check_overdue(const struct core *core)
 
 static void give_up_check(struct core *core)
 {
-    core->check_deadline = 0;
     cluster_fail(core, "the network check did not end, so the command was not run; raise "
                        "--ray-start-timeout, or give --ray-check=off");
 }
@@ -203,6 +200,7 @@ static void let_drivers_in(struct core *core)
     core->monitor.idle_since = core->time.now;
     actions_add(core->out, ACTION_ANNOUNCE, 0);
     services_start(core);
+    load_want_soon(core);
     actions_add(core->out, ACTION_ADMIT_DRIVERS, 0);
 }
 
@@ -220,12 +218,13 @@ static bool must_stop(const struct core *core)
     bool has_ended_well = command->status == 0 && !core->is_shutting_down &&
                           !command_is_being_ended(command, &core->time);
 
-    return core->is_ending || (command->is_over && !(has_ended_well && may_have_jobs(core)));
+    return core->is_ending || (command->is_over && !requeue_needs_cluster(core) &&
+                               !(has_ended_well && may_have_jobs(core)));
 }
 
 static bool is_command_over(const struct core *core)
 {
-    return core->command.is_over;
+    return core->command.is_over && !requeue_needs_cluster(core);
 }
 
 static void stop_nodes(struct core *core)
@@ -240,9 +239,9 @@ static void stop_nodes(struct core *core)
     /* If it is due to be ended, that comes first, or a script would go on after `sray start`. */
     command_step(&core->command, &(struct event){.type = EVENT_TICK}, &core->time, core->out);
     tell_those_who_wait(core);
-    core->check_deadline = 0;
-    if (core->is_checking)
+    if (core->check_deadline)
         actions_add(core->out, ACTION_END_CHECK, 0);
+    core->check_deadline = 0;
     actions_add(core->out, ACTION_CLOSE_PROXY, 0);
 
     bool may_end_badly = core->has_failed || is_being_ended || command->runs || command->status;
@@ -263,7 +262,8 @@ static void name_logs(struct core *core)
 
 static bool is_nothing_left(const struct core *core)
 {
-    return command_is_finished(&core->command);
+    return command_is_finished(&core->command) && pool_jobs_are_withdrawn(core) &&
+           core->requeue.state < REQUEUE_DUE;
 }
 
 static void exit_as_command_did(struct core *core)

@@ -3,6 +3,23 @@
 
 #include "core/parts.h"
 
+static void on_listing(struct core *core, const struct event *event)
+{
+    listing_on_answer(core, event);
+    faults_on_listing(core, event->number != SLURM_WAS_SILENT);
+    if (event->number != SLURM_WAS_SILENT)
+        pool_jobs_on_listing(core, event);
+    draining_review(core);
+}
+
+static void on_pool_wanted(struct core *core, const struct message *request)
+{
+    AUTO_FREE char *objection = pools_change(core, request);
+
+    if (objection)
+        actions_say(core->out, "warning: --ray-max-nodes has no effect: %s", objection);
+}
+
 static void dispatch(struct core *core, const struct event *event)
 {
     switch (event->type) {
@@ -41,6 +58,21 @@ static void dispatch(struct core *core, const struct event *event)
     case EVENT_SLURM_ANSWERED:
         faults_on_slurm_answer(core, (uint32_t)event->number, event->names);
         break;
+    case EVENT_JOBS_LISTED:
+        on_listing(core, event);
+        break;
+    case EVENT_JOB_SUBMITTED:
+        pool_jobs_on_submitted(core, event->number, event->text);
+        break;
+    case EVENT_JOBS_CANCELLED:
+        pool_jobs_on_cancelled(core, event->number != SLURM_WAS_SILENT);
+        break;
+    case EVENT_JOB_REQUEUED:
+        requeue_on_answer(core, event->number, event->text);
+        break;
+    case EVENT_POOL_WANTED:
+        on_pool_wanted(core, event->message);
+        break;
     case EVENT_TICK:
     case EVENT_GRACE_KNOWN:
     case EVENT_COMMAND_ENDED:
@@ -53,10 +85,17 @@ static void dispatch(struct core *core, const struct event *event)
 static bool advance(struct core *core)
 {
     nodes_advance(core);
+    recovery_advance(core);
     services_advance(core);
     monitor_advance(core);
+    requeue_advance(core);
+    draining_advance(core);
+    pools_advance(core);
     if (allocations_advance(core))
         return true;
+    pool_jobs_advance(core);
+    load_advance(core);
+    listing_advance(core);
     if (!core->is_ending || core->state >= CLUSTER_STOPPING)
         requests_advance(core);
     return cluster_advance(core) || core->must_advance_nodes;
@@ -80,10 +119,25 @@ void core_step(struct core *core, const struct event *event, struct actions *out
 
 int64_t core_deadline(const struct core *core)
 {
-    const int64_t deadlines[] = {
-        command_deadline(&core->command), core->nodes_deadline, core->monitor.next_at,
-        core->monitor.deadline,           core->progress_at,    core->services_deadline,
-        core->measure_deadline,           core->slurm_deadline, core->check_deadline};
+    const int64_t deadlines[] = {command_deadline(&core->command),
+                                 core->nodes_deadline,
+                                 core->monitor.next_at,
+                                 core->monitor.deadline,
+                                 core->progress_at,
+                                 core->services_deadline,
+                                 core->measure_deadline,
+                                 core->slurm_deadline,
+                                 core->check_deadline,
+                                 core->recovery.deadline,
+                                 core->drain_deadline,
+                                 listing_deadline(core),
+                                 core->load.next_at,
+                                 core->load.deadline,
+                                 core->scaling.plan_at,
+                                 core->scaling.cancel_at,
+                                 core->scaling.close_deadline,
+                                 core->requeue.deadline,
+                                 core->requeue.report_deadline};
     int64_t soonest = 0;
 
     for (size_t i = 0; i < LENGTH(deadlines); i++)
@@ -109,8 +163,19 @@ void core_clear(struct core *core)
         strv_clear(&core->allocations[i]->warnings);
         free((void *)core->allocations[i]->offer.hosts);
         free(core->allocations[i]->by_name);
+        free(core->allocations[i]->failure);
         free(core->allocations[i]);
     }
+    for (size_t i = 0; i < core->scaling.pool_count; i++) {
+        free(core->scaling.pools[i].name);
+        free(core->scaling.pools[i].trouble);
+    }
+    for_each_pool_job (job, core)
+        free(job->reason);
+    for (size_t i = 0; i < core->request_count; i++)
+        free(core->requests[i].objection);
+    free(core->scaling.jobs);
+    free(core->load.demands);
     strv_clear(&core->monitor.awaited_jobs);
     strv_clear(&core->driver_steps);
     free(core->nodes);

@@ -4,6 +4,11 @@
 #define SRAY_CORE_CORE_H
 
 #include "core/command.h"
+#include "core/elastic.h"
+
+enum {
+    RESTARTS_MAX = 3 /* of Ray on one node */
+};
 
 enum cluster_state {
     CLUSTER_GATHERING,     /* the agents call and report */
@@ -51,9 +56,16 @@ enum dashboard_state {
 
 struct config {
     const char *name; /* JOBID[.STEP] */
-    bool has_command, is_interactive, is_dry_run, checks_network, has_token;
+    bool has_command, is_interactive, is_dry_run, checks_network, has_token, recovers;
     bool starts_at_once;                   /* an option gives the environment, or no command will */
     bool wants_dashboard, shuns_dashboard; /* with neither, it depends on the head */
+    int64_t time_left_ms;                  /* or 0, with no time limit */
+
+    int64_t scale_limit, shrink_after_ms;
+    const char *pool_job_name, *pool_output; /* of the jobs that pools submit */
+
+    int64_t requeue_ms;           /* or 0 */
+    const char *requeue_obstacle; /* why this run cannot be requeued, or NULL */
 };
 
 struct resources {
@@ -92,6 +104,15 @@ struct node {
     struct failure failure;
     char *probe_error;
     int restarts;
+    enum drain_reason drain;
+    int64_t drain_deadline;
+    int64_t needed_at; /* when it last refused to leave, though Ray calls it idle */
+    struct node_use use;
+    int64_t use_serial; /* of the LOAD that gave it */
+    enum driver_state drivers;
+    int64_t
+        signal_listing; /* the first that can explain Slurm's SIGTERM, if Ray has outlived one */
+    bool had_client;    /* at that moment */
     bool has_agent, is_cut_off, has_reported, has_arrivals, owes_measure;
     bool is_slow; /* its Python is, so Ray's agents need more time */
 };
@@ -99,21 +120,27 @@ struct node {
 /* The nodes that came together: the cluster's own, or a joined job's. */
 struct allocation {
     size_t id;
+    uint32_t job; /* of its first node */
     enum allocation_state state;
     struct offer offer;
     struct strv texts;       /* those of its offer */
     size_t first_node, size; /* its nodes' ids follow each other */
     size_t count[NODE_STATE_COUNT], cut_off;
     int64_t joined_at;
+    int64_t end;           /* when Slurm will end its job, or 0 */
+    char *failure;         /* that made it leave */
     struct strv warnings;  /* those that it has been given */
     struct node **by_name; /* its nodes, sorted, from when all are added until it is gone */
     bool has_peer, wants_to_leave, keeps_logs, has_kept_logs, is_released;
+    bool is_of_pool, is_preempted, has_met_its_end;
     bool was_signalled, had_client; /* by Slurm, on any of its nodes; and at that moment */
 };
 
 struct request {
     size_t id;
     enum message_type type;
+    char *objection;     /* to a SCALE or a DRAIN */
+    int64_t load_serial; /* of the LOAD that shows that Ray knows of a SCALE */
     bool at_once, is_outside, is_for_exec;
     bool is_answered; /* that of a `sray exec` then stays until its command ends */
 };
@@ -128,6 +155,11 @@ struct monitor {
     bool have_jobs_ended;
 };
 
+struct recovery {
+    int restarts, awaited;
+    int64_t deadline;
+};
+
 struct core {
     struct config config;
     struct run_time time;
@@ -137,6 +169,11 @@ struct core {
     enum cluster_state state;
     struct command command;
     struct monitor monitor;
+    struct recovery recovery;
+    struct listing listing;
+    struct load load;
+    struct scaling scaling;
+    struct requeue requeue;
 
     struct node **nodes;             /* by id, which is never used again; the head is 0 */
     struct allocation **allocations; /* likewise; the cluster's own is 0 */
@@ -144,12 +181,12 @@ struct core {
     size_t node_count, allocation_count, request_count;
     size_t count[NODE_STATE_COUNT];
     struct totals totals;
-    int64_t nodes_deadline; /* none of theirs is sooner */
+    int64_t nodes_deadline, drain_deadline; /* none of theirs is sooner */
     bool must_recount, must_advance_nodes;
 
     /* Forming */
     int64_t networks_left, head_memory, progress_at, check_deadline;
-    bool is_choosing_network, is_checking, has_passed_check;
+    bool is_choosing_network, has_passed_check;
 
     /* Starting Ray */
     enum env_source wanted_env;
@@ -183,8 +220,12 @@ const char *core_check(const struct core *core);
 /* The living node of that name, or NULL. */
 struct node *core_find_node(const struct core *core, uint32_t job, const char *name);
 
-/* As `sray status` shows it. */
-const char *node_state_name(enum node_state state);
+struct pool *core_find_pool(const struct core *core, const char *name);
+bool pool_job_is_draining(const struct core *core, const struct pool_job *job);
+
+/* As `sray status` shows them. */
+const char *node_state_name(const struct node *node);
+const char *drain_reason_text(enum drain_reason reason);
 
 void core_clear(struct core *core);
 
@@ -192,6 +233,10 @@ static inline bool core_is_serving(const struct core *core)
 {
     return core->state == CLUSTER_READY || core->state == CLUSTER_AWAITING_JOBS;
 }
+
+#define for_each_pool_job(job, core)                                                               \
+    for (struct pool_job *job = (core)->scaling.jobs; /* NOLINT(bugprone-macro-parentheses) */     \
+         (job) && (job) < (core)->scaling.jobs + (core)->scaling.job_count; (job)++)
 
 static inline bool node_is_alive(const struct node *node)
 {

@@ -29,6 +29,11 @@
     X(CHECK_ENDED)     /* number: its status */                                                    \
     X(SLURM_ANSWERED)  /* number: the job; names: its nodes, or none if that is unknown */         \
     X(GRACE_KNOWN)     /* number: the ms until Slurm ends this job, if it is preempting it; or -1 */ \
+    X(JOBS_LISTED)     /* jobs; number: how many, or SLURM_WAS_SILENT */                           \
+    X(JOB_SUBMITTED)   /* number: its id, SLURM_REFUSED or SLURM_WAS_SILENT; text: the complaint */ \
+    X(JOBS_CANCELLED)  /* number: a slurm_result */                                                \
+    X(JOB_REQUEUED)    /* number: a slurm_result; text: the complaint */                           \
+    X(POOL_WANTED)     /* message: a SCALE, for max-nodes */                                       \
     X(COMMAND_ENDED)   /* number: its status */                                                    \
     X(ENDING_SIGNAL)   /* number: SIGTERM or the like */
 
@@ -59,8 +64,16 @@
     X(CLOSE_PROXY)                                                                                 \
     X(ASK_SLURM)       /* number: a job; then SLURM_ANSWERED */                                    \
     X(START_AGENTS)    /* of a joined job */                                                       \
+    /* Slurm's commands. The server ends one that takes too long, so each gets its answer. */      \
+    X(LIST_JOBS)       /* then JOBS_LISTED */                                                      \
+    X(DEFINE_POOL)     /* id: a pool, which gets the flags of the last SCALE */                    \
+    X(SUBMIT_JOB)      /* id: a pool; number: the ms that it may last, or 0; then JOB_SUBMITTED */ \
+    X(CANCEL_JOBS)     /* text: their ids, or NULL for all the pools'; then JOBS_CANCELLED */      \
+    X(REQUEUE)         /* then JOB_REQUEUED */                                                     \
     /* The user's command. */                                                                      \
     X(RUN_COMMAND)     /* then COMMAND_ENDED */                                                    \
+    X(HOLD_COMMAND)    /* its script, but not the programs that it waits for */                    \
+    X(RESUME_COMMAND)                                                                              \
     X(END_COMMAND)                                                                                 \
     X(KILL_COMMAND)                                                                                \
     X(ASK_GRACE)       /* then GRACE_KNOWN */                                                      \
@@ -100,7 +113,31 @@ struct offer {
     size_t minimum; /* 0 for all */
     struct limit start_timeout, idle_timeout;
     const char *logs;
-    bool always_keeps_logs, starts_ray;
+    const char *pool; /* if one submitted the job */
+    bool always_keeps_logs, starts_ray, has_command;
+};
+
+enum slurm_result {
+    SLURM_WAS_SILENT = -1, /* so it may or may not have done it */
+    SLURM_REFUSED,
+    SLURM_DID_IT,
+};
+
+enum listed_state {
+    LISTED_WAITING, /* for nodes, for them to boot, or to be resumed */
+    LISTED_RUNNING,
+    LISTED_ENDED,
+    LISTED_TOO_LATE, /* it was dropped from the queue, as it could not end by its deadline */
+};
+
+/* One of the user's jobs. */
+struct listed_job {
+    uint32_t id;
+    enum listed_state state;
+    const char *reason; /* why it waits, or how it ended */
+    int64_t left_ms;    /* until Slurm ends it, or -1 if that is not known */
+    bool is_preempted;
+    bool is_of_pool; /* it has the name that this cluster gives its jobs */
 };
 
 /* A status is what a process exits with, or minus the signal that kills it. */
@@ -113,6 +150,7 @@ struct event {
     const struct message *message;
     const struct offer *offer;
     const struct strv *names;
+    const struct listed_job *jobs;
 };
 
 struct action {

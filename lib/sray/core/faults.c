@@ -6,7 +6,6 @@
 #include "util/units.h"
 
 enum {
-    RESTARTS_MAX = 3,
     SLURM_PATIENCE_MS = 3000,
 };
 
@@ -62,11 +61,47 @@ void node_fail(struct core *core, struct node *node, struct failure failure)
 /* Whatever the node's state: the command can end for want of Ray before anything is decided. */
 void faults_on_slurms_signal(struct core *core, const struct node *node, bool had_client)
 {
+    if (!node->allocation->was_signalled && core->requeue.state == REQUEUE_UNWARNED)
+        listing_want_now(core);
     node->allocation->was_signalled = true;
     node->allocation->had_client |= had_client;
     if (node->allocation == own_allocation(core))
         command_lose_ray(&core->command, had_client || core->state == CLUSTER_AWAITING_JOBS,
                          &core->time, core->out);
+}
+
+/* It starts a grace time, ends the job, or comes from `scancel`. Only Slurm knows which. */
+void faults_on_outlived_signal(struct core *core, struct node *node, bool had_client)
+{
+    if (node->signal_listing)
+        return;
+    node->signal_listing = core->listing.serial + 1;
+    node->had_client = had_client;
+    if (command_is_being_ended(&core->command, &core->time))
+        faults_end_by_signal(core, node);
+    else
+        listing_want_now(core);
+}
+
+void faults_end_by_signal(struct core *core, struct node *node)
+{
+    faults_on_slurms_signal(core, node, node->had_client);
+    node_fail(core, node,
+              (struct failure){copy(SLURMS_SIGTERM), .is_for_good = true, .is_by_slurm = true});
+}
+
+void faults_on_listing(struct core *core, bool is_answered)
+{
+    struct node *node;
+
+    for_each_node (node, core) {
+        if (!node->signal_listing || !node_is_alive(node) || node->allocation->is_preempted)
+            continue;
+        if (is_answered && node->signal_listing <= core->listing.serial)
+            faults_end_by_signal(core, node);
+        else
+            listing_want_in(core, 0);
+    }
 }
 
 void faults_on_slurm_silence(struct core *core)
@@ -137,6 +172,7 @@ static void restart(struct core *core, struct node *node, const char *text)
 {
     allocation_say(core, node->allocation, "warning: starting Ray again (%d of %d) on %s",
                    ++node->restarts, RESTARTS_MAX, text);
+    draining_on_refusal(core, node); /* the order went to its last raylet */
     node_enter(core, node, NODE_HALTING);
 }
 
@@ -155,6 +191,7 @@ static void fail_joined_job(struct core *core, struct node *node, const char *te
     struct allocation *allocation = node->allocation;
 
     if (!allocation->wants_to_leave) {
+        replace_text(&allocation->failure, text);
         actions_send(core->out, ACTION_TELL, allocation->id, MESSAGE_FAILED, text)
             ->failed.by_slurm = node->failure.is_by_slurm;
     }
@@ -217,6 +254,13 @@ static enum remedy remedy_for(const struct core *core, const struct node *node)
     return REMEDY_NONE;
 }
 
+/* Unless Slurm has ended it, which its job must hear of. */
+static bool is_leaving_anyway(const struct core *core, const struct node *node)
+{
+    return node != head_of(core) && !node->failure.is_by_slurm &&
+           (node->drain > DRAIN_IDLE || core->requeue.state >= REQUEUE_WARNED);
+}
+
 void faults_decide(struct core *core, struct node *node)
 {
     const struct failure *failure = &node->failure;
@@ -231,6 +275,8 @@ void faults_decide(struct core *core, struct node *node)
         ask_slurm(core, node);
     if (command_is_being_ended(&core->command, &core->time))
         core->is_ending = true;
+    else if (is_leaving_anyway(core, node))
+        draining_finish(core, node, false);
     else if (remedy == REMEDY_HALT)
         node_enter(core, node, NODE_HALTING);
     else if (remedy == REMEDY_PATIENCE)

@@ -44,10 +44,12 @@ static void give_verdict(struct joined_job *job, struct actions *out)
 
 static void on_cluster_ended(struct joined_job *job, bool has_failed, struct actions *out)
 {
-    bool was_serving = !job->has_command && job->state > JOB_ASKING && job->state < JOB_LEAVING;
+    bool was_serving = !job->has_command && (job->state > JOB_ASKING || job->is_of_pool) &&
+                       job->state < JOB_LEAVING;
 
-    if (was_serving && !has_failed && !job->failure) {
-        actions_say(out, "the cluster of job %u has ended", job->host_job);
+    if (was_serving && (!has_failed || job->is_of_pool) && !job->failure) {
+        if (!job->is_of_pool)
+            actions_say(out, "the cluster of job %u has ended", job->host_job);
     } else {
         fail(job, format("the cluster of job %u has %s", job->host_job,
                          has_failed ? "failed; see that job's output" : "ended"));
@@ -69,7 +71,8 @@ static void on_message(struct joined_job *job, const struct message *message, st
         actions_add(out, ACTION_START_AGENTS, 0);
     } else if (message->type == MESSAGE_JOINED && job->state == JOB_ADMITTED && !job->failure) {
         enter(job, JOB_JOINED);
-        actions_add(out, ACTION_ANNOUNCE, 0);
+        if (!job->is_of_pool)
+            actions_add(out, ACTION_ANNOUNCE, 0);
         if (job->has_command)
             command_run(&job->command, out);
     } else if (message->type == MESSAGE_WARNING) {

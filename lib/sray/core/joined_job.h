@@ -14,11 +14,12 @@ enum joined_job_state {
     JOB_EXITED,
 };
 
-/* It starts with the first five fields set, and the rest zeroed. */
+/* It starts with the first six fields set, and the rest zeroed. */
 struct joined_job {
     uint32_t host_job;
     bool has_command, is_interactive;
     struct limit start_timeout, idle_timeout;
+    bool is_of_pool; /* then its output is only for what goes wrong */
 
     enum joined_job_state state;
     struct run_time time;

@@ -9,14 +9,21 @@
 
 /* Agents and joined jobs must speak their supervisor's. Raise it when their messages change. */
 enum {
-    PROTOCOL = 2,
+    PROTOCOL = 3,
     MESSAGE_WORDS = 10,
+    UNCHANGED = -1, /* in a SCALE */
 };
 
 #define OTHER_RELEASE                                                                              \
     "the cluster of job %u runs another release of sray, which this one cannot add nodes to; "     \
     "start that cluster again"
 #define RELEASE_WITH_TOKENS "2.52" /* Ray's */
+#define RELEASE_WITH_RECOVERY "2.57"
+
+#define SLURMS_SIGTERM "Slurm ended Ray with SIGTERM"
+
+#define DAEMON_GCS "gcs_server"
+#define DAEMON_RAYLET "raylet"
 
 #define CONNECTION_ENDS "%s %s" /* the client's and the GCS proxy's */
 

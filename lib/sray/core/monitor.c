@@ -1,7 +1,5 @@
 /* Ray's own view, which the head is asked for: which nodes are dead, whether there is work, and
  * whether the jobs that were submitted to Ray have ended. */
-#include <stdlib.h>
-
 #include "core/parts.h"
 #include "util/units.h"
 
@@ -70,10 +68,12 @@ static void end_what_is_idle(struct core *core, bool is_busy, int64_t known_unti
 
         AUTO_FREE char *why = format("Ray has been idle for %s", limit.text);
         allocation->is_released = true;
-        if (allocation == own_allocation(core))
+        if (allocation == own_allocation(core)) {
+            requeue_forgo(core);
             cluster_shut_down(core, why);
-        else
+        } else {
             actions_send(core->out, ACTION_TELL, allocation->id, MESSAGE_RELEASE, why);
+        }
     }
 }
 
@@ -141,9 +141,7 @@ static void on_silence(struct core *core, const char *who)
 static void fail_dead_nodes(struct core *core, const struct strv *dead, int64_t serial)
 {
     for (size_t i = 0; i < dead->count; i++) {
-        char *name;
-        uint32_t job = (uint32_t)strtoul(dead->items[i], &name, 10);
-        struct node *node = *name ? core_find_node(core, job, name + 1) : NULL;
+        struct node *node = node_of_key(core, dead->items[i]);
 
         if (!node || node->state != NODE_RUNNING || serial <= node->running_since)
             continue;
@@ -167,6 +165,8 @@ void monitor_on_activity(struct core *core, const struct message *message)
         return;
     if (message->activity.serial == monitor->serial && monitor->deadline)
         ask_again_later(core);
+    if (core->recovery.awaited > 0) /* which has its own deadline */
+        return;
     if (message->activity.is_gcs_silent) {
         on_silence(core, "Ray's GCS");
         return;

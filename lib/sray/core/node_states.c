@@ -38,9 +38,9 @@ const struct node_rule node_rules[NODE_STATE_COUNT] = {
 };
 /* clang-format on */
 
-const char *node_state_name(enum node_state state)
+const char *node_state_name(const struct node *node)
 {
-    return node_rules[state].name;
+    return node->drain && node_is_alive(node) ? "draining" : node_rules[node->state].name;
 }
 
 void node_set_deadline(struct core *core, int64_t *deadline, int64_t from_now)
@@ -195,6 +195,14 @@ struct node *core_find_node(const struct core *core, uint32_t job, const char *n
             return *found;
     }
     return NULL;
+}
+
+struct node *node_of_key(const struct core *core, const char *key)
+{
+    char *name;
+    uint32_t job = (uint32_t)strtoul(key, &name, 10);
+
+    return *name ? core_find_node(core, job, name + 1) : NULL;
 }
 
 void totals_add(struct totals *totals, const struct node *node)

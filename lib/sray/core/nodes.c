@@ -26,6 +26,12 @@ static char *objection_to_head(const struct core *core, const struct message *an
                       "it to " RELEASE_WITH_TOKENS " or later",
                       answer->prepared.ray, answer->prepared.executable);
     }
+    if (core->config.recovers && !answer->prepared.can_recover) {
+        return format(
+            "Ray %s in %s cannot keep its GCS on disk, which --ray-recover needs; upgrade "
+            "it to " RELEASE_WITH_RECOVERY " or later, or give --ray-recover=off",
+            answer->prepared.ray, answer->prepared.executable);
+    }
     if (core->dashboard == DASHBOARD_WANTED && !answer->prepared.has_dashboard) {
         return format("the dashboard is not installed in %s; run `pip install 'ray[default]'` "
                       "there, or give --ray-dashboard=off",
@@ -75,6 +81,14 @@ static void on_answer(struct core *core, struct node *node, const struct message
         on_prepared(core, node, answer);
 }
 
+static void on_drained(struct core *core, struct node *node)
+{
+    if (node == head_of(core))
+        node_fail(core, node, (struct failure){.text = copy("the raylet has drained and exited")});
+    else
+        draining_finish(core, node, true);
+}
+
 static void on_message(struct core *core, struct node *node, const struct message *message)
 {
     switch (message->type) {
@@ -98,6 +112,12 @@ static void on_message(struct core *core, struct node *node, const struct messag
     case MESSAGE_SERVICES_STARTED:
         services_on_started(core, message->services_started.dashboard);
         break;
+    case MESSAGE_DAEMON_DIED:
+        recovery_on_death(core, message->daemon_died.name, message->daemon_died.text);
+        break;
+    case MESSAGE_DAEMON_RESTARTED:
+        recovery_on_restart(core, message->daemon_restarted.name);
+        break;
     case MESSAGE_CLIENT:
         clients_on_client(core, node, message);
         break;
@@ -106,6 +126,21 @@ static void on_message(struct core *core, struct node *node, const struct messag
         break;
     case MESSAGE_ACTIVITY:
         monitor_on_activity(core, message);
+        break;
+    case MESSAGE_LOAD:
+        load_on_answer(core, message);
+        break;
+    case MESSAGE_DRAINED:
+        on_drained(core, node);
+        break;
+    case MESSAGE_DRAIN_REFUSED:
+        draining_on_refusal(core, node);
+        break;
+    case MESSAGE_DRIVERS:
+        requeue_on_drivers(core, node, message->drivers.running);
+        break;
+    case MESSAGE_SIGNALLED:
+        faults_on_outlived_signal(core, node, message->signalled.had_client);
         break;
     case MESSAGE_MEASURED:
         requests_on_measured(core, node);
@@ -149,10 +184,13 @@ static void set_cut_off(struct core *core, struct node *node, const char *why)
 
 static void on_gone(struct core *core, struct node *node, const char *why)
 {
+    node->has_agent = false;
+    if (node->signal_listing && !why) {
+        faults_end_by_signal(core, node);
+        return;
+    }
     char *text = why ? format("lost touch (%s); the node or its network is down", why)
                      : copy("sray's agent was killed, or the node went down");
-
-    node->has_agent = false;
     node_fail(core, node, (struct failure){.text = text, .is_for_good = true});
 }
 

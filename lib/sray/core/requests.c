@@ -1,4 +1,5 @@
 /* sray's subcommands. A request waits here until the cluster can answer it. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "core/parts.h"
@@ -28,6 +29,20 @@ void requests_on_measured(struct core *core, struct node *node)
     node->owes_measure = false;
 }
 
+/* A job that has not started has nothing to drain. */
+static char *drain(struct core *core, const struct message *message)
+{
+    struct pool_job *job =
+        message->drain.job ? pool_jobs_find(core, (uint32_t)message->drain.job) : NULL;
+
+    if (core->state < CLUSTER_WAITING)
+        return copy("the cluster is still forming; try again in a moment");
+    if (!job || job->state != POOL_JOB_QUEUED)
+        return draining_on_request(core, message);
+    pool_jobs_cancel(core, job);
+    return NULL;
+}
+
 void requests_add(struct core *core, size_t id, const struct message *message)
 {
     struct request request = {.id = id, .type = message->type};
@@ -41,8 +56,15 @@ void requests_add(struct core *core, size_t id, const struct message *message)
         request.is_outside = message->bring_up.outside;
         request.is_for_exec = message->bring_up.for_exec;
     } else if (message->type == MESSAGE_SHUT_DOWN && message->shut_down.spare_command) {
+        requeue_forgo(core);
         core->is_ending = true;
+    } else if (message->type == MESSAGE_SCALE && !core->is_ending) {
+        request.objection = pools_change(core, message);
+        request.load_serial = core->load.serial + 1;
+    } else if (message->type == MESSAGE_DRAIN && !core->is_ending) {
+        request.objection = drain(core, message);
     } else if (message->type == MESSAGE_SHUT_DOWN) {
+        requeue_forgo(core);
         cluster_shut_down(core, "`sray stop` asked for it");
     }
     core->requests = reallocate(core->requests, core->request_count + 1, sizeof(request));
@@ -59,6 +81,7 @@ void requests_remove(struct core *core, size_t id)
             continue;
         if (request->is_for_exec && request->is_answered)
             core->monitor.idle_since = core->time.now;
+        free(request->objection);
         memmove(request, request + 1, (--core->request_count - i) * sizeof(*request));
         return;
     }
@@ -110,6 +133,12 @@ static void advance(struct core *core, struct request *request)
                                 : "the cluster has ended");
     } else if (request->type == MESSAGE_BRING_UP) {
         advance_start(core, request);
+    } else if (request->objection) {
+        answer(core, request, MESSAGE_FAILED, request->objection);
+    } else if (request->type == MESSAGE_SCALE || request->type == MESSAGE_DRAIN) {
+        /* Ray's libraries size themselves by the pools, so the script's next line waits for it. */
+        if (!core_is_serving(core) || core->load.answered >= request->load_serial)
+            answer(core, request, MESSAGE_STATUS, NULL);
     } else if (request->type != MESSAGE_GET_STATUS) {
         answer(core, request, MESSAGE_FAILED,
                "the job runs an older sray, " SRAY_VERSION ", which cannot do that");

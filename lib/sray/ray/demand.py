@@ -1,6 +1,6 @@
 """Which waiting requests the cluster can never meet, and what to tell the user about each.
 
-Only what the nodes have in all is looked at, so work that queues behind other work gets no line.
+Work that only queues behind other work gets no line.
 """
 
 from __future__ import annotations
@@ -12,7 +12,19 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from packing import ONE, PER_NODE, Bundle, Condition, Node, may_be_packed, room_for, total_of
+from packing import (
+    ACCELERATOR,
+    ADDRESS,
+    GPU_LABELS,
+    ONE,
+    PER_NODE,
+    Bundle,
+    Condition,
+    Node,
+    may_be_packed,
+    room_for,
+    total_of,
+)
 
 PATIENCE_SECONDS = 15  # less than the 30 after which Ray Train withdraws a request and asks again
 POOL_PATIENCE_SECONDS = 40  # for a while, Serve runs an old replica beside its replacement
@@ -20,8 +32,6 @@ MOST_LINES = 10
 MOST_LISTED = 4
 LONGEST_NAME = 64
 
-ACCELERATOR, ADDRESS = "accelerator_type:", "node:"
-GPU_LABELS = ("ray.io/accelerator-type", "sray/gpu-model", "sray/gpu-vendor")
 FLAGS = {
     "CPU": "--cpus-per-task",
     "GPU": "--gpus-per-node",
@@ -29,6 +39,10 @@ FLAGS = {
     "object_store_memory": "--ray-object-store",
 }
 CHOOSE_GPUS = "ask for such GPUs with --gres=gpu:TYPE:COUNT or --constraint"
+HELD_BY_LEFTOVERS = (
+    "the detached actors of a program that has ended hold what it needs; "
+    "end them with ray.kill() or serve.shutdown()"
+)
 
 
 class Kind(enum.Enum):
@@ -200,20 +214,26 @@ def why_not_together(bundles: Sequence[Bundle], nodes: Sequence[Node]) -> str | 
     return None
 
 
-def obstacle(request: Request, nodes: Sequence[Node]) -> str | None:
-    """Why the nodes can never meet the request, with the fix. None if they may."""
+def bundles_to_place(request: Request) -> tuple[Bundle, ...]:
+    """With its strategy put as resources, so that any node with room for one will do."""
     bundles = request.bundles
     if request.kind is Kind.STRICT_PACK:
         conditions = dict.fromkeys(c for bundle in bundles for c in bundle.selectors[0])
-        bundles = (Bundle(tuple(total_of(bundles).items()), (tuple(conditions),)),)
+        return (Bundle(tuple(total_of(bundles).items()), (tuple(conditions),)),)
+    if request.kind is Kind.STRICT_SPREAD:
+        return tuple(bundle._replace(needs=(*bundle.needs, (PER_NODE, ONE))) for bundle in bundles)
+    return bundles
+
+
+def obstacle(request: Request, nodes: Sequence[Node]) -> str | None:
+    """Why the nodes can never meet the request, with the fix. None if they may."""
+    bundles = bundles_to_place(request)
     for bundle in dict.fromkeys(bundles):
         if not any(map(bundle.fits, nodes)):
             return why_no_node(bundle, nodes)
-    if request.kind is Kind.STRICT_SPREAD:
-        if len(bundles) > len(nodes):
-            count = counted(len(bundles), "node")
-            return f"it needs {count} and the cluster has {len(nodes)}; raise --nodes"
-        bundles = tuple(b._replace(needs=(*b.needs, (PER_NODE, ONE))) for b in bundles)
+    if request.kind is Kind.STRICT_SPREAD and len(bundles) > len(nodes):
+        count = counted(len(bundles), "node")
+        return f"it needs {count} and the cluster has {len(nodes)}; raise --nodes"
     return why_not_together(bundles, nodes) if len(bundles) > 1 else None
 
 
@@ -227,7 +247,14 @@ class Watch:
     def is_spent(self) -> bool:
         return len(self.told) >= MOST_LINES
 
-    def look(self, now: float, requests: Iterable[Request], nodes: Sequence[Node]) -> list[str]:
+    def look(
+        self,
+        now: float,
+        requests: Iterable[Request],
+        nodes: Sequence[Node],
+        unclaimed: Sequence[Node] | None = None,
+    ) -> list[str]:
+        """`unclaimed` are the nodes without what earlier programs have left on them."""
         before, self.stuck_since, lines = self.stuck_since, {}, []
         for request in dict.fromkeys(requests if nodes else ()):
             is_pool = request.kind in (Kind.REPLICAS, Kind.POOL)
@@ -237,6 +264,8 @@ class Watch:
             if is_pool and not any(map(request.bundles[0].fits, nodes)):
                 continue  # each of its actors is a request too, and that one gets the line
             why = obstacle(request, nodes)
+            if why is None and unclaimed and not is_pool and obstacle(request, unclaimed):
+                why = HELD_BY_LEFTOVERS
             if why is None:
                 continue
             self.stuck_since[key] = since = before.get(key, now)

@@ -100,7 +100,7 @@ static char *read_link_in(const char *folder, const char *name)
     return path_read_link(path);
 }
 
-static void remove_or_complain(const char *path)
+void remove_or_complain(const char *path)
 {
     if (remove_tree(path) < 0)
         say("cannot remove %s: %s", path, strerror(errno));

@@ -39,6 +39,9 @@ int folder_open(const char *path, const char *token);
 /* Whether the folder that was locked is gone, and this user has made another in its place. */
 bool folder_is_replaced(const char *path, int lock);
 
+/* Removes a tree, or says why it cannot. */
+void remove_or_complain(const char *path);
+
 /* Keeps the logs if keep-logs is there, and removes a job's part and its spill folder. */
 void folder_close_job(const char *job_folder);
 

@@ -7,7 +7,6 @@ parse in any Python 3, to be able to say that one has no Ray.
 
 import contextlib
 import glob
-import json
 import os
 import platform
 import re
@@ -17,50 +16,21 @@ import sys
 import threading
 import time
 import urllib.parse
-from typing import Any, NoReturn
+from typing import Any
 
 import raylet_memory
 from enter import restore_hook
-from port_guard import PortTakenError, await_listeners
+from messages import decode, fail, send
+from port_guard import PortTakenError, guard_ports
 
 ESSENTIAL_DAEMONS = ("raylet", "gcs_server")
 PLENTY_OF_CPUS = 4
 HEAD_START_SECONDS = 2
-GUARD_SECONDS = 300
 REDIS_SECONDS = 5
-DEMAND_EVERY_SECONDS = 5
-DEMAND_CPU_SHARE = 0.02  # of one CPU at most, however large the cluster and its queue
 HERE = os.path.dirname(os.path.abspath(__file__))
 
 dashboard_is_up = threading.Event()
-sending = threading.Lock()
-
-
-def convert(value: Any, function: Any) -> Any:
-    if isinstance(value, list):
-        return [convert(item, function) for item in value]
-    if isinstance(value, dict):
-        return {key: convert(item, function) for key, item in value.items()}
-    return function(value) if isinstance(value, str) else value
-
-
-def send(kind: str, **fields: Any) -> None:
-    """In a message, each character stands for one byte."""
-    message = convert(dict(fields, type=kind), lambda text: os.fsencode(text).decode("latin-1"))
-    line = ("\n@sray " + json.dumps(message) + "\n").encode()
-    with sending:
-        while line:
-            line = line[os.write(1, line) :]
-
-
-def decode(line: bytes) -> Any:
-    return convert(json.loads(line), lambda text: os.fsdecode(text.encode("latin-1")))
-
-
-def fail(text: str, **fields: Any) -> NoReturn:
-    sys.stdout.flush()
-    send("giving-up", text=text, **fields)
-    os._exit(1)
+starting_servers = threading.Lock()  # they change the environment, which a raylet must not inherit
 
 
 def last_errors_of(daemon: str) -> str:
@@ -74,7 +44,7 @@ def last_errors_of(daemon: str) -> str:
     return "".join("\n    " + re.sub(r"An unexpected.*?fix it. ", "", e) for e in errors[-3:])
 
 
-def watch_daemons(started: threading.Event) -> None:
+def watch_daemons(started: threading.Event, recovers: bool) -> None:
     """Without this, `ray start` waits 30 s for a raylet that has died, and does not say why."""
     while True:
         with contextlib.suppress(OSError):
@@ -86,6 +56,10 @@ def watch_daemons(started: threading.Event) -> None:
                 exited = ended.si_code == os.CLD_EXITED
                 status = ended.si_status << 8 if exited else ended.si_status
                 errors = last_errors_of(name)
+                if recovers and started.is_set():
+                    os.waitpid(ended.si_pid, 0)
+                    send("daemon-died", name=name, status=status, text=errors)
+                    continue
                 is_slow = "Timed out waiting" in errors
                 fail(name, died=True, status=status, errors=errors, slow=is_slow)
             if started.is_set():  # until then, Ray reaps its own
@@ -94,58 +68,41 @@ def watch_daemons(started: threading.Event) -> None:
         time.sleep(0.1)
 
 
-def guard_ports(*ports: int) -> None:
-    """A browser or a ray:// client gives the token to whoever listens there."""
-    try:
-        await_listeners([port for port in ports if port], every=0.1, patience=GUARD_SECONDS)
-    except PortTakenError as error:
-        fail(str(error), exposed=True)
-
-
-def watch_demand() -> None:
-    """Ray waits for ever for resources that the job does not have, and names no Slurm flag."""
-    import demand
+def start_postponed() -> "set[str]":
+    """Returns the names of those that failed."""
     import internals
 
-    watch, reader, cost = demand.Watch(), None, 0.0
-    while not watch.is_spent():
-        time.sleep(max(DEMAND_EVERY_SECONDS, cost / DEMAND_CPU_SHARE))
-        began = time.thread_time()
-        try:
-            reader = reader or internals.DemandReader(os.environ["RAY_ADDRESS"])
-            requests, nodes = reader.read()
-        except (ImportError, AttributeError, TypeError) as error:
-            text = f"this Ray does not show sray which requests cannot start ({error})"
-            send("warning", text=f"{text}; if work waits, run `ray status`")
-            return
-        except Exception:  # the GCS is busy; its death is reported elsewhere
-            continue
-        for line in watch.look(time.monotonic(), requests, nodes):
-            send("warning", text=line)
-        cost = time.thread_time() - began
-
-
-def start_services(order: Any) -> None:
-    """Starts the head's daemons that no task needs. On few CPUs, the first tasks go first."""
-    import activity
-    import internals
-
-    with contextlib.suppress(Exception):  # now, since connecting to a frozen GCS has no time limit
-        activity.gcs()
-    threading.Thread(target=watch_demand, daemon=True).start()
-    if not internals.is_minimal():
-        ports = order["client_port"], order["dashboard_port"]
-        threading.Thread(target=guard_ports, args=ports, daemon=True).start()
-    if not order["at_once"] and len(os.sched_getaffinity(0)) < PLENTY_OF_CPUS:
-        time.sleep(HEAD_START_SECONDS)
+    failed, tmpdir = set(), os.environ.get("TMPDIR")
     os.environ["TMPDIR"] = os.path.dirname(HERE)  # the dashboard leaves files there
-    failed = set()
     for name, start_daemon in internals.postponed.items():
         try:
             start_daemon()
         except Exception as error:
             failed.add(name)
             send("warning", text=f"{name} did not start: {error}")
+    if tmpdir is None:  # as before, for the tasks of a raylet that is started again
+        del os.environ["TMPDIR"]
+    else:
+        os.environ["TMPDIR"] = tmpdir
+    return failed
+
+
+def start_services(order: Any) -> None:
+    """Starts the head's daemons that no task needs. On few CPUs, the first tasks go first."""
+    import activity
+    import internals
+    import scaling
+
+    with contextlib.suppress(Exception):  # now, since connecting to a frozen GCS has no time limit
+        activity.gcs()
+    threading.Thread(target=scaling.watch_demand, daemon=True).start()
+    if not internals.is_minimal():
+        ports = order["client_port"], order["dashboard_port"]
+        threading.Thread(target=guard_ports, args=ports, daemon=True).start()
+    if not order["at_once"] and len(os.sched_getaffinity(0)) < PLENTY_OF_CPUS:
+        time.sleep(HEAD_START_SECONDS)
+    with starting_servers:
+        failed = start_postponed()
     if internals.DASHBOARD not in failed:
         dashboard_is_up.set()
     else:
@@ -168,19 +125,32 @@ def drop_absent_redis() -> None:
         send("warning", text=f"nothing answers at RAY_REDIS_ADDRESS={given}, so it is ignored")
 
 
-def start(order: Any) -> None:
+def start(order: Any) -> Any:
+    """Returns what restarts the daemons, on a head that recovers."""
+    import draining
     import internals
+    import internals_recovery
+    import scaling
+    from recovery import Recovery
 
     if order["gcs_port"]:
         drop_absent_redis()
     internals.let_spill_fill_disk(order["arguments"])
     raylet_memory.preload_into_raylet()
-    started = threading.Event()
-    threading.Thread(target=watch_daemons, args=(started,), daemon=True).start()
+    draining.before_start()
+    started, recovery = threading.Event(), None
+    recovers = order["recovers"] and order["gcs_port"] != 0
+    threading.Thread(target=watch_daemons, args=(started, recovers), daemon=True).start()
     try:
+        if order["recovers"]:
+            internals_recovery.wait_long_for_gcs()
+        if recovers:
+            recovery = Recovery(order["gcs_port"], starting_servers)
         internals.adjust_start(order, lambda session: send("gcs-up", session=session))
         internals.run_command(order["arguments"])
         internals.finish_start()
+        if recovery:
+            recovery.on_start()
     except internals.GuardError as error:
         fail(str(error), errors="")
     except PortTakenError as error:
@@ -195,8 +165,10 @@ def start(order: Any) -> None:
     if raylet_memory.has_failed():
         text = "Ray watches the node's memory and not the job's: its raylet did not load meminfo.so"
         send("warning", text=f"{text}; ask your admin for a tmpdir= that is not noexec")
+    scaling.on_start(order)
     sys.stdout.flush()
     send("started")
+    return recovery
 
 
 def report_activity(order: Any) -> None:
@@ -220,6 +192,7 @@ def suit_gpu_mask_to_ray() -> None:
 def prepare() -> Any:
     """Returns the server that tells workers their driver's settings."""
     import internals
+    import internals_recovery
     import worker_settings
 
     restore_hook()
@@ -244,6 +217,7 @@ def prepare() -> Any:
         python=platform.python_version(),
         executable=sys.executable,
         has_dashboard=internals.has_dashboard(),
+        can_recover=internals_recovery.can_recover(),
         postpones=internals.can_postpone(),
         env=environment,
     )
@@ -256,16 +230,26 @@ def main() -> None:
     orders = os.fdopen(os.dup(0), "rb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     settings_server = prepare()
+    import draining
+    import scaling
+
+    in_a_thread = {
+        "start-services": start_services,
+        "ask": report_activity,
+        "ask-load": scaling.report_load,
+        "drain-node": draining.drain,
+    }
+    recovery = None
     for line in orders:
         order = decode(line)
         if order["type"] == "start":
-            start(order)
-        elif order["type"] == "start-services":
-            threading.Thread(target=start_services, args=(order,), daemon=True).start()
-        elif order["type"] == "ask":
-            threading.Thread(target=report_activity, args=(order,), daemon=True).start()
+            recovery = start(order)
+        elif order["type"] == "restart-daemon" and recovery:
+            recovery.order(order["name"])
         elif order["type"] == "driver-settings":
             settings_server.answers.put(order)
+        else:
+            threading.Thread(target=in_a_thread[order["type"]], args=(order,), daemon=True).start()
     fail("its standard input was closed; a launcher must keep that open")
 
 

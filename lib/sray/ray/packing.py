@@ -8,6 +8,9 @@ from typing import NamedTuple
 
 ONE = 10_000  # amounts are whole ten-thousandths, as in Ray, so that sums are exact
 PER_NODE = "per-node:"  # every node has one of each resource whose name starts so
+ACCELERATOR, ADDRESS = "accelerator_type:", "node:"
+GPU_LABELS = ("ray.io/accelerator-type", "sray/gpu-model", "sray/gpu-vendor")
+HARDWARE_LABELS = ("sray/fabric", "sray/numa-nodes")
 SEARCH_BUNDLES = 64
 SEARCH_STEPS = 5_000
 
@@ -15,8 +18,11 @@ SEARCH_STEPS = 5_000
 class Node(NamedTuple):
     resources: Mapping[str, int]
     labels: Mapping[str, str]
+    is_guess: bool = False  # it is of a pool that has had no node, so it may have any hardware
 
     def has(self, name: str) -> int:
+        if name.startswith(ACCELERATOR) and self.is_guess and self.has("GPU"):
+            return ONE
         return ONE if name.startswith(PER_NODE) else self.resources.get(name, 0)
 
 
@@ -28,6 +34,8 @@ class Condition(NamedTuple):
     is_negated: bool = False
 
     def holds_on(self, node: Node) -> bool:
+        if node.is_guess and self.label in HARDWARE_LABELS + GPU_LABELS * bool(node.has("GPU")):
+            return True
         return (node.labels.get(self.label) in self.values) != self.is_negated
 
 

@@ -12,18 +12,21 @@ LIBRARY = os.path.join(HERE, "meminfo.so")
 raylets: "list[int]" = []
 
 
+def is_raylet(command: Any) -> bool:
+    return isinstance(command, list) and str(command[0]).endswith("/raylet")
+
+
 def preload_into_raylet() -> None:
     """At its very launch, since Ray drops its own jemalloc if it finds LD_PRELOAD set."""
     launch = subprocess.Popen.__init__
 
     def launch_with_library(process: Any, args: Any, *rest: Any, **keywords: Any) -> None:
-        is_raylet = isinstance(args, list) and str(args[0]).endswith("/raylet")
-        if is_raylet:
+        if is_raylet(args):
             env = dict(keywords.get("env") or os.environ, SRAY_MEMINFO=FIGURES)
             env["LD_PRELOAD"] = ":".join(filter(None, [LIBRARY, env.get("LD_PRELOAD")]))
             keywords["env"] = env
         launch(process, args, *rest, **keywords)
-        if is_raylet:
+        if is_raylet(args):
             raylets.append(process.pid)
 
     if os.path.exists(FIGURES):

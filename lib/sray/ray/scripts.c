@@ -6,26 +6,37 @@
 #include "util/io.h"
 #include "util/memory.h"
 
-EMBED(ray, activity);
-EMBED(ray, enter);
-EMBED(ray, launch);
-EMBED(ray, internals);
-EMBED(ray, demand);
-EMBED(ray, packing);
-EMBED(ray, port_guard);
-EMBED(ray, raylet_memory);
-EMBED(ray, spill_limit);
-EMBED(ray, worker_settings);
+/* clang-format off */
+#define SCRIPTS(X) \
+    X(activity) \
+    X(demand) \
+    X(draining) \
+    X(enter) \
+    X(growth) \
+    X(internals) \
+    X(internals_demand) \
+    X(internals_nodes) \
+    X(internals_recovery) \
+    X(launch) \
+    X(messages) \
+    X(packing) \
+    X(port_guard) \
+    X(raylet_memory) \
+    X(recovery) \
+    X(scaling) \
+    X(spill_limit) \
+    X(worker_settings)
+/* clang-format on */
+
+#define EMBED_SCRIPT(name) EMBED(ray, name);
+#define SCRIPT_ROW(name) {#name ".py", name##_py},
+SCRIPTS(EMBED_SCRIPT)
 
 int scripts_write(const char *folder)
 {
     const struct {
         const char *name, *text;
-    } scripts[] = {{ENTER_SCRIPT, enter_py},           {LAUNCH_SCRIPT, launch_py},
-                   {"activity.py", activity_py},       {"internals.py", internals_py},
-                   {"demand.py", demand_py},           {"packing.py", packing_py},
-                   {"port_guard.py", port_guard_py},   {"raylet_memory.py", raylet_memory_py},
-                   {"spill_limit.py", spill_limit_py}, {"worker_settings.py", worker_settings_py}};
+    } scripts[] = {SCRIPTS(SCRIPT_ROW)};
 
     for (size_t i = 0; i < LENGTH(scripts); i++) {
         AUTO_FREE char *path = format("%s/%s", folder, scripts[i].name);

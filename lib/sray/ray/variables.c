@@ -92,6 +92,8 @@ struct strv cluster_defaults(const json_t *status, enum audience audience)
 
     /* Ray's own hook would run uv again in each worker, which already has uv's environment. */
     strv_add(&list, "RAY_ENABLE_UV_RUN_RUNTIME_ENV=0");
+    /* Ray's monitor knows of no pools, and would print errors for work that only waits for one. */
+    strv_add(&list, "RAY_SCHEDULER_EVENTS=0");
     /* Clients wait at the GCS proxy for as long as the cluster may take. */
     if (audience != FOR_RAY) {
         strv_addf(&list, "RAY_gcs_rpc_server_connect_timeout_s=%" PRId64,

@@ -78,19 +78,13 @@ static void forget(struct agent_step *member)
 
 static bool lacked_controller(const char *output)
 {
-    static const char *const complaints[] = {
-        "Unable to contact slurm controller", "Socket timed out", "Zero Bytes were transmitted",
-        "standby mode",
-        /* Of a step that asks for none, by a controller that has not heard from the nodes again */
-        "Memory required by task is not available"};
     bool had_no_step =
         strstr(output, "Unable to confirm allocation") || strstr(output, "Unable to create step");
 
-    for (size_t i = 0; had_no_step && i < LENGTH(complaints); i++) {
-        if (strstr(output, complaints[i]))
-            return true;
-    }
-    return false;
+    /* A controller that has not heard from the nodes again says that of a step that asks for none.
+     */
+    return had_no_step && (slurm_lacked_controller(output) ||
+                           strstr(output, "Memory required by task is not available"));
 }
 
 static void launch(void *context);

@@ -124,11 +124,12 @@ static void ask_to_join(const struct joiner *joiner)
     const struct plan *plan = joiner->leader.plan;
     bool starts_ray = !plan->command && !setting(plan->settings, OPTION_JOIN);
     json_auto_t *start = starts_ray ? client_env_own("srun") : NULL;
+    struct message request = {MESSAGE_JOIN,
+                              .join = {link_id(joiner->link), plan->nodes, plan->settings,
+                                       plan->client_env, start, plan->logs, plan->pool,
+                                       .has_command = plan->command != NULL}};
 
-    link_send(
-        joiner->link,
-        &(struct message){MESSAGE_JOIN, .join = {link_id(joiner->link), plan->nodes, plan->settings,
-                                                 plan->client_env, start, plan->logs}});
+    link_send(joiner->link, &request);
 }
 
 void join_cluster(const struct plan *plan, struct port_block *ports, struct finding host)
@@ -140,7 +141,8 @@ void join_cluster(const struct plan *plan, struct port_block *ports, struct find
     joiner = (struct joiner){
         .core = {host.job, plan->command != NULL, plan->is_interactive,
                  limit_from(plan->settings, OPTION_START_TIMEOUT),
-                 .idle_timeout = limit_from(plan->settings, OPTION_IDLE_TIMEOUT)},
+                 .idle_timeout = limit_from(plan->settings, OPTION_IDLE_TIMEOUT),
+                 .is_of_pool = plan->pool != NULL},
         .ports = ports,
         .host_step = host.step,
         .link = link_call(&host, &handler, &joiner),

@@ -17,9 +17,17 @@ static void post_offer(const struct peer *peer)
         .logs = request->join.logs,
         .always_keeps_logs = setting(settings, OPTION_LOGS) != NULL,
         .starts_ray = request->join.start != NULL,
+        .has_command = request->join.has_command,
     };
     size_t i;
 
+    /* One from an earlier run of a requeued job names a pool that this cluster lacks. */
+    if (request->join.pool) {
+        bool is_ours =
+            text_is(request->join.pool, "job_name", peer->server->core.config.pool_job_name);
+
+        offer.pool = is_ours ? get_text(request->join.pool, "name") : "";
+    }
     json_array_foreach (request->join.nodes, i, share)
         hosts[i] = (struct host){(uint32_t)get_number(share, "job"), get_text(share, "name")};
     leader_post(&peer->server->leader, (struct event){EVENT_JOIN_ASKED, .offer = &offer});

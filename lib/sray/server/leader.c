@@ -39,10 +39,17 @@ static void ask_for_tick(struct leader *leader)
         timer_start(&leader->tick, deadline - clock_ms(), on_tick, leader);
 }
 
-static void on_grace_known(void *leader, int64_t seconds)
+static void on_jobs_listed(void *context, const struct listed_job *jobs, int64_t count)
 {
-    leader_post(leader,
-                (struct event){EVENT_GRACE_KNOWN, .number = seconds < 0 ? -1 : seconds * 1000});
+    struct leader *leader = context;
+    int64_t grace_ms = -1;
+
+    for (int64_t i = 0; i < count; i++) {
+        if (jobs[i].id == leader->plan->job && jobs[i].state == LISTED_RUNNING &&
+            jobs[i].is_preempted)
+            grace_ms = jobs[i].left_ms > 0 ? jobs[i].left_ms : 0;
+    }
+    leader_post(leader, (struct event){EVENT_GRACE_KNOWN, .number = grace_ms});
 }
 
 static void carry_out(struct leader *leader, struct action *action)
@@ -51,6 +58,12 @@ static void carry_out(struct leader *leader, struct action *action)
     case ACTION_SAY:
         say("%s", action->text);
         break;
+    case ACTION_HOLD_COMMAND:
+        user_command_hold(&leader->command);
+        break;
+    case ACTION_RESUME_COMMAND:
+        user_command_resume(&leader->command);
+        break;
     case ACTION_END_COMMAND:
         user_command_end(&leader->command);
         break;
@@ -58,9 +71,10 @@ static void carry_out(struct leader *leader, struct action *action)
         user_command_kill(&leader->command);
         break;
     case ACTION_ASK_GRACE:
-        squeue_ask_grace(leader->plan->job, on_grace_known, leader);
+        squeue_list_jobs(NULL, on_jobs_listed, leader);
         break;
     case ACTION_EXIT:
+        leader->core->carry_out(leader, action);
         timer_stop(&leader->tick);
         user_command_leave_container(&leader->command);
         agent_steps_finish(&leader->steps);

@@ -42,6 +42,7 @@ static void send_start(struct member *member, struct message *order)
 {
     struct server *server = member->server;
     json_auto_t *node = status_of_member(member);
+    json_auto_t *pools = member == head_member(server) ? pools_for_ray(server) : NULL;
     AUTO_STRV struct strv line = ray_start_line(
         status_summary(server), node, request_of(member)->join.settings, server->client_env);
 
@@ -53,6 +54,8 @@ static void send_start(struct member *member, struct message *order)
         replace_text(&server->session, NULL);
     }
     order->start.arguments = line;
+    order->start.pools = pools;
+    order->start.recovers = server->core.config.recovers;
     order->start.session = server->session;
     link_send(member->link, order);
 }
@@ -87,6 +90,21 @@ static void send_ask(struct member *member, struct message *order)
     link_send(member->link, order);
 }
 
+static void send_ask_load(struct member *member, struct message *order)
+{
+    json_auto_t *pools = pools_for_ray(member->server);
+
+    order->ask_load.pools = pools;
+    link_send(member->link, order);
+}
+
+static void send_drain_node(struct member *member, struct message *order)
+{
+    order->drain_node.job = member->node->job;
+    order->drain_node.node = member->node->name;
+    link_send(member->link, order);
+}
+
 void orders_send(struct member *member, struct message *order)
 {
     static void (*const senders[MESSAGE_TYPE_COUNT])(struct member *, struct message *) = {
@@ -97,6 +115,8 @@ void orders_send(struct member *member, struct message *order)
         [MESSAGE_START_SERVICES] = send_start_services,
         [MESSAGE_IDENTIFY] = send_identify,
         [MESSAGE_ASK] = send_ask,
+        [MESSAGE_ASK_LOAD] = send_ask_load,
+        [MESSAGE_DRAIN_NODE] = send_drain_node,
     };
 
     if (senders[order->type])

@@ -14,17 +14,13 @@
 #include "slurm/config.h"
 #include "slurm/gpu_shares.h"
 #include "slurm/job.h"
-#include "util/clock.h"
+#include "slurm/site.h"
 #include "util/env.h"
 #include "util/files.h"
 #include "util/hostlist.h"
 #include "util/message.h"
 #include "util/process.h"
 #include "util/units.h"
-
-enum {
-    LONGEST_PAUSE_S = 16
-};
 
 static json_t *this_machine(void)
 {
@@ -76,33 +72,14 @@ static void take_nodes(struct plan *plan)
         die("job %u has no nodes: it is %s", plan->job, get_text(plan->slurm_job, "state"));
 }
 
-/* A controller can be too busy to answer, as when a large array starts. */
-static json_t *query_patiently(const struct job_name *name, int64_t seconds)
-{
-    int64_t deadline = clock_ms() + seconds * 1000;
-
-    for (unsigned pause = 1;; pause += pause < LONGEST_PAUSE_S ? pause : 0) {
-        AUTO_FREE char *error = NULL;
-        json_t *job = job_query(name, &error);
-
-        if (job)
-            return job;
-        if (!strstr(error, "slurm_load_") || strstr(error, "Invalid job id") ||
-            clock_ms() >= deadline)
-            die("cannot ask Slurm about job %u: %s", name->id, error);
-        if (pause == 1)
-            say("waiting for Slurm's controller: %s", error);
-        (void)sleep(pause); /* a signal that cuts it short does no harm */
-    }
-}
-
 static void ask_slurm(struct plan *plan)
 {
     struct job_name name;
 
     if (!parse_job(getenv_or("SLURM_JOB_ID", ""), &name))
         die("SLURM_JOB_ID is not a job's id");
-    plan->slurm_job = query_patiently(&name, setting_seconds(plan->settings, OPTION_START_TIMEOUT));
+    plan->slurm_job =
+        job_query_patiently(&name, setting_seconds(plan->settings, OPTION_START_TIMEOUT));
     plan->job = (uint32_t)get_number(plan->slurm_job, "id");
     if (plan->extent == EXTENT_JOB) /* a step's agents learn theirs */
         gpu_shares_find(json_object_get(plan->slurm_job, "nodes"));
@@ -111,20 +88,31 @@ static void ask_slurm(struct plan *plan)
     if (config_has(slurm_config(NULL), "CommunicationParameters", "DisableIPv4"))
         die("this site has CommunicationParameters=DisableIPv4, and a Ray cluster needs IPv4");
 
-    const char *allowed = setting(plan->settings, OPTION_PARTITIONS);
-    const char *partition = get_text(plan->slurm_job, "partition");
-    if (allowed && !list_has(allowed, partition))
-        die("this site allows no Ray clusters in the partition %s; use %s", partition, allowed);
+    site_require_partitions(setting(plan->settings, OPTION_PARTITIONS),
+                            get_text(plan->slurm_job, "partition"));
+}
+
+static char *submit_folder(const struct plan *plan)
+{
+    const char *named = plan->extent == EXTENT_MACHINE ? "" : getenv_or("SLURM_SUBMIT_DIR", "");
+
+    return access(named, W_OK) == 0 ? copy(named) : path_absolute(".");
+}
+
+/* Not with the logs, whose folder may be one that only this node has. */
+char *plan_pool_output(const struct plan *plan)
+{
+    AUTO_FREE char *folder = submit_folder(plan);
+
+    return access(folder, W_OK) == 0 ? format("%s/%s-pools.out", folder, path_leaf(plan->logs))
+                                     : format("%s-pools.out", plan->logs);
 }
 
 /* A requeued job has its old id, and must not overwrite its old logs. */
 static char *choose_log_folder(const struct plan *plan)
 {
     AUTO_FREE char *given = folders_logs(plan);
-    AUTO_FREE char *here = path_absolute(".");
-    const char *submitted_in =
-        plan->extent == EXTENT_MACHINE ? "" : getenv_or("SLURM_SUBMIT_DIR", "");
-    const char *parent = given ? given : access(submitted_in, W_OK) == 0 ? submitted_in : here;
+    AUTO_FREE char *parent = given ? copy(given) : submit_folder(plan);
     AUTO_FREE char *real = NULL, *stem = NULL;
 
     if (given && (make_folders(given, S_IRWXU) < 0 || access(given, W_OK) < 0))
@@ -143,6 +131,18 @@ static char *choose_log_folder(const struct plan *plan)
         path = format("%s-%d", stem, run);
     }
     return path;
+}
+
+/* Only a cluster that can use a grace time has Ray outlive its start. A step's leader would not. */
+static bool must_outlive_sigterm(const struct plan *plan)
+{
+    AUTO_FREE char *preemption =
+        plan->extent == EXTENT_JOB ? config_value(slurm_config(NULL), "PreemptType") : NULL;
+
+    return preemption && starts_with(preemption, "preempt/") &&
+           strcmp(preemption, "preempt/none") != 0 &&
+           (setting(plan->settings, OPTION_JOIN) ||
+            setting_seconds(plan->settings, OPTION_REQUEUE));
 }
 
 static bool is_interactive_shell(char *const *command)
@@ -172,6 +172,7 @@ void plan_complete(struct plan *plan)
         die("--ray-min-nodes=%lld, but there is no more than %s; lower it, or raise --nodes",
             (long long)minimum, count_text(count, "node").text);
     }
+    put_flag(plan->settings, SETTING_OUTLIVE_SIGTERM, must_outlive_sigterm(plan));
     folders_put_spill(plan);
     plan->client_env = client_env_from_settings(plan->settings);
     plan->logs = choose_log_folder(plan);

@@ -15,6 +15,7 @@ struct plan {
     enum extent extent;
     json_t *settings;
     char **command; /* NULL to serve until stopped */
+    json_t *pool;   /* for its JOIN, if a pool submitted this job */
     bool is_dry_run;
 
     /* plan_complete finds these. */
@@ -29,5 +30,8 @@ struct plan {
 
 /* Dies if the request cannot work. */
 void plan_complete(struct plan *plan);
+
+/* The file that the pools' jobs print to, to be freed. */
+char *plan_pool_output(const struct plan *plan);
 
 #endif

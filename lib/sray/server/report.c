@@ -7,6 +7,7 @@
 #include "ray/variables.h"
 #include "server/announce.h"
 #include "util/message.h"
+#include "util/parse.h"
 #include "util/table.h"
 #include "util/units.h"
 
@@ -48,6 +49,85 @@ static void add_node(struct strv *cells, const json_t *node)
     strv_add(cells, get_text_or(node, "spill", "-"));
 }
 
+static void report_draining(const json_t *status)
+{
+    const json_t *node, *left;
+    size_t i;
+
+    json_array_foreach (json_object_get(status, "nodes"), i, node) {
+        if (!get_text_or(node, "drain_reason", NULL))
+            continue;
+        print("%s is draining: %s", get_text(node, "name"), get_text(node, "drain_reason"));
+        if (json_is_integer(left = json_object_get(node, "drain_seconds_left")))
+            print("; it leaves within %lld s", json_integer_value(left));
+        print("\n");
+    }
+}
+
+static int64_t count_jobs(const json_t *pool, const char *states)
+{
+    const json_t *job;
+    int64_t count = 0;
+    size_t i;
+
+    json_array_foreach (json_object_get(pool, "jobs"), i, job)
+        count += list_has(states, get_text(job, "state"));
+    return count;
+}
+
+static void add_pool(struct strv *cells, const json_t *pool)
+{
+    AUTO_STRV struct strv flags = get_strv(pool, "flags");
+    AUTO_FREE char *line = shell_line(&flags);
+
+    strv_add(cells, get_text(pool, "name"));
+    strv_add(cells, get_text(pool, "state"));
+    strv_addf(cells, "%" PRId64, get_number(pool, "min"));
+    strv_addf(cells, "%" PRId64, get_number(pool, "max"));
+    strv_addf(cells, "%" PRId64, count_jobs(pool, "starting,running,draining"));
+    strv_addf(cells, "%" PRId64, count_jobs(pool, "submitting,pending"));
+    if (get_number(pool, "idle") > 0)
+        strv_addf(cells, "%" PRId64 "s", get_number(pool, "idle"));
+    else
+        strv_add(cells, "never");
+    strv_add(cells, line);
+}
+
+static void report_waits(const json_t *pool, int64_t scale_limit)
+{
+    const char *name = get_text(pool, "name");
+    const json_t *job;
+    size_t i;
+
+    if (get_text_or(pool, "problem", NULL))
+        print("Pool %s: %s\n", name, get_text(pool, "problem"));
+    if (get_number(pool, "max") > scale_limit)
+        print("Pool %s: the site allows a cluster %s in all\n", name,
+              count_text(scale_limit, "job").text);
+    json_array_foreach (json_object_get(pool, "jobs"), i, job) {
+        if (text_is(job, "state", "pending"))
+            print("Pool %s: job %" PRId64 " is pending (%s)\n", name, get_number(job, "job"),
+                  get_text_or(job, "reason", "just submitted"));
+    }
+}
+
+void report_pools(const json_t *status)
+{
+    AUTO_STRV struct strv cells = strv_split("POOL,STATE,MIN,MAX,RUNNING,PENDING,IDLE,FLAGS", ",");
+    const json_t *pools = json_object_get(status, "pools"), *pool;
+    size_t i, columns = cells.count;
+
+    if (json_array_size(pools) == 0) {
+        print("The cluster has no pools; add one with `sray scale --max N`.\n");
+        return;
+    }
+    json_array_foreach (pools, i, pool)
+        add_pool(&cells, pool);
+    table_print(&cells, columns);
+    json_array_foreach (pools, i, pool)
+        report_waits(pool, get_number(status, "scale_limit"));
+}
+
 void report_status(const json_t *status)
 {
     AUTO_STRV struct strv cells =
@@ -60,6 +140,11 @@ void report_status(const json_t *status)
         add_node(&cells, node);
     print("\n");
     table_print(&cells, columns);
+    report_draining(status);
+    if (json_array_size(json_object_get(status, "pools")) > 0) {
+        print("\n");
+        report_pools(status);
+    }
     hardware_print_summary(json_object_get(status, "nodes"));
 }
 

@@ -5,6 +5,7 @@
 #include "util/record.h"
 
 void report_status(const json_t *status);
+void report_pools(const json_t *status);
 void report_ports(const json_t *status);
 
 #endif

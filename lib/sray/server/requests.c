@@ -26,13 +26,16 @@ void requests_on_call(struct server *server, struct channel *channel, const stru
 {
     static const struct channel_handler handler = {channel_ignore_message, on_close};
     struct caller *caller = allocate(sizeof(*caller));
+    struct message completed = *request;
 
     *caller = (struct caller){server, server->callers_so_far++, channel,
                               .request = message_copy(request)};
     LIST_INSERT_HEAD(&server->callers, caller, entry);
     channel_set_handler(channel, &handler, caller);
+    if (request->type == MESSAGE_SCALE)
+        pools_complete_request(server, &completed);
     leader_post(&server->leader,
-                (struct event){EVENT_REQUEST_MADE, .id = caller->id, .message = request});
+                (struct event){EVENT_REQUEST_MADE, .id = caller->id, .message = &completed});
 }
 
 /* Actions are carried out before the next event is read, so one that the core names is there. */

@@ -54,7 +54,8 @@ struct server {
     json_t *client_env;      /* that Ray starts with */
     char *hosts;             /* as they were then */
     json_t *early_clients;   /* the client envs of those that came while Ray was starting */
-    json_t *summary;         /* since the last event; or NULL */
+    json_t *definitions[POOLS_MAX], *new_definition; /* slurm/pool_job.h */
+    json_t *summary;                                 /* since the last event; or NULL */
 };
 
 #define for_each_member(member, server)                                                            \
@@ -86,6 +87,18 @@ enum detail {
 json_t *status_summary(struct server *server) NEVER_NULL;
 json_t *status_record(const struct server *server, enum detail detail) NEVER_NULL;
 json_t *status_of_member(const struct member *member) NEVER_NULL;
+
+/* pool_status.c */
+json_t *pool_status_list(const struct server *server) NEVER_NULL;
+
+/* pools.c: a SCALE is completed before the core sees it. `ids` may be NULL, for all the jobs. */
+void pools_complete_request(struct server *server, struct message *request);
+void pools_define(struct server *server, size_t id);
+void pools_add_default(struct server *server);
+json_t *pools_for_ray(const struct server *server) NEVER_NULL;
+void pools_submit(struct server *server, size_t id, int64_t left_ms);
+void pools_cancel(struct server *server, const char *ids);
+void pools_remove_empty_output(const struct server *server);
 
 /* network.c */
 void network_choose(struct server *server);

@@ -1,5 +1,5 @@
 /* The cluster's status record. `sray status --json` prints it, so a field's name and meaning are
- * for good; sray(1) lists them. */
+ * for good; sray(1) lists them. What is not known yet is null, so that every field is there. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -28,13 +28,6 @@ static json_t *ports_record(int first)
     return ports;
 }
 
-/* What is not known yet is null, so that every field is always there. */
-static void put_or_null(json_t *record, const char *key, const char *text)
-{
-    put(record, key, json_null());
-    put_text(record, key, text);
-}
-
 static void put_addresses(json_t *status, const struct server *server)
 {
     const json_t *network = json_array_get(server->networks, 0);
@@ -46,12 +39,12 @@ static void put_addresses(json_t *status, const struct server *server)
                                     : NULL;
 
     put_text(status, "head", head_member(server)->node->name);
-    put_or_null(status, "head_address", head);
-    put_or_null(status, "address", proxy);
-    put_or_null(status, "dashboard", dashboard);
-    put_or_null(status, "control", server->control);
-    put_or_null(status, "network", get_text_or(network, "subnet", NULL));
-    put_or_null(status, "network_reason", get_text_or(network, "reason", NULL));
+    put_text_or_null(status, "head_address", head);
+    put_text_or_null(status, "address", proxy);
+    put_text_or_null(status, "dashboard", dashboard);
+    put_text_or_null(status, "control", server->control);
+    put_text_or_null(status, "network", get_text_or(network, "subnet", NULL));
+    put_text_or_null(status, "network_reason", get_text_or(network, "reason", NULL));
     put(status, "ports", ports_record(first));
 }
 
@@ -61,10 +54,11 @@ static void put_software(json_t *status, const struct server *server)
     bool has_ray = core->state >= CLUSTER_STARTING;
     struct software software = has_ray ? head_member(server)->node->software : (struct software){0};
 
-    put_or_null(status, "ray_version", software.ray);
-    put_or_null(status, "python_version", software.python);
-    put_or_null(status, "python", software.executable);
-    put_or_null(status, "environment", has_ray ? get_text(server->client_env, "origin") : NULL);
+    put_text_or_null(status, "ray_version", software.ray);
+    put_text_or_null(status, "python_version", software.python);
+    put_text_or_null(status, "python", software.executable);
+    put_text_or_null(status, "environment",
+                     has_ray ? get_text(server->client_env, "origin") : NULL);
     put(status, "start_ms", core_is_serving(core) ? json_integer(core->start_ms) : json_null());
 }
 
@@ -110,13 +104,32 @@ static json_t *as_host(const struct member *member)
 
     put_text(record, "name", member->node->name);
     put_flag(record, "head", member == head_member(member->server));
-    put_text(record, "state", node_state_name(member->node->state));
+    put_text(record, "state", node_state_name(member->node));
     put_text(record, "address", member->address);
     if (member->hardware) {
         put_number(record, "allocated_cpus", member->allocated_cpus);
         put_number(record, "allocated_gpus", member->allocated_gpus);
     }
     return record;
+}
+
+static const char *pool_of(const struct member *member)
+{
+    const struct allocation *allocation = member->node->allocation;
+
+    return allocation->is_of_pool ? allocation->offer.pool : NULL;
+}
+
+static void put_drain(json_t *record, const struct member *member)
+{
+    const struct node *node = member->node;
+    bool is_draining = node->drain && node_is_alive(node);
+    bool has_deadline = is_draining && node->drain > DRAIN_IDLE && node->drain_deadline;
+
+    put_text_or_null(record, "drain_reason", is_draining ? drain_reason_text(node->drain) : NULL);
+    put(record, "drain_seconds_left",
+        has_deadline ? json_integer((node->drain_deadline - member->server->core.time.now) / 1000)
+                     : json_null());
 }
 
 static void put_survey(json_t *record, const struct member *member)
@@ -128,6 +141,7 @@ static void put_survey(json_t *record, const struct member *member)
     put_text(labels, "sray/node", member->node->name);
     put_textf(labels, "sray/job", "%u", member->node->job);
     put_textf(labels, "sray/component", "%" PRId64, get_number(member->share, "component"));
+    put_text(labels, "sray/pool", pool_of(member));
     json_object_foreach (json_object_get(hardware, "labels"), key, value)
         put(labels, key, json_incref(value));
     put_resources(record, &member->node->has);
@@ -143,10 +157,12 @@ json_t *status_of_member(const struct member *member)
     put_number(record, "job", member->node->job);
     put(record, "component", component ? json_incref(component) : json_null());
     put_number(record, "job_gpus", get_number(member->share, "gpus"));
-    put_or_null(record, "other_gres", get_text_or(member->share, "other_gres", NULL));
+    put_text_or_null(record, "other_gres", get_text_or(member->share, "other_gres", NULL));
     put_text(record, "interface", member->interface);
     put_text(record, "reached_from", member->reached_from);
     put_number(record, "spilled", member->spilled);
+    put_text_or_null(record, "pool", pool_of(member));
+    put_drain(record, member);
     put_number(record, "restarts", member->node->restarts);
     if (member->variables.count > 0)
         put_strv(record, "variables", &member->variables);
@@ -167,5 +183,9 @@ json_t *status_record(const struct server *server, enum detail detail)
     for_each_member (member, server)
         list_add(nodes, detail == DETAIL_ALL ? status_of_member(member) : as_host(member));
     put(status, "nodes", nodes);
+    if (detail == DETAIL_ALL) {
+        put(status, "pools", pool_status_list(server));
+        put_number(status, "scale_limit", server->core.config.scale_limit);
+    }
     return status;
 }

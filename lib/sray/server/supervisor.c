@@ -6,13 +6,16 @@
 #include "ray/folder.h"
 #include "ray/hook.h"
 #include "server/announce.h"
+#include "server/requeue.h"
 #include "server/state.h"
+#include "slurm/job.h"
 #include "slurm/squeue.h"
 #include "util/message.h"
 #include "util/random.h"
 
 enum {
-    TOKEN_LENGTH = 52 /* 260 bits */
+    TOKEN_LENGTH = 52, /* 260 bits */
+    MARK_LENGTH = 6
 };
 
 static void step(struct leader *leader, const struct event *event)
@@ -47,6 +50,23 @@ static void on_slurm_answer(void *leader, uint32_t job, const struct strv *nodes
     leader_post(leader, (struct event){EVENT_SLURM_ANSWERED, .number = job, .names = nodes});
 }
 
+static void on_jobs_listed(void *leader, const struct listed_job *jobs, int64_t count)
+{
+    leader_post(leader, (struct event){EVENT_JOBS_LISTED, .number = count, .jobs = jobs});
+}
+
+static void list_jobs(struct server *server)
+{
+    squeue_list_jobs(server->core.config.pool_job_name, on_jobs_listed, server);
+}
+
+/* The default pool is shaped like the head's share, which is known from now on. */
+static void open_cluster(struct server *server)
+{
+    pools_add_default(server);
+    clients_open_proxy(server);
+}
+
 static void carry_out(struct leader *leader, struct action *action)
 {
     struct server *server = (struct server *)leader;
@@ -67,7 +87,7 @@ static void carry_out(struct leader *leader, struct action *action)
     case ACTION_PRINT_PLAN:     opening_print_plan(server);                                break;
     case ACTION_RUN_CHECK:      opening_run_check(server);                                 break;
     case ACTION_END_CHECK:      child_signal(&server->check, SIGTERM);                     break;
-    case ACTION_OPEN_PROXY:     clients_open_proxy(server);                                break;
+    case ACTION_OPEN_PROXY:     open_cluster(server);                                      break;
     case ACTION_RUN_COMMAND:    opening_run_command(server);                               break;
     case ACTION_ADOPT_ENV:      clients_adopt_env(server, action->number, id);             break;
     case ACTION_ANNOUNCE:       announce(server);                                          break;
@@ -75,6 +95,12 @@ static void carry_out(struct leader *leader, struct action *action)
     case ACTION_ADMIT_ALL:      gcs_proxy_open_to_all(&server->proxy);                     break;
     case ACTION_CLOSE_PROXY:    gcs_proxy_close(&server->proxy);                           break;
     case ACTION_ASK_SLURM:      squeue_ask_nodes(action->number, on_slurm_answer, leader); break;
+    case ACTION_LIST_JOBS:      list_jobs(server);                                         break;
+    case ACTION_DEFINE_POOL:    pools_define(server, id);                                  break;
+    case ACTION_SUBMIT_JOB:     pools_submit(server, id, action->number);                  break;
+    case ACTION_CANCEL_JOBS:    pools_cancel(server, action->text);                        break;
+    case ACTION_REQUEUE:        requeue_ask_slurm(leader);                                 break;
+    case ACTION_EXIT:           pools_remove_empty_output(server);                         break;
     default:                    break; /* leader.c's, or a joined job's */
     }
     /* clang-format on */
@@ -144,6 +170,16 @@ static bool can_attach(const json_t *settings)
     return is_wanted && !problem;
 }
 
+/* No other job has it, not even one of this job's earlier runs. */
+static char *choose_pool_job_name(const struct plan *plan)
+{
+    char mark[MARK_LENGTH + 1];
+
+    if (random_text(mark, MARK_LENGTH) < 0)
+        die("cannot get random bytes: %s", strerror(errno));
+    return format("ray-%u-%.*s", plan->job, MARK_LENGTH, mark);
+}
+
 static struct config config_for(const struct plan *plan)
 {
     return (struct config){
@@ -154,9 +190,15 @@ static struct config config_for(const struct plan *plan)
         .is_dry_run = plan->is_dry_run,
         .checks_network = setting_switch(plan->settings, OPTION_CHECK, false),
         .has_token = strcmp(setting(plan->settings, OPTION_AUTH), "token") == 0,
+        .recovers = setting_switch(plan->settings, OPTION_RECOVER, false),
         .starts_at_once = plan->client_env || !plan->command,
         .wants_dashboard = setting_switch(plan->settings, OPTION_DASHBOARD, false),
         .shuns_dashboard = !setting_switch(plan->settings, OPTION_DASHBOARD, true),
+        .time_left_ms = job_time_left_ms(plan->slurm_job),
+        .scale_limit = setting_count(plan->settings, OPTION_SCALE_LIMIT, 0),
+        .shrink_after_ms = setting_seconds(plan->settings, OPTION_SHRINK_AFTER) * 1000,
+        .pool_job_name = choose_pool_job_name(plan),
+        .pool_output = plan_pool_output(plan),
     };
 }
 
@@ -166,6 +208,7 @@ void supervise(const struct plan *plan, struct port_block *ports)
     static struct server server;
 
     server = (struct server){.core.config = config_for(plan), .plan = plan, .ports = ports};
+    requeue_configure(plan, &server.core.config);
     server.has_hook = can_attach(plan->settings);
     server.early_clients = list_new();
     leader_prepare(&server.leader, plan, &core);

@@ -182,10 +182,22 @@ static void signal_all(const struct user_command *command, int number)
     pids_signal(below, number);
 }
 
+void user_command_hold(const struct user_command *command)
+{
+    if (command->child.pid)
+        pids_signal(procfs_waiting_for(command->child.pid, "srun"), SIGSTOP);
+}
+
+void user_command_resume(const struct user_command *command)
+{
+    signal_all(command, SIGCONT);
+}
+
 void user_command_end(struct user_command *command)
 {
     command->is_cut_short = true;
     signal_all(command, command->plan->is_interactive ? SIGHUP : SIGTERM);
+    user_command_resume(command); /* only now, so that a script that was held gets no further */
 }
 
 void user_command_kill(const struct user_command *command)

@@ -42,6 +42,11 @@ struct strv user_command_environment(const struct user_command *command, const j
 void user_command_start(struct user_command *command, const json_t *status,
                         const struct strv *here);
 
+/* Stops each of its processes that waits for an srun. Those that wait for a driver on this node are
+ * left to ray/draining.py, which knows the drivers. */
+void user_command_hold(const struct user_command *command);
+void user_command_resume(const struct user_command *command);
+
 /* Both signal it and all that it started. */
 void user_command_end(struct user_command *command);
 void user_command_kill(const struct user_command *command);

@@ -3,12 +3,21 @@
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "handover.h"
 #include "paths.h"
+#include "util/clock.h"
 #include "util/env.h"
+#include "util/hostlist.h"
+#include "util/message.h"
 #include "util/process.h"
+#include "util/record.h"
 #include "util/socket.h"
+
+enum {
+    LONGEST_PAUSE_S = 16
+};
 
 struct strv slurm_environment(void)
 {
@@ -40,10 +49,10 @@ struct strv slurm_environment(void)
     /* Or with OOMKillStep, one task's overrun would end Ray on every node. */
     env_set(&env, "SLURM_OOM_KILL_STEP", "0");
 
-    /* A list is for sbatch to choose from. scontrol refuses it, and a job's own is the local one.
-     */
+    /* A node's own cluster is the job's, whatever a profile names. A list is for sbatch alone. */
     const char *clusters = env_get(&env, "SLURM_CLUSTERS");
-    if (clusters && (strchr(clusters, ',') || strcasecmp(clusters, "all") == 0))
+    if (clusters &&
+        (getenv("SLURMD_NODENAME") || strchr(clusters, ',') || strcasecmp(clusters, "all") == 0))
         env_unset(&env, "SLURM_CLUSTERS");
     return env;
 }
@@ -72,6 +81,35 @@ char *slurm_ask(bool *succeeded, const char *name, ...)
     return process_output(argv.items, &env, notice, succeeded);
 }
 
+bool slurm_lacked_controller(const char *complaint)
+{
+    static const char *const signs[] = {"Unable to contact slurm controller", "Socket timed out",
+                                        "Zero Bytes were transmitted",        "standby mode",
+                                        "Connection reset by peer",           "Transport endpoint"};
+
+    for (size_t i = 0; i < LENGTH(signs); i++) {
+        if (strstr(complaint, signs[i]))
+            return true;
+    }
+    return false;
+}
+
+struct patience slurm_patience(int64_t seconds)
+{
+    return (struct patience){clock_ms() + seconds * 1000, 1};
+}
+
+bool slurm_wait_to_retry(struct patience *patience, const char *complaint)
+{
+    if (clock_ms() >= patience->deadline)
+        return false;
+    if (patience->pause == 1)
+        say("waiting for Slurm's controller: %s", complaint);
+    (void)sleep(patience->pause); /* a signal that cuts it short does no harm */
+    patience->pause += patience->pause < LONGEST_PAUSE_S ? patience->pause : 0;
+    return true;
+}
+
 char *slurm_field(const char *text, const char *key)
 {
     AUTO_FREE char *wanted = format("%s=", key);
@@ -94,11 +132,44 @@ char *slurm_version(void)
     return copy(answered && space ? space + 1 : "");
 }
 
+static json_t *node_addresses; /* NodeAddr, by name */
+
+void slurm_learn_addresses(const struct strv *nodes)
+{
+    AUTO_STRV struct strv unknown = {0};
+    bool succeeded;
+
+    if (!node_addresses)
+        node_addresses = record_new();
+    for (size_t i = 0; i < nodes->count; i++) {
+        if (!get_text_or(node_addresses, nodes->items[i], NULL) &&
+            !strv_contains(&unknown, nodes->items[i]))
+            strv_add(&unknown, nodes->items[i]);
+    }
+    if (unknown.count == 0)
+        return;
+
+    AUTO_FREE char *list = hostlist_compress(&unknown);
+    AUTO_FREE char *answer =
+        slurm_ask(&succeeded, "scontrol", "--oneliner", "show", "node", list, NULL);
+    if (!succeeded && slurm_lacked_controller(answer))
+        return;
+
+    AUTO_STRV struct strv lines = strv_split(succeeded ? answer : "", "\n");
+    /* A site that hides its nodes would not say more if it were asked again. */
+    for (size_t i = 0; i < unknown.count; i++)
+        put_text(node_addresses, unknown.items[i], unknown.items[i]);
+    for (size_t i = 0; i < lines.count; i++) {
+        AUTO_FREE char *name = slurm_field(lines.items[i], "NodeName");
+        AUTO_FREE char *address = slurm_field(lines.items[i], "NodeAddr");
+
+        if (*address)
+            put_text(node_addresses, name, address);
+    }
+}
+
 struct strv slurm_node_addresses(const char *node)
 {
-    bool known;
-    AUTO_FREE char *answer = slurm_ask(&known, "scontrol", "show", "node", node, NULL);
-    AUTO_FREE char *address = slurm_field(answer, "NodeAddr");
-
-    return resolve_host(known && *address ? address : node);
+    slurm_learn_addresses(&(struct strv){(char *[]){(char *)node, NULL}, 1});
+    return resolve_host(get_text_or(node_addresses, node, node));
 }

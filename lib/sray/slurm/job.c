@@ -6,6 +6,7 @@
 #include "slurm/commands.h"
 #include "slurm/config.h"
 #include "util/hostlist.h"
+#include "util/message.h"
 #include "values.h"
 
 static int64_t number_field(const char *text, const char *key)
@@ -15,11 +16,19 @@ static int64_t number_field(const char *text, const char *key)
     return strtoll(value, NULL, 10);
 }
 
+static int64_t time_field(const char *text, const char *key)
+{
+    AUTO_FREE char *value = slurm_field(text, key);
+    int64_t seconds;
+
+    return parse_time(value, &seconds) ? seconds : 0;
+}
+
 static void copy_field(json_t *record, const char *name, const char *text, const char *key)
 {
     AUTO_FREE char *value = slurm_field(text, key);
 
-    put_text(record, name, value);
+    put_text(record, name, strcmp(value, "(null)") == 0 ? "" : value);
 }
 
 /* One GRES: gpu:2(IDX:0-1), gpu:a40:2(IDX:0,3) or gpu:a40(CNT:2). */
@@ -74,6 +83,30 @@ static json_t *node_new(const char *name, const char *header)
     if (number_field(header, "HetJobId"))
         put_number(node, "component", number_field(header, "HetJobOffset"));
     return node;
+}
+
+json_t *job_query_patiently(const struct job_name *name, int64_t seconds)
+{
+    struct patience patience = slurm_patience(seconds);
+
+    for (;;) {
+        AUTO_FREE char *error = NULL;
+        json_t *job = job_query(name, &error);
+
+        if (job)
+            return job;
+        if (!strstr(error, "slurm_load_") || strstr(error, "Invalid job id") ||
+            !slurm_wait_to_retry(&patience, error))
+            die("cannot ask Slurm about job %u: %s", name->id, error);
+    }
+}
+
+int64_t job_time_left_ms(const json_t *job)
+{
+    int64_t limit = get_number(job, "time_limit"),
+            left = limit - get_number(job, "seconds_run") - 1;
+
+    return limit == 0 ? 0 : left > 0 ? left * 1000 : 1;
 }
 
 json_t *job_place_of(const json_t *node)
@@ -213,10 +246,19 @@ static void read_fact(json_t *job, const char *line)
     } else if (starts_with(line, "Partition=") && !json_object_get(job, "partition")) {
         copy_field(job, "partition", line, "Partition");
     } else if (starts_with(line, "RunTime=") && !json_object_get(job, "seconds_run")) {
-        AUTO_FREE char *time = slurm_field(line, "RunTime");
-        int64_t seconds;
-
-        put_number(job, "seconds_run", parse_time(time, &seconds) ? seconds : 0);
+        put_number(job, "seconds_run", time_field(line, "RunTime"));
+        put_number(job, "time_limit", time_field(line, "TimeLimit"));
+    } else if (starts_with(line, "Priority=") && !json_object_get(job, "account")) {
+        copy_field(job, "account", line, "Account");
+        copy_field(job, "qos", line, "QOS");
+    } else if (starts_with(line, "Requeue=") && !json_object_get(job, "restarts")) {
+        put_flag(job, "can_requeue", number_field(line, "Requeue"));
+        put_flag(job, "is_batch", number_field(line, "BatchFlag"));
+        put_number(job, "restarts", number_field(line, "Restarts"));
+    } else if (starts_with(line, "Features=") && !json_object_get(job, "features")) {
+        copy_field(job, "features", line, "Features");
+    } else if (starts_with(line, "Reservation=") && !json_object_get(job, "reservation")) {
+        copy_field(job, "reservation", line, "Reservation");
     } else if (starts_with(line, "BatchHost=") && !json_object_get(job, "batch_host")) {
         copy_field(job, "batch_host", line, "BatchHost");
     }
@@ -340,6 +382,14 @@ static void add_steps(json_t *steps, int64_t component)
 
     for (size_t i = 0; i < lines.count; i++)
         list_add(steps, parse_step(lines.items[i]));
+}
+
+json_t *job_steps_of(int64_t id)
+{
+    json_t *steps = list_new();
+
+    add_steps(steps, id);
+    return steps;
 }
 
 json_t *job_steps(const json_t *job)

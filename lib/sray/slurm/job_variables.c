@@ -12,6 +12,7 @@ static const char *const of_job[] = {
     /* What it is */
     "SLURM_JOB_NAME", "SLURM_JOB_PARTITION", "SLURM_JOB_ACCOUNT", "SLURM_JOB_QOS",
     "SLURM_JOB_RESERVATION", "SLURM_JOB_START_TIME", "SLURM_JOB_END_TIME", "SLURM_SUBMIT_HOST",
+    "SLURM_CLUSTERS",
     /* What it has. Open MPI does not start with the node list but without the tasks per node. */
     "SLURM_NNODES", "SLURM_JOB_NUM_NODES", "SLURM_NODELIST", "SLURM_JOB_NODELIST",
     "SLURM_JOB_CPUS_PER_NODE", "SLURM_TASKS_PER_NODE",

@@ -13,7 +13,7 @@ enum {
     NEW_JOB_S = 5
 };
 
-json_t *lookup_running_job(const char *name, int64_t *step)
+json_t *lookup_own_job(const char *name, int64_t *step)
 {
     struct job_name parsed;
     char *error;
@@ -28,11 +28,16 @@ json_t *lookup_running_job(const char *name, int64_t *step)
         die("Slurm knows no job %s: it is mistyped, or ended a while ago; see `squeue --me`", name);
     if (!job)
         die("cannot ask Slurm about job %s: %s", name, error);
-
-    const char *state = get_text(job, "state");
     if (get_number(job, "uid") != getuid())
         die("job %s belongs to %s, and only its owner can use its cluster", name,
             get_text(job, "user"));
+    return job;
+}
+
+void lookup_require_running(const char *name, const json_t *job)
+{
+    const char *state = get_text(job, "state");
+
     if (strcmp(state, "PENDING") == 0 || strcmp(state, "CONFIGURING") == 0)
         die("job %s has not started yet (%s); try again when it runs", name,
             get_text(job, "reason"));
@@ -40,6 +45,13 @@ json_t *lookup_running_job(const char *name, int64_t *step)
         die("job %s is suspended; try again when it runs", name);
     if (strcmp(state, "RUNNING") != 0)
         die("job %s has ended (%s), and its cluster with it", name, state);
+}
+
+json_t *lookup_running_job(const char *name, int64_t *step)
+{
+    json_t *job = lookup_own_job(name, step);
+
+    lookup_require_running(name, job);
     return job;
 }
 
@@ -97,28 +109,42 @@ char *lookup_fetch_keys(struct search *search, const struct strv *ids)
     return auth_fetch_keys(nodes, ids);
 }
 
-struct finding lookup_cluster(const char *name, const char *site_range)
+struct finding lookup_search(const json_t *job, const json_t *steps, int64_t step,
+                             const char *site_range, int64_t persist_ms)
 {
-    struct search search = {.patience_ms = PATIENCE_MS, .authenticate = lookup_fetch_keys};
-    json_auto_t *job = lookup_running_job(name, &search.step);
-    int64_t age = get_number(job, "seconds_run");
+    int64_t while_new_ms = (NEW_JOB_S - get_number(job, "seconds_run")) * 1000;
+    struct search search = {.job = (uint32_t)get_number(job, "id"),
+                            .step = step,
+                            .patience_ms = PATIENCE_MS,
+                            .persist_ms = while_new_ms > persist_ms ? while_new_ms : persist_ms,
+                            .authenticate = lookup_fetch_keys};
 
-    search.job = (uint32_t)get_number(job, "id");
-    search.persist_ms = age < NEW_JOB_S ? (NEW_JOB_S - age) * 1000 : 0;
-
-    json_auto_t *steps = job_steps(job);
     auth_follow_site();
     lookup_add_hosts(&search, job, steps, site_range);
 
     struct finding found = locate(&search);
     strv_clear(&search.addresses);
-    if (!found.channel && found.problem)
-        die("cannot reach the cluster of job %s: %s", name, found.problem);
-    if (!found.channel)
+    return found;
+}
+
+void lookup_require_found(const char *name, const json_t *job, const struct finding *found)
+{
+    if (!found->channel && found->problem)
+        die("cannot reach the cluster of job %s: %s", name, found->problem);
+    if (!found->channel)
         die("job %s has no Ray cluster; start one with --ray-cluster or --ray-workers", name);
-    if (found.others) {
-        say("job %s has %d clusters; taking %u.%lld", name, found.others + 1, search.job,
-            (long long)found.step);
+    if (found->others) {
+        say("job %s has %d clusters; taking %lld.%lld", name, found->others + 1,
+            (long long)get_number(job, "id"), (long long)found->step);
     }
+}
+
+struct finding lookup_cluster(const char *name, const char *site_range)
+{
+    int64_t step;
+    json_auto_t *job = lookup_running_job(name, &step), *steps = job_steps(job);
+    struct finding found = lookup_search(job, steps, step, site_range, 0);
+
+    lookup_require_found(name, job, &found);
     return found;
 }

@@ -18,4 +18,11 @@ char *lookup_fetch_keys(struct search *search, const struct strv *ids);
  * started gets time to open its port. */
 struct finding lookup_cluster(const char *name, const char *site_range);
 
+/* The same in four parts, for a caller that waits between them. Only the search never dies. */
+json_t *lookup_own_job(const char *name, int64_t *step) NEVER_NULL;
+void lookup_require_running(const char *name, const json_t *job);
+struct finding lookup_search(const json_t *job, const json_t *steps, int64_t step,
+                             const char *site_range, int64_t persist_ms);
+void lookup_require_found(const char *name, const json_t *job, const struct finding *found);
+
 #endif

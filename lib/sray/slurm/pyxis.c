@@ -45,12 +45,16 @@ static const char *value_in(const char *flag, const char *name)
                : NULL;
 }
 
-static const char *last_value(const struct strv *flags, const char *name)
+const char *pyxis_value(const json_t *request, const char *name)
 {
+    const json_t *flags = json_object_get(request, "flags");
     const char *value = NULL;
 
-    for (size_t i = flags->count; i-- > 0 && !value;)
-        value = value_in(flags->items[i], name);
+    for (size_t i = json_array_size(flags); i-- > 0 && !value;) {
+        const char *flag = json_string_value(json_array_get(flags, i));
+
+        value = flag ? value_in(flag, name) : NULL;
+    }
     return value;
 }
 
@@ -77,6 +81,7 @@ json_t *pyxis_request(const struct strv *given, const struct strv *env, const ch
                                               {"save", PYXIS_VARIABLE_PREFIX "SAVE"},
                                               {"unshare", PYXIS_VARIABLE_PREFIX "UNSHARE"}};
     AUTO_STRV struct strv flags = {0}, variables = {0};
+    json_auto_t *request = record_new();
 
     for (size_t i = 0; i < env->count; i++) {
         if (starts_with(env->items[i], PYXIS_INHERITED_PREFIX))
@@ -85,34 +90,19 @@ json_t *pyxis_request(const struct strv *given, const struct strv *env, const ch
             strv_add(&variables, env->items[i]);
     }
     strv_add_all(&flags, given->items);
+    put_strv(request, "flags", &flags);
     for (size_t i = 0; i < LENGTH(defaults); i++) {
         const char *value = env_get(env, defaults[i][1]);
 
-        if (value && !last_value(&flags, defaults[i][0]))
+        if (value && !pyxis_value(request, defaults[i][0]))
             strv_addf(&flags, FLAG "%s=%s", defaults[i][0], value);
         env_unset(&variables, defaults[i][1]);
     }
-    if (!last_value(&flags, "image") && !last_value(&flags, "name"))
-        return NULL;
-
-    json_t *request = record_new();
     put_strv(request, "flags", &flags);
     put_strv(request, "variables", &variables);
     put_text(request, "directory", directory);
-    return request;
-}
-
-const char *pyxis_value(const json_t *request, const char *name)
-{
-    const json_t *flags = json_object_get(request, "flags");
-    const char *value = NULL;
-
-    for (size_t i = json_array_size(flags); i-- > 0 && !value;) {
-        const char *flag = json_string_value(json_array_get(flags, i));
-
-        value = flag ? value_in(flag, name) : NULL;
-    }
-    return value;
+    return pyxis_value(request, "image") || pyxis_value(request, "name") ? json_incref(request)
+                                                                         : NULL;
 }
 
 struct strv pyxis_flags(const json_t *request, enum container_use use)

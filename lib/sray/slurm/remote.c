@@ -17,6 +17,31 @@ struct crowd {
     int status;
 };
 
+static json_t *share_of(const json_t *node)
+{
+    json_t *share = job_place_of(node);
+
+    put_number(share, "gpus", get_number(node, "job_gpus"));
+    put_text(share, "other_gres", get_text_or(node, "other_gres", NULL));
+    return share;
+}
+
+/* Several of the cluster's jobs can have that node, and the one that came first is taken. */
+static json_t *step_on(const json_t *status, const char *name)
+{
+    json_auto_t *nodes = list_new();
+    const json_t *node;
+    size_t i;
+
+    json_array_foreach (json_object_get(status, "nodes"), i, node) {
+        if (text_is(node, "name", name) && !text_is(node, "state", "gone")) {
+            list_add(nodes, share_of(node));
+            return steps_plan(nodes);
+        }
+    }
+    die_usage("the cluster has no node %s; `sray status` lists its nodes", name);
+}
+
 json_t *remote_steps(const json_t *status, bool all)
 {
     json_auto_t *nodes = list_new();
@@ -24,13 +49,8 @@ json_t *remote_steps(const json_t *status, bool all)
     size_t i;
 
     json_array_foreach (json_object_get(status, "nodes"), i, node) {
-        if ((all || get_flag(node, "head")) && !text_is(node, "state", "gone")) {
-            json_t *share = job_place_of(node);
-
-            put_number(share, "gpus", get_number(node, "job_gpus"));
-            put_text(share, "other_gres", get_text_or(node, "other_gres", NULL));
-            list_add(nodes, share);
-        }
+        if ((all || get_flag(node, "head")) && !text_is(node, "state", "gone"))
+            list_add(nodes, share_of(node));
     }
     return steps_plan(nodes);
 }
@@ -84,7 +104,8 @@ pid_t remote_start(const json_t *step, const struct remote *remote)
 
 int remote_run(const json_t *status, const struct remote *remote)
 {
-    json_auto_t *steps = remote_steps(status, remote->on_all_nodes);
+    json_auto_t *steps =
+        remote->node ? step_on(status, remote->node) : remote_steps(status, remote->on_all_nodes);
     static struct crowd crowd;
     AUTO_FREE struct child *children = allocate(json_array_size(steps) * sizeof(*children));
     const json_t *step;

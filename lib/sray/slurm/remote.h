@@ -8,6 +8,7 @@
 
 struct remote {
     char *const *arguments; /* sray's, up to NULL; the node's job id is put after the first */
+    const char *node;       /* in place of the head, or NULL */
     bool on_all_nodes;      /* and not the head alone; stdin is then closed */
     bool wants_terminal;
     int input, output; /* descriptors for stdin and stdout, or 0 for this process's */

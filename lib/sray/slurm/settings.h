@@ -6,6 +6,9 @@
 #include "slurm/pattern.h"
 #include "util/record.h"
 
+/* Beside the options: whether Ray should outlive Slurm's SIGTERM; see lib/sigterm. */
+#define SETTING_OUTLIVE_SIGTERM "outlive_sigterm"
+
 json_t *settings_from(const struct options *options) NEVER_NULL;
 
 /* The value, the table's fallback, or NULL. */

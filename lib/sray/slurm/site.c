@@ -9,6 +9,7 @@
 #include "util/files.h"
 #include "util/io.h"
 #include "util/message.h"
+#include "values.h"
 
 enum {
     FILE_MAX = 1 << 20,
@@ -86,5 +87,16 @@ void site_read_keys(struct options *options)
     for (size_t i = 1; i < words.count; i++) {
         if (!options_set_site_key(options, words.items[i]))
             die("%s", options->error);
+    }
+}
+
+void site_require_partitions(const char *allowed, const char *partitions)
+{
+    AUTO_STRV struct strv names = strv_split(partitions, ",");
+
+    for (size_t i = 0; allowed && i < names.count; i++) {
+        if (!list_has(allowed, names.items[i]))
+            die("this site allows no Ray clusters in the partition %s; use %s", names.items[i],
+                allowed);
     }
 }

@@ -14,4 +14,7 @@ char *site_plugstack_path(void);
 /* Adds the keys to `options`. Dies on one that is not valid. */
 void site_read_keys(struct options *options);
 
+/* Dies unless each of a list of partitions is in `allowed`, which is NULL for all. */
+void site_require_partitions(const char *allowed, const char *partitions);
+
 #endif

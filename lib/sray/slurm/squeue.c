@@ -1,114 +1,132 @@
 #include "slurm/squeue.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
+#include "slurm/call.h"
 #include "slurm/commands.h"
+#include "util/env.h"
 #include "util/hostlist.h"
-#include "util/io.h"
-#include "util/lines.h"
-#include "util/process.h"
-#include "values.h"
-
-struct question {
-    struct child squeue;
-    struct lines output;
-    void *context;
-};
+#include "util/parse.h"
 
 static struct {
-    struct question question;
     uint32_t job;
-    struct strv nodes;
-    nodes_fn *callback;
+    nodes_fn *callback; /* while the question is unanswered */
 } of_nodes;
 
-static struct {
-    struct question question;
-    int64_t seconds;
-    grace_fn *callback;
-} of_grace;
-
-/* A controller that is down would keep them for a minute. */
-__attribute__((destructor)) static void end_squeues(void)
-{
-    child_signal(&of_nodes.question.squeue, SIGKILL);
-    child_signal(&of_grace.question.squeue, SIGKILL);
-}
-
-static void ask(struct question *question, uint32_t job, char *columns,
-                bool (*on_line)(void *context, const char *line), child_fn *on_ended)
-{
-    AUTO_FREE char *path = slurm_command_path("squeue"), *jobs = format("--jobs=%u", job);
-    char *argv[] = {
-        path ? path : "squeue", "--all", "--noheader", "--states=running", columns, jobs, NULL};
-    AUTO_STRV struct strv env = slurm_environment();
-    int output = lines_open(&question->output, on_line, NULL);
-    pid_t pid = process_start(&(struct launch){argv, &env, .input = FD_NULL, .output = output,
-                                               .errors = FD_NULL, .detached = true});
-
-    close_fd(&output);
-    if (pid > 0)
-        child_watch(&question->squeue, pid, on_ended, question->context);
-    else
-        on_ended(question->context, EXIT_FAILURE);
-}
-
 /* The first id of a heterogeneous job lists all its components. */
-static bool on_nodes(void *context, const char *line)
+static void on_nodes(void *context, enum slurm_result result, const struct strv *output,
+                     const char *complaint)
 {
     AUTO_FREE char *prefix = format("%u ", of_nodes.job);
+    AUTO_STRV struct strv nodes = {0};
+    nodes_fn *callback = of_nodes.callback;
 
-    (void)context;
-    if (starts_with(line, prefix) && !hostlist_expand(line + strlen(prefix), &of_nodes.nodes))
-        strv_clear(&of_nodes.nodes);
-    return false;
-}
+    (void)result, (void)complaint; /* one that fails lists no node */
+    for (size_t i = 0; i < output->count; i++) {
+        const char *line = output->items[i];
 
-static void on_all_nodes(void *context, int status)
-{
-    (void)status; /* one that fails lists no node */
-    free(lines_close(&of_nodes.question.output));
-    of_nodes.callback(context, of_nodes.job, &of_nodes.nodes);
-    strv_clear(&of_nodes.nodes);
+        if (starts_with(line, prefix) && !hostlist_expand(line + strlen(prefix), &nodes))
+            strv_clear(&nodes);
+    }
+    of_nodes.callback = NULL;
+    callback(context, of_nodes.job, &nodes);
 }
 
 void squeue_ask_nodes(uint32_t job, nodes_fn *callback, void *context)
 {
-    if (of_nodes.question.squeue.pid)
+    AUTO_FREE char *jobs = format("--jobs=%u", job);
+    char *words[] = {"squeue",         "--all", "--noheader", "--states=running",
+                     "--format=%A %N", jobs,    NULL};
+
+    if (of_nodes.callback)
         return;
     of_nodes.job = job;
     of_nodes.callback = callback;
-    of_nodes.question.context = context;
-    ask(&of_nodes.question, job, "--format=%A %N", on_nodes, on_all_nodes);
+    slurm_call(words, NULL, on_nodes, context);
 }
 
-/* "2026-01-02T03:04:05 1:30" in a grace time, and otherwise "N/A" and the time left. */
-static bool on_grace(void *context, const char *line)
-{
-    AUTO_STRV struct strv words = strv_split(line, " ");
+/* The name is last, since it is the user's text. */
+#define COLUMNS "JobID:|,State:|,EndTime:|,PreemptTime:|,Reason:|,Name:"
+enum column {
+    ID,
+    STATE,
+    END,
+    PREEMPTED,
+    REASON,
+    NAME,
+    COLUMN_COUNT
+};
 
-    (void)context;
-    if (words.count == 2 && isdigit((unsigned char)words.items[0][0]) &&
-        !parse_time(words.items[1], &of_grace.seconds))
-        of_grace.seconds = 0; /* it is overdue */
-    return false;
+static enum listed_state state_from(const char *word)
+{
+    if (list_has("RUNNING,RESIZING,SIGNALING", word))
+        return LISTED_RUNNING;
+    if (strcmp(word, "DEADLINE") == 0)
+        return LISTED_TOO_LATE;
+    return list_has("COMPLETING,COMPLETED,CANCELLED,FAILED,TIMEOUT,NODE_FAIL,PREEMPTED,BOOT_FAIL,"
+                    "OUT_OF_MEMORY,REVOKED,STAGE_OUT",
+                    word)
+               ? LISTED_ENDED
+               : LISTED_WAITING;
 }
 
-static void on_all_grace(void *context, int status)
+bool squeue_split_line(char *line, char **cells, size_t count, int64_t *id)
 {
-    (void)status;
-    free(lines_close(&of_grace.question.output));
-    of_grace.callback(context, of_grace.seconds);
+    for (size_t i = 0; i < count; i++)
+        cells[i] = i == count - 1 ? line : strsep(&line, "|");
+    return line && parse_count(cells[0], id) && *id <= UINT32_MAX;
 }
 
-void squeue_ask_grace(uint32_t job, grace_fn *callback, void *context)
+bool squeue_parse_job(char *line, const char *pool_job_name, int64_t now, struct listed_job *job)
 {
-    if (of_grace.question.squeue.pid)
-        return;
-    of_grace.seconds = -1;
-    of_grace.callback = callback;
-    of_grace.question.context = context;
-    ask(&of_grace.question, job, "--Format=PreemptTime:30,TimeLeft:30", on_grace, on_all_grace);
+    char *cells[COLUMN_COUNT];
+    int64_t id, end, preempted_at;
+
+    if (!squeue_split_line(line, cells, COLUMN_COUNT, &id))
+        return false;
+
+    bool is_pending = strcmp(cells[STATE], "PENDING") == 0;
+    *job = (struct listed_job){(uint32_t)id, state_from(cells[STATE]),
+                               cells[is_pending ? REASON : STATE], .left_ms = -1};
+    if (parse_count(cells[END], &end))
+        job->left_ms = end > now ? (end - now) * 1000 : 0;
+    job->is_preempted = parse_count(cells[PREEMPTED], &preempted_at) && preempted_at > 0;
+    job->is_of_pool = pool_job_name && strcmp(cells[NAME], pool_job_name) == 0;
+    return true;
+}
+
+struct listing_question {
+    const char *pool_job_name;
+    jobs_fn *callback;
+    void *context;
+};
+
+static void on_jobs(void *context, enum slurm_result result, const struct strv *output,
+                    const char *complaint)
+{
+    AUTO_FREE struct listing_question *question = context;
+    AUTO_FREE struct listed_job *jobs = allocate((output->count + 1) * sizeof(*jobs));
+    int64_t count = 0, now = time(NULL) + 1; /* so that no end seems later than it is */
+
+    (void)complaint;
+    for (size_t i = 0; i < output->count; i++)
+        count += squeue_parse_job(output->items[i], question->pool_job_name, now, &jobs[count]);
+    /* The job that asks is always among them. */
+    question->callback(question->context, jobs,
+                       result == SLURM_DID_IT && count > 0 ? count : SLURM_WAS_SILENT);
+}
+
+void squeue_list_jobs(const char *pool_job_name, jobs_fn *callback, void *context)
+{
+    char *words[] = {
+        "squeue", "--me", "--all", "--local", "--noheader", "--states=all", ("--Format=" COLUMNS),
+        NULL};
+    struct listing_question *question = allocate(sizeof(*question));
+    AUTO_STRV struct strv env = slurm_environment();
+
+    *question = (struct listing_question){pool_job_name, callback, context};
+    env_set(&env, "SLURM_TIME_FORMAT", "%s");
+    slurm_call(words, &env, on_jobs, question);
 }

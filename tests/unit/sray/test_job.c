@@ -7,7 +7,9 @@
 #define FACTS                                                                                      \
     "   UserId=alice(1000) GroupId=users(100) MCS_label=N/A\n"                                     \
     "   JobState=RUNNING Reason=None Dependency=(null)\n"                                          \
-    "   RunTime=1-00:01:05 TimeLimit=UNLIMITED TimeMin=N/A\n"                                      \
+    "   Priority=9 Nice=0 Account=lab QOS=(null)\n"                                                \
+    "   Requeue=1 Restarts=2 BatchFlag=1 Reboot=0 ExitCode=0:0\n"                                  \
+    "   RunTime=1-00:01:05 TimeLimit=2-00:00:00 TimeMin=N/A\n"                                     \
     "   Partition=gpu AllocNode:Sid=login:77\n"                                                    \
     "   BatchHost=n1\n"                                                                            \
     "   NumNodes=2 NumCPUs=8 NumTasks=2 CPUs/Task=4 ReqB:S:C:T=0:0:*:*\n"
@@ -23,6 +25,8 @@ static void test_a_whole_job(void **state)
 
     (void)state;
     assert_json(job, "{'id': 7, 'user': 'alice', 'uid': 1000, 'state': 'RUNNING', 'reason': 'None',"
+                     " 'account': 'lab', 'qos': '', 'can_requeue': true, 'is_batch': true,"
+                     " 'restarts': 2, 'time_limit': 172800,"
                      " 'seconds_run': 86465, 'partition': 'gpu', 'batch_host': 'n1', 'nodes': [{"
                      " 'name': 'n1', 'job': 7, 'cpu_ids': '0-1,4-5',"
                      " 'memory': 1677721600, 'gpus': 2, 'gpu_type': 'a40'}]}");

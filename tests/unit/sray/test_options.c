@@ -97,6 +97,26 @@ static void test_ambiguous_values_are_explained(void **state)
     check_typed(cases, LENGTH(cases), "--ray-");
 }
 
+static void test_pasted_characters_are_named(void **state)
+{
+    static const struct typed cases[] = {
+        {OPTION_IDLE_TIMEOUT, "10m\u00a0", "a no-break space"},
+        {OPTION_LOGS, "logs\u00a0", "a no-break space"},
+        {OPTION_LOGS, "logs\u00a0--mem=4G", "a no-break space"},
+        {OPTION_LAUNCHER, "apptainer\u00a0exec a.sif", "a no-break space"},
+        {OPTION_LOGS, "\u201clogs\u201d", "a curly quote"},
+        {OPTION_ARGS, "\u2013num-cpus=1", "a long dash"},
+        {OPTION_ARGS, "--resources={\u201ca\u201d:2}", "a curly quote"},
+        {OPTION_ARGS, "--resources='{\u201ca\u201d: 2}'", "a curly quote"},
+        {OPTION_LAUNCHER, "env \"A=My\u00a0Images\"", NULL},
+        {OPTION_LOGS, "run\u00a01 \u2013 \u201cbest\u201d", NULL},
+        {OPTION_LOGS, "./\u201clogs\u00a0/", NULL},
+    };
+
+    (void)state;
+    check_typed(cases, LENGTH(cases), "--ray-");
+}
+
 static void test_variables(void **state)
 {
     static const char said[] = "Slurm does not expand variables in #SBATCH lines";
@@ -375,6 +395,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_each_options_values),
         cmocka_unit_test(test_ambiguous_values_are_explained),
+        cmocka_unit_test(test_pasted_characters_are_named),
         cmocka_unit_test(test_variables),
         cmocka_unit_test(test_an_option_is_no_value),
         cmocka_unit_test(test_the_table_agrees_with_itself),

@@ -11,6 +11,7 @@
 #include "cli/arguments.h"
 #include "cli/doctor/examine.h"
 #include "cli/doctor/rules.h"
+#include "cli/target.h"
 #include "ray/client_env.h"
 #include "slurm/auth.h"
 #include "slurm/lookup.h"
@@ -155,7 +156,8 @@ int doctor_main(int argc, char **argv)
     if (!name)
         name = getenv_or("SLURM_JOB_ID", NULL);
 
-    json_auto_t *job = name ? lookup_running_job(name, &step) : NULL;
+    AUTO_FREE char *id = name ? target_job_id(name) : NULL;
+    json_auto_t *job = id ? lookup_running_job(id, &step) : NULL;
     json_auto_t *verdicts = list_new(), *order = order_new(verdicts);
     if (job)
         examine_job(verdicts, job, order);

@@ -19,6 +19,8 @@ DEFAULT_PORTS = {"": 6379, "http": 80, "https": 443, "ray": 10001}
 DEFAULT_DASHBOARD = "http://localhost:8265"
 NO_DASHBOARD = "http://127.0.0.1:9"  # what internals.py tells the GCS
 
+withheld: dict[str, str] = {}  # the token from `sray env`, while another server is spoken to
+
 
 class Leads(enum.Enum):
     TO_CLUSTER = enum.auto()
@@ -79,7 +81,7 @@ def follow(address: str) -> Leads:
     is_head = ip == head or (is_local(ip) and is_local(head))
     if is_head and parts.hostname and port - int(first_port) in OFFSETS.get(parts.scheme, ()):
         return Leads.TO_CLUSTER
-    if is_local(ip) and variables.is_on_node():
+    if is_local(ip):
         is_own = parts.hostname and has_own_listener(port)
         return Leads.TO_OTHER_RAY if is_own else Leads.NOWHERE_IN_JOB
     if {ip, parts.hostname} & set(variables.cluster_hosts()) and not is_local(ip):
@@ -87,14 +89,26 @@ def follow(address: str) -> Leads:
     return Leads.TO_OTHER_HOST if answers(ip, port) else Leads.NOWHERE_OUTSIDE
 
 
+def is_from_sray_env(token: str) -> bool:
+    """cli/env.c exports the digest."""
+    digest = os.environ.get("SRAY_TOKEN_DIGEST")
+    hmac = digest and importlib.import_module("hmac")
+    return bool(hmac and hmac.digest(os.fsencode(token), b"sray env", "sha256").hex() == digest)
+
+
 def withhold_token() -> None:
     """Ray would send the job's token to whatever answers at an address."""
+    if is_from_sray_env(os.environ.get("RAY_AUTH_TOKEN", "")):
+        withheld["RAY_AUTH_TOKEN"] = os.environ["RAY_AUTH_TOKEN"]
+        variables.assign("RAY_AUTH_TOKEN", None)
+    elif os.environ.get("RAY_AUTH_TOKEN_PATH") != token_path():
+        return
     if os.environ.get("RAY_AUTH_TOKEN_PATH") == token_path():
-        has_own = os.path.exists(os.path.expanduser("~/.ray/auth_token"))
         variables.assign("RAY_AUTH_TOKEN_PATH", None)
-        if not has_own and "RAY_AUTH_TOKEN" not in os.environ:
-            variables.assign("RAY_AUTH_MODE", None)
-        reload_token()
+    has_own = os.path.exists(os.path.expanduser("~/.ray/auth_token"))
+    if not has_own and not {"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"} & set(os.environ):
+        variables.assign("RAY_AUTH_MODE", None)
+    reload_token()
 
 
 def redirect(address: str, source: str) -> Leads:
@@ -136,6 +150,10 @@ def redirect_variable(name: str) -> Leads:
 def use_jobs_token() -> None:
     """For a client of the job's cluster, which turns away any other token."""
     path = token_path()
+    if withheld:
+        variables.assign("RAY_AUTH_TOKEN", withheld.pop("RAY_AUTH_TOKEN"))
+        variables.assign("RAY_AUTH_MODE", "token")
+        reload_token()
     if not os.path.exists(path):
         return
     with open(path) as file:

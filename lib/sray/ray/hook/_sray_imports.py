@@ -103,11 +103,30 @@ def after_jax_slurm(module: Any) -> None:
         module.SlurmCluster.is_env_present = staticmethod(lambda: False)
 
 
+def after_file_locks(module: Any) -> None:
+    """A driver would keep its locks in /tmp, in a folder that only the node's first user can write.
+
+    The workers have theirs in the cluster's folder."""
+    if "RAY_TMPDIR" not in os.environ and variables.is_on_node():
+        module.RAY_LOCKFILE_DIR = os.path.join(os.environ["SRAY_FOLDER"], module.RAY_LOCKFILE_DIR)
+
+
+def after_worker(module: Any) -> None:
+    importlib.import_module("_sray_internals").keep_drivers_subscribed(module)
+
+
+def after_pubsub(module: Any) -> None:
+    importlib.import_module("_sray_internals").keep_dashboard_subscribed(module)
+
+
 BEFORE = {"ray": before_ray, "vllm": variables.claim_vllm_port}
 AFTER = {
     "ray": after_ray,
+    "ray.air._internal.filelock": after_file_locks,
     "ray.dashboard.utils": after_dashboard_utils,
     "ray.dashboard.modules.dashboard_sdk": after_dashboard_sdk,
+    "ray._private.worker": after_worker,
+    "ray._private.gcs_pubsub": after_pubsub,
     "vllm.ray.ray_env": after_vllm_variables,
     "jax._src.clusters.slurm_cluster": after_jax_slurm,
 }

@@ -14,6 +14,7 @@ from typing import IO, Any
 
 import _sray_variables as variables
 from _sray_address import Leads, redirect, redirect_variable, use_jobs_token
+from _sray_internals import choose_visible_raylet, keep_driver_subscribed
 
 # sray(7) has these three lists. An argument in none of them is left for Ray to check.
 PASSED_ON = """
@@ -151,6 +152,7 @@ class Call:
             )
             return
         self.hand_over()
+        choose_visible_raylet()
 
     def hand_over(self) -> None:
         """In a file with no name, which the node's agent finds among this process's own."""
@@ -218,5 +220,6 @@ class Call:
     def finish(self) -> None:
         if self.report:
             self.publish()
+            keep_driver_subscribed()
         if self.taken:
             variables.say(self.describe_changes())

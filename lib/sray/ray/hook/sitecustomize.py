@@ -12,12 +12,14 @@ import sys
 HERE = os.path.dirname(__file__)
 WATCHED = (
     "ray",
+    "ray.air._internal.filelock",
     "ray.dashboard.utils",
     "ray.dashboard.modules.dashboard_sdk",
     "vllm",
     "vllm.ray.ray_env",
     "jax._src.clusters.slurm_cluster",
 )
+WATCHED_IN_DAEMONS = ("ray._private.worker", "ray._private.gcs_pubsub")
 
 
 class SrayFinder:
@@ -28,8 +30,12 @@ class SrayFinder:
     def find_spec(self, name, path=None, target=None):  # type: (str, object, object) -> object
         if name.startswith("_sray_"):
             return sys.modules["_frozen_importlib_external"].PathFinder.find_spec(name, [HERE])
-        # Ray's daemons have the socket, and need no adapting.
-        if name in WATCHED and "SRAY_WORKER_SOCKET" not in os.environ:
+        # Ray's daemons have the socket, and need adapting only to outlive their GCS.
+        if (name in WATCHED and "SRAY_WORKER_SOCKET" not in os.environ) or (
+            name in WATCHED_IN_DAEMONS
+            and "SRAY_WORKER_SOCKET" in os.environ
+            and "SRAY_RECOVERS" in os.environ
+        ):
             return call("_sray_imports", "find_spec", self, name, path)
         return None
 
