@@ -1,11 +1,13 @@
 /* cluster_map(): a window of batches, each sized from how long the last one took. */
 #include "cluster/api/client.h"
 #include "cluster/registry.h"
+#include "util/clock.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #define BATCH_NS (4 * NS_PER_MS)
+#define RECOUNT_NS NS_PER_SECOND /* nodes may join while a map runs */
 
 enum {
     BATCH_BYTES = 1 << 20,
@@ -26,6 +28,7 @@ struct map {
     size_t next;       /* the first item not yet submitted */
     size_t batch_size; /* as the timings suggest */
     size_t window, open;
+    int64_t counted_at;
     struct batch *batches;
     cluster_future_t **futures; /* the same, for cluster_wait() to reorder */
 };
@@ -37,13 +40,46 @@ static size_t smaller(size_t a, size_t b)
 
 static int count_workers(const struct map *map, size_t *workers)
 {
-    cluster_nodes_t *nodes;
-    int error = cluster_nodes(map->cluster, &nodes);
+    struct request request = request_new(CALL_SLOTS, NULL);
+    cluster_future_t *future = NULL;
+    const void *slots;
 
+    request.shape = map->request.shape;
+
+    int error = request_submit(map->cluster, &request, NULL, 0, &future);
     if (!error)
-        *workers = nodes_slots(nodes->items, nodes->count, map->request.shape);
-    cluster_nodes_free(nodes);
+        error = cluster_get(future, &slots, NULL);
+    if (!error)
+        memcpy(workers, slots, sizeof *workers);
+    cluster_release(future);
     return error;
+}
+
+/* The window also covers nodes that could be added, which only queued batches can ask for. */
+static int widen_window(struct map *map)
+{
+    size_t workers;
+    int error = count_workers(map, &workers);
+
+    if (error)
+        return error;
+    map->counted_at = clock_ns();
+
+    size_t window = smaller((workers + 1) * BATCHES_PER_WORKER, map->count);
+    if (window <= map->window)
+        return 0;
+
+    struct batch *batches = realloc(map->batches, window * sizeof *batches);
+    if (!batches)
+        return fail_memory();
+    map->batches = batches;
+
+    cluster_future_t **futures = realloc(map->futures, window * sizeof(cluster_future_t *));
+    if (!futures)
+        return fail_memory();
+    map->futures = futures;
+    map->window = window;
+    return 0;
 }
 
 static int submit_batch(struct map *map)
@@ -107,33 +143,24 @@ static int collect_some(struct map *map)
     return error;
 }
 
-static int run_batches(struct map *map)
+static int run(struct map *map)
 {
-    int error = 0;
+    int error = widen_window(map);
 
     while (!error && (map->next < map->count || map->open)) {
-        bool has_room = map->next < map->count && map->open < map->window;
+        bool has_more = map->next < map->count;
 
-        error = has_room ? submit_batch(map) : collect_some(map);
+        if (has_more && map->open < map->window)
+            error = submit_batch(map);
+        else if (has_more && clock_ns() - map->counted_at > RECOUNT_NS)
+            error = widen_window(map);
+        else
+            error = collect_some(map);
     }
     for (size_t i = 0; i < map->open; i++) {
         (void)cluster_cancel(map->batches[i].future);
         cluster_release(map->batches[i].future);
     }
-    return error;
-}
-
-static int run(struct map *map)
-{
-    size_t workers;
-    int error = count_workers(map, &workers);
-
-    if (error)
-        return error;
-    map->window = smaller((workers + 1) * BATCHES_PER_WORKER, map->count);
-    map->batches = calloc(map->window, sizeof *map->batches);
-    map->futures = calloc(map->window, sizeof(cluster_future_t *));
-    error = map->batches && map->futures ? run_batches(map) : fail_memory();
     free(map->batches);
     free(map->futures);
     return error;

@@ -17,7 +17,7 @@ enum {
 
 /* The Python files here, which build.mk turns into C strings. */
 extern const char python_bootstrap[], python_libcluster_remote[], python_libcluster_holder[],
-    python_libcluster_bridge[];
+    python_libcluster_nodes[], python_libcluster_bridge[];
 
 /* These come on its socket, so that Python needs no file of ours. */
 static int send_module(struct bridge *bridge, const char *source)
@@ -45,6 +45,7 @@ int bridge_start(struct driver *driver, struct bridge *bridge, loop_fn *ready)
     if ((error = link_open(&bridge->link, &driver->transport, socket, ready, driver)) ||
         (error = send_module(bridge, python_libcluster_remote)) ||
         (error = send_module(bridge, python_libcluster_holder)) ||
+        (error = send_module(bridge, python_libcluster_nodes)) ||
         (error = send_module(bridge, python_libcluster_bridge)))
         return error;
     driver_flush(driver);
@@ -123,21 +124,68 @@ static void node_from_json(struct node *node, const char *name, json_t *resource
         (void)resources_set(&node->resources, resource, json_number_value(amount));
 }
 
+static int read_nodes(json_t *all, struct blob **nodes)
+{
+    json_t *resources;
+    const char *name;
+
+    if (!json_is_object(all) || json_object_size(all) > MAX_NODES)
+        return fail(CLUSTER_ECLUSTER, "the list of Ray's nodes cannot be read");
+    if (!(*nodes = blob_new(json_object_size(all) * sizeof(struct node))))
+        return fail_memory();
+
+    struct node *node = (void *)(*nodes)->bytes;
+    json_object_foreach (all, name, resources)
+        node_from_json(node++, name, resources);
+    return 0;
+}
+
 int nodes_from_json(const char *text, size_t size, struct blob **nodes)
 {
-    json_t *all = json_loadb(text, size, 0, NULL), *resources;
-    const char *name;
-    int error = 0;
+    json_t *all = json_loadb(text, size, 0, NULL);
+    int error = read_nodes(all, nodes);
 
-    if (!json_is_object(all) || json_object_size(all) > MAX_NODES) {
-        error = fail(CLUSTER_ECLUSTER, "the list of Ray's nodes cannot be read");
-    } else if (!(*nodes = blob_new(json_object_size(all) * sizeof(struct node)))) {
-        error = fail_memory();
+    json_decref(all);
+    return error;
+}
+
+/* Ray writes -1 for no limit. */
+static size_t node_count(const json_t *number)
+{
+    json_int_t count = json_integer_value(number);
+
+    return count < 0 || count > MAX_NODES ? MAX_NODES : (size_t)count;
+}
+
+static int read_sizes(const json_t *pairs, size_t count, struct blob **sizes)
+{
+    if (!(*sizes = blob_new(count * sizeof(struct group_size))))
+        return fail_memory();
+
+    struct group_size *size = (void *)(*sizes)->bytes;
+    for (size_t i = 0; i < count; i++) {
+        const json_t *pair = json_array_get(pairs, i);
+
+        size[i].least = node_count(json_array_get(pair, 0));
+        size[i].most = node_count(json_array_get(pair, 1));
+    }
+    return 0;
+}
+
+int outlook_from_json(const char *text, size_t size, struct outlook *outlook)
+{
+    json_t *all = json_loadb(text, size, 0, NULL), *groups = json_object_get(all, "groups");
+    struct outlook read = {.ending = json_is_true(json_object_get(all, "ending"))};
+    int error;
+
+    if ((error = read_nodes(groups, &read.groups)) ||
+        (error =
+             read_sizes(json_object_get(all, "sizes"), json_object_size(groups), &read.sizes)) ||
+        (error = read_nodes(json_object_get(all, "draining"), &read.draining))) {
+        outlook_free(&read);
     } else {
-        struct node *node = (void *)(*nodes)->bytes;
-
-        json_object_foreach (all, name, resources)
-            node_from_json(node++, name, resources);
+        outlook_free(outlook);
+        *outlook = read;
     }
     json_decref(all);
     return error;

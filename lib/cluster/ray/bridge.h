@@ -21,5 +21,7 @@ void bridge_send(struct bridge *bridge, struct blob *payload, const char *format
 json_t *needs_to_json(const struct resources *needs);
 /* From an object of objects, {node: {resource: amount}}, to an array of struct node. */
 int nodes_from_json(const char *text, size_t size, struct blob **nodes);
+/* From what libcluster_nodes.py writes. On failure, `outlook` is left as it was. */
+int outlook_from_json(const char *text, size_t size, struct outlook *outlook);
 
 #endif

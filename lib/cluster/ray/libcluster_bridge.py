@@ -23,6 +23,7 @@ from typing import TYPE_CHECKING, Any, Callable, NoReturn
 import libcluster_holder as holder
 import libcluster_remote as remote
 import ray
+from libcluster_nodes import View, draining_ids
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 ETASK, ECRASHED, ERESOURCES, ECLUSTER = -9, -10, -12, -15  # from cluster.h
 POLL_SECONDS = 1
+DRAIN_POLL_SECONDS = 0.2
 FAREWELL_SECONDS = 5
 
 
@@ -90,23 +92,6 @@ def describe_program(pid: int) -> remote.Program:
     )
 
 
-def names_of(node: dict[str, Any]) -> tuple[str, str]:
-    names: tuple[str, str] = holder.names_of(
-        node.get("Labels", {}), node["NodeManagerHostname"], node["NodeID"]
-    )
-    return names
-
-
-def by_name(nodes: list[dict[str, Any]], before: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """A node keeps its name. Of new ones on one host, the oldest job's gets the plain one."""
-    living = {names_of(node): node for node in nodes}
-    known = {names_of(node): name for name, node in before.items()}
-    named = {known[names]: node for names, node in living.items() if names in known}
-    for plain, full in sorted(living.keys() - known, key=lambda names: (len(names[1]), names[1])):
-        named[full if plain in named else plain] = living[plain, full]
-    return named
-
-
 @functools.cache
 def holder_function(waiting: int) -> Any:
     """Ray delays a function's tasks by seconds once it has more of them than CPUs, even if they
@@ -124,8 +109,8 @@ class Bridge:
         self.holders: set[Any] = set()  # that have not returned, even if they are released
         self.inputs: list[Any] = []  # of the next call
         self.finished: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self.nodes: dict[str, dict[str, Any]] = {}
-        self.nodes_lock = threading.Lock()
+        self.view = View()
+        self.view_lock = threading.Lock()
         self.call: Any = ray.remote(remote.call)
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         service: Any = ray.remote(remote.DriverService)
@@ -134,27 +119,27 @@ class Bridge:
         ).remote()
 
     def report_nodes(self) -> None:
-        with self.nodes_lock:
-            living = by_name([node for node in ray.nodes() if node["Alive"]], self.nodes)
-            if living != self.nodes:
-                self.nodes = living
-                totals = {
-                    name: {
-                        resource: amount
-                        for resource, amount in living[name]["Resources"].items()
-                        if not resource.startswith(("node:", "bundle_"))
-                        and "_group_" not in resource
-                    }
-                    for name in sorted(living)
-                }
-                self.program.node_cpus = {
-                    name: int(has.get("CPU", 0)) for name, has in totals.items()
-                }
-                self.driver.send("nodes", json.dumps(totals))
+        with self.view_lock:
+            before, view = self.view, self.view.refreshed()
+            # Nodes are drained one by one. If all are to be, the first must not fail any task.
+            while view.draining - before.draining and not view.ending():
+                time.sleep(DRAIN_POLL_SECONDS)
+                before, view = view, view.refreshed()
+            if view != self.view:
+                self.view = view
+                self.program.nodes = view.for_holders()
+                self.driver.send("outlook", json.dumps(view.outlook()))
+                self.driver.send("nodes", json.dumps(view.totals(leaving=False)))
+                self.service.set_nodes.remote(self.program.nodes)
 
     def watch_nodes(self) -> None:
+        """Drains are cheap to ask about, and a task that starts meanwhile may be cut short."""
         while True:
-            time.sleep(POLL_SECONDS * (1 + len(self.nodes) / 100))
+            due = time.monotonic() + POLL_SECONDS * (1 + len(self.view.alive) / 100)
+            while time.monotonic() < due:
+                time.sleep(DRAIN_POLL_SECONDS)
+                if draining_ids() != self.view.draining:
+                    break
             self.report_nodes()
 
     def print_output(self) -> None:
@@ -186,7 +171,7 @@ class Bridge:
         }
         if node:
             # A node that has just died gets an id that fails the task, as its own would.
-            known = self.nodes.get(node)
+            known = self.view.named.get(node)
             node_id = known["NodeID"] if known else os.urandom(28).hex()
             options["scheduling_strategy"] = NodeAffinitySchedulingStrategy(node_id, soft=False)
         elif spread:

@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import ray
-from libcluster_remote import Program, local_files, memory_file, path_of, place_in_store
+from libcluster_remote import Program, local_files, memory_file, node_key, path_of, place_in_store
 
 # These follow protocol.h.
 HEADER = "=IIQ"
@@ -35,9 +35,12 @@ class Holder:
     that only when every worker is waiting, and other threads do all the rest.
     """
 
-    def __init__(self, program: Program, service: Any, lease: int, node: str, cpus: float) -> None:
+    def __init__(
+        self, program: Program, service: Any, lease: int, node_id: str, cpus: float
+    ) -> None:
         self.program, self.service, self.lease = program, service, lease
-        self.node, self.cpus = node, cpus
+        self.node_key, self.cpus = node_key(node_id), cpus
+        self.node, self.node_cpus = program.nodes.get(self.node_key, ("", 0))
         self.changed = threading.Condition()
         self.waiting: dict[int, bool] = {}  # for each living worker
         self.pause: bytes | None = None
@@ -58,7 +61,7 @@ class Holder:
             "CLUSTER_WORKER_GPUS": gpus,
             "CLUSTER_WORKER_HOLDER": "1",
             "CLUSTER_WORKER_BIND": str(int(self.cpus) if self.program.bind else 0),
-            "CLUSTER_WORKER_NODE_CPUS": str(self.program.node_cpus.get(self.node, 0)),
+            "CLUSTER_WORKER_NODE_CPUS": str(self.node_cpus),
         }
 
     def connect(self) -> socket.socket | None:
@@ -168,6 +171,8 @@ class Holder:
                 os.close(descriptor)
 
     def start_workers(self, width: int, stack: contextlib.ExitStack) -> list[threading.Thread]:
+        if not self.node:  # it joined after the lease was asked for
+            self.node, self.node_cpus = ray.get(self.service.find_node.remote(self.node_key))
         path, libraries = local_files(self.program, self.service)
         scratch = os.environ.get("RAY_TMPDIR")  # which goes with the cluster, however that ends
         folders = (
@@ -217,14 +222,6 @@ class Holder:
             ray.get(self.service.pause.remote(key))
 
 
-def names_of(labels: dict[str, str], host: str, node_id: str) -> tuple[str, str]:
-    """A Ray node's plain name, and one that tells it from the others on its host."""
-    plain = labels.get("sray/node") or host
-    return plain, f"{plain}+{labels.get('sray/job') or node_id[:8]}"
-
-
 def hold(program: Program, service: Any, lease: int, width: int, cpus: float) -> str:
-    context = ray.get_runtime_context()
-    plain, full = names_of(context.get_node_labels(), socket.gethostname(), context.get_node_id())
-    node = full if full in program.node_cpus else plain
-    return Holder(program, service, lease, node, cpus).hold(width)
+    node_id = ray.get_runtime_context().get_node_id()
+    return Holder(program, service, lease, node_id, cpus).hold(width)

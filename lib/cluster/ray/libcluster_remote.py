@@ -34,7 +34,12 @@ class Program:
     worker_secret: bytes = b""
     driver_secret: bytes = b""
     bind: bool = True
-    node_cpus: dict[str, int] = field(default_factory=dict)
+    nodes: dict[str, tuple[str, int]] = field(default_factory=dict)  # name and CPUs, by node_key()
+
+
+def node_key(node_id: str) -> str:
+    """Short, because every lease carries those of all the nodes."""
+    return node_id[:12]
 
 
 class DriverService:
@@ -42,6 +47,7 @@ class DriverService:
 
     def __init__(self) -> None:
         self.objects: dict[int, list[Any]] = {}
+        self.nodes: dict[str, tuple[str, int]] = {}
         self.pauses: defaultdict[bytes, asyncio.Event] = defaultdict(asyncio.Event)
         self.output: asyncio.Queue[tuple[int, bytes]] = asyncio.Queue(maxsize=64)
 
@@ -53,6 +59,15 @@ class DriverService:
 
     async def find(self, name: int) -> list[Any]:
         return self.objects[name]
+
+    async def set_nodes(self, nodes: dict[str, tuple[str, int]]) -> None:
+        self.nodes = nodes
+
+    async def find_node(self, key: str) -> tuple[str, int]:
+        """Waits until the bridge has seen the node, and named it."""
+        while key not in self.nodes:
+            await asyncio.sleep(0.05)
+        return self.nodes[key]
 
     async def read(self, path: str) -> bytes:
         with open(path, "rb") as file:

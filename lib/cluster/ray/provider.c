@@ -163,6 +163,8 @@ static int act(struct driver *driver, const char *verb, uint64_t id, int code, s
 {
     if (strcmp(verb, "connected") == 0)
         return on_connected(driver, blob_bytes(payload));
+    if (strcmp(verb, "outlook") == 0) /* "nodes" follows, and has the pools act on both */
+        return outlook_from_json(blob_bytes(payload), blob_size(payload), &driver->outlook);
     if (strcmp(verb, "nodes") == 0)
         return on_nodes(driver, payload);
     if (strcmp(verb, "done") == 0) {

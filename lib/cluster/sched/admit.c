@@ -15,13 +15,10 @@ static bool is_python(const struct call *call)
 
 static int check_python(struct driver *driver, const struct shape *shape)
 {
-    size_t count;
-    const struct node *nodes = driver_nodes(driver, &count);
-
     if (!driver->provider->call_python)
         return fail(CLUSTER_ECLUSTER, "Python calls need a Ray cluster; run the program with "
                                       "--ray-cluster, or under `sray run`");
-    return nodes_slots(nodes, count, shape) ? 0 : shape_refuse(shape, nodes, count);
+    return shape_check(driver, shape);
 }
 
 /* Finds the pool that will run the request, if one will. */
@@ -49,6 +46,47 @@ static int remember_python_call(struct task *task, const struct request *request
     return 0;
 }
 
+/* The answer takes the argument's place. */
+static int count_slots(const struct driver *driver, struct task *task, const struct shape *shape)
+{
+    size_t count;
+    const struct node *nodes = driver_nodes(driver, &count);
+    size_t slots = outlook_slots(&driver->outlook, shape, nodes_slots(nodes, count, shape));
+
+    blob_drop(task->arg);
+    task->arg = NULL;
+    return blob_from_user(&slots, sizeof slots, &task->arg);
+}
+
+static void refuse(struct task *task)
+{
+    task_finish(task, CLUSTER_ERESOURCES,
+                blob_printf("%s cannot run: %s", task_title(task), cluster_last_error()));
+}
+
+/* The nodes may have changed while it waited for its inputs. */
+static void start_python(struct driver *driver, struct task *task)
+{
+    if (shape_check(driver, &task->python->shape))
+        refuse(task);
+    else
+        driver->provider->call_python(driver, task);
+}
+
+void python_calls_nodes_changed(struct driver *driver)
+{
+    TAILQ_EACH (task, task, &driver->bridged, link) {
+        const struct shape *shape = task->python ? &task->python->shape : NULL;
+
+        /* Ray itself fails one that is pinned, and one may be running on a draining node. */
+        if (!shape || shape->node[0] || outlook_draining_fit(&driver->outlook, shape) ||
+            !shape_check(driver, shape))
+            continue;
+        driver->provider->forget(driver, task);
+        refuse(task);
+    }
+}
+
 void task_start(struct task *task)
 {
     struct driver *driver = driver_of(task->future.cluster);
@@ -62,10 +100,10 @@ void task_start(struct task *task)
         /* Children first: going deep before wide keeps few parents waiting at once. */
         pool_enqueue(task->pool, task, task->parent != NULL);
     } else if (task->python) {
-        driver->provider->call_python(driver, task);
+        start_python(driver, task);
     } else if (task->call.kind == CALL_PUT && blob_size(task->arg) >= MIN_STORED_OBJECT) {
         driver->provider->store(driver, task);
-    } else if (task->call.kind == CALL_PUT) {
+    } else if (task->call.kind == CALL_PUT || task->call.kind == CALL_SLOTS) {
         task_finish(task, 0, blob_hold(task->arg));
     } else {
         task_finish(task, 0, task->call.kind == CALL_NODES ? blob_hold(driver->nodes) : NULL);
@@ -96,6 +134,8 @@ int task_admit(struct driver *driver, const struct request *request, struct peer
         error = remember_python_call(task, request);
     else if (request->call.kind == CALL_CREATE)
         error = actor_create(driver, request);
+    else if (request->call.kind == CALL_SLOTS)
+        error = count_slots(driver, task, request->shape);
     if (error) {
         task_finish(task, error, NULL);
         return error;

@@ -58,6 +58,7 @@ static void destroy(cluster_t *cluster)
     table_free(&driver->leases);
     table_free(&driver->awaited);
     blob_drop(driver->nodes);
+    outlook_free(&driver->outlook);
     blob_drop(driver->failure);
     blob_free_spare();
     client_destroy(cluster);
@@ -79,6 +80,7 @@ void driver_set_nodes(struct driver *driver, struct blob *nodes)
     driver->nodes = nodes;
     TAILQ_EACH (pool, pool, &driver->pools, link)
         pool_nodes_changed(pool);
+    python_calls_nodes_changed(driver);
     announce_start(driver);
 }
 

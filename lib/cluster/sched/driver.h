@@ -11,6 +11,7 @@
 #define CLUSTER_DRIVER_H
 
 #include "cluster/api/client.h"
+#include "cluster/sched/growth.h"
 #include "cluster/table.h"
 #include "cluster/transport/link.h"
 
@@ -55,7 +56,8 @@ struct driver {
     struct timer rebalance;
     int64_t close_by; /* when cluster_finalize() stops waiting for destructors */
 
-    struct blob *nodes; /* an array of struct node */
+    struct blob *nodes; /* an array of struct node, without those in outlook.draining */
+    struct outlook outlook;
     size_t spread_turn;
     bool started, failed;
     struct blob *failure;
@@ -66,7 +68,7 @@ struct driver {
     struct table leases;
     struct table awaited; /* tasks that the provider has yet to answer */
     struct task_queue parked, bridged;
-    size_t starved_pools, waiting_peers;
+    size_t competing_pools, waiting_peers;
 
     /* What driver_flush() has to do. */
     struct edge_queue finished_inputs;

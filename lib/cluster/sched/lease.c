@@ -44,9 +44,19 @@ void lease_close_if_empty(struct lease *lease)
     driver_rebalance_by(pool->driver, 0);
 }
 
+/* Requests that the present nodes cannot meet are what makes an autoscaler add more. */
+static size_t worker_limit(const struct pool *pool)
+{
+    if (pool->backlog.wants_nodes)
+        return pool->max_capacity;
+    /* One worker shows whether the tasks are worth more. */
+    return pool->capacity ? pool->capacity : pool->max_capacity > 0;
+}
+
 /*
  * A Python holder is costly, so one serves several workers when many short tasks are queued. It
  * frees nothing until all of them have gone, which rules out long tasks and those that wait.
+ * Nor can it ask for a new node, which may be too small for it.
  */
 static bool suits_wide_leases(const struct pool *pool)
 {
@@ -55,7 +65,7 @@ static bool suits_wide_leases(const struct pool *pool)
     return pool->driver->provider->shared && !pool->actor && !pool->nests && needs->count == 1 &&
            resources_get(needs, "CPU") && pool->node_capacity >= 4 && pool->mean_ns &&
            pool->mean_ns < SHORT_TASK_NS && pool->queued >= 4 * pool->capacity &&
-           clock_ns() >= pool->narrow_until;
+           worker_limit(pool) == pool->capacity && clock_ns() >= pool->narrow_until;
 }
 
 void lease_drain(struct lease *lease)
@@ -84,6 +94,8 @@ void pool_start_failed(struct pool *pool, const char *why)
 {
     int64_t now = clock_ns();
 
+    if (pool->driver->outlook.ending)
+        return; /* Ray refused it for that reason, and no more are asked for */
     if (now < pool->ask_at)
         return; /* it was asked for together with one that has been counted */
     pool->failures += pool->failures < MAX_FAILURES;
@@ -105,7 +117,7 @@ void lease_fail(struct lease *lease, const char *why)
 
 static bool others_are_waiting(const struct pool *pool)
 {
-    return pool->driver->starved_pools > pool->starved || !TAILQ_EMPTY(&pool->driver->bridged);
+    return pool->driver->competing_pools > pool->competing || !TAILQ_EMPTY(&pool->driver->bridged);
 }
 
 static int64_t larger(int64_t a, int64_t b)
@@ -130,13 +142,15 @@ bool pool_peer_is_spent(const struct pool *pool, const struct peer *peer, int64_
         return pool->actor->dead;
     if (peer->lease->draining)
         return true;
+    if (pool->driver->outlook.ending)
+        return false; /* no lease would replace it */
     return (pool->driver->provider->shared || others_are_waiting(pool)) && is_old(pool, peer, now);
 }
 
 /* When the longest idle worker should go. */
 static int64_t idle_deadline(const struct pool *pool)
 {
-    if (pool->actor || TAILQ_EMPTY(&pool->idle))
+    if (pool->actor || TAILQ_EMPTY(&pool->idle) || pool->driver->outlook.ending)
         return NEVER;
 
     /* A worker that was slow to start is worth keeping for longer. */
@@ -159,15 +173,28 @@ static size_t minus(size_t a, size_t b)
     return a > b ? a - b : 0;
 }
 
+/* How many workers should be starting. */
+static size_t workers_lacking(const struct pool *pool)
+{
+    return smallest(pool->queued, minus(worker_limit(pool), pool->working),
+                    pool->working + FIRST_REQUESTS);
+}
+
 static size_t workers_wanted(const struct pool *pool)
 {
-    if (!pool_next(pool))
+    if (!pool_next(pool) || pool->driver->outlook.ending)
         return 0;
     if (pool->actor)
         return TAILQ_EMPTY(&pool->leases);
-    return minus(smallest(pool->queued, minus(pool->capacity, pool->working),
-                          pool->working + FIRST_REQUESTS),
-                 pool->starting);
+    return minus(workers_lacking(pool), pool->starting);
+}
+
+/* When the backlog is next looked at. On a fixed cluster it never is. */
+static int64_t sample_deadline(const struct pool *pool)
+{
+    bool could_grow = !pool->actor && pool->queued && pool->max_capacity > pool->capacity;
+
+    return could_grow || pool->backlog.score ? pool->sample_at : NEVER;
 }
 
 static bool is_unused(const struct pool *pool)
@@ -180,19 +207,25 @@ void pool_review(struct pool *pool)
 {
     struct driver *driver = pool->driver;
     bool starved = pool->starting && pool_next(pool);
+    bool awaits_nodes = pool->max_capacity > pool->capacity && pool->working >= pool->capacity;
+    bool competing = starved && !awaits_nodes;
 
     if (starved != pool->starved) {
-        driver->starved_pools += starved ? 1 : (size_t)-1;
         pool->starved = starved;
         pool->backlog_at = clock_ns();
-        if (starved) /* other pools' idle workers may now be in the way */
-            driver_rebalance_by(driver, pool->backlog_at + WANTED_IDLE_NS);
+    }
+    if (competing != pool->competing) {
+        driver->competing_pools += competing ? 1 : (size_t)-1;
+        pool->competing = competing;
+        if (competing) /* other pools' idle workers may now be in the way */
+            driver_rebalance_by(driver, clock_ns() + WANTED_IDLE_NS);
     }
     if (workers_wanted(pool) || is_unused(pool))
         driver_rebalance_by(driver, pool->ask_at);
     if (pool->unarrived && !starved)
         driver_rebalance_by(driver, pool->backlog_at + UNNEEDED_NS);
     driver_rebalance_by(driver, idle_deadline(pool));
+    driver_rebalance_by(driver, sample_deadline(pool));
 }
 
 /* Wide requests may never fit among others' tasks, so they leave room for narrow ones. */
@@ -247,6 +280,23 @@ static void withdraw_requests(struct pool *pool, int64_t now)
     }
 }
 
+static void sample_backlog(struct pool *pool, int64_t now)
+{
+    size_t queued = pool->max_capacity > pool->capacity ? pool->queued : 0;
+
+    pool->sample_at = now + BACKLOG_SAMPLE_NS;
+    backlog_sample(&pool->backlog, queued, pool->working, pool->mean_ns);
+
+    /* A request too many could cost a node. The oldest are kept, which Ray grants first. */
+    size_t kept = pool->starting - pool->unarrived, lacking = workers_lacking(pool);
+    TAILQ_EACH (lease, lease, &pool->leases, link) {
+        if (kept >= lacking && !lease->has_started)
+            expect_no_more(lease);
+        else
+            kept += lease->expected;
+    }
+}
+
 /* Workers may finish a destructor, until the time for closing is over. */
 static void stop_workers(struct pool *pool, int64_t now)
 {
@@ -273,6 +323,8 @@ void pool_rebalance(struct pool *pool, int64_t now)
     }
     while (idle_deadline(pool) <= now)
         peer_stop(TAILQ_BACK(peer, &pool->idle, idle));
+    if (sample_deadline(pool) <= now)
+        sample_backlog(pool, now);
     if (pool->unarrived)
         withdraw_requests(pool, now);
     request_leases(pool);

@@ -9,16 +9,21 @@
 #include <string.h>
 #include <unistd.h>
 
+static bool counts_as_working(const struct peer *peer)
+{
+    return peer->state == PEER_WORKING && !peer->leaving;
+}
+
 void peer_set_state(struct peer *peer, enum peer_state state)
 {
     struct pool *pool = peer->lease->pool;
 
     pool->starting -= peer->state == PEER_STARTING;
-    pool->working -= peer->state == PEER_WORKING;
-    pool->working += state == PEER_WORKING;
+    pool->working -= counts_as_working(peer);
     pool->driver->waiting_peers -= peer->state == PEER_WAITING;
     pool->driver->waiting_peers += state == PEER_WAITING;
     peer->state = state;
+    pool->working += counts_as_working(peer);
     TAILQ_UNLINK(&pool->idle, peer, idle);
     pool_wake(pool);
 }
@@ -28,6 +33,17 @@ void peer_stop(struct peer *peer)
     if (peer->state != PEER_STOPPING)
         link_send(&peer->link, FRAME_STOP, NULL, 0, NULL);
     peer_set_state(peer, PEER_STOPPING);
+    lease_drain(peer->lease);
+}
+
+void peer_follow_node(struct peer *peer)
+{
+    struct pool *pool = peer->lease->pool;
+
+    if (!outlook_is_draining(&pool->driver->outlook, peer->node))
+        return;
+    pool->working -= counts_as_working(peer);
+    peer->leaving = true;
     lease_drain(peer->lease);
 }
 
@@ -209,5 +225,6 @@ int peer_open(struct lease *lease, int fd, const char *node)
     lease->has_started = true;
     lease->expected--;
     lease->pool->unarrived--;
+    peer_follow_node(peer);
     return 0;
 }

@@ -28,6 +28,7 @@ struct peer {
     TAILQ_ENTRY(peer) in_lease;
     TAILQ_ENTRY(peer) idle; /* in pool->idle */
     enum peer_state state;
+    bool leaving; /* its node is draining */
     int64_t ready_at, idle_since, startup_ns;
 
     struct task_queue sent; /* in the order it will answer them */
@@ -49,6 +50,8 @@ void peer_send_task(struct peer *peer, struct task *task);
 /* Asks an idle worker to end. */
 void peer_stop(struct peer *peer);
 void peer_set_state(struct peer *peer, enum peer_state state);
+/* If its node is draining, it gets no more tasks, and leaves its place in the pool to another. */
+void peer_follow_node(struct peer *peer);
 /* Queues again all but the first `keep` of the tasks that were sent. */
 void peer_take_back(struct peer *peer, size_t keep);
 

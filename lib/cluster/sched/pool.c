@@ -29,6 +29,18 @@ static void spread(struct driver *driver, struct shape *shape)
     }
 }
 
+int shape_check(const struct driver *driver, const struct shape *shape)
+{
+    size_t count;
+    const struct node *nodes = driver_nodes(driver, &count);
+
+    /* A job that is about to be requeued must not fail because its nodes go first. */
+    if (driver->outlook.ending ||
+        outlook_slots(&driver->outlook, shape, nodes_slots(nodes, count, shape)))
+        return 0;
+    return outlook_refuse(&driver->outlook, shape, nodes, count);
+}
+
 static int measure(struct pool *pool)
 {
     size_t count;
@@ -42,7 +54,17 @@ static int measure(struct pool *pool)
         if (slots > pool->node_capacity)
             pool->node_capacity = slots;
     }
-    return pool->capacity ? 0 : shape_refuse(&pool->shape, nodes, count);
+    pool->max_capacity = outlook_slots(&pool->driver->outlook, &pool->shape, pool->capacity);
+    return pool->max_capacity ? 0 : shape_check(pool->driver, &pool->shape);
+}
+
+/* An actor serves its calls for as long as its node lasts, even if no other node would do. */
+static bool is_actor_on_draining_node(const struct pool *pool)
+{
+    const struct lease *lease = pool->actor ? TAILQ_FIRST(&pool->leases) : NULL;
+    const struct peer *peer = lease ? TAILQ_FIRST(&lease->peers) : NULL;
+
+    return peer && peer->state != PEER_STOPPING && peer->leaving;
 }
 
 int pool_new(struct driver *driver, const struct shape *shape, struct pool **created)
@@ -83,7 +105,7 @@ int pool_for_shape(struct driver *driver, const struct shape *shape, struct pool
     for (struct entry *entry; (entry = table_find(&driver->shapes, key)); key++) {
         *pool = container_of(entry, struct pool, key);
         if (shape_equal(shape, &(*pool)->shape))
-            return (*pool)->capacity ? 0 : measure(*pool);
+            return (*pool)->max_capacity ? 0 : measure(*pool);
     }
 
     int error = pool_new(driver, shape, pool);
@@ -100,7 +122,7 @@ void pool_free(struct pool *pool)
         actor_free(pool);
     else
         table_remove(&pool->driver->shapes, &pool->key);
-    pool->driver->starved_pools -= pool->starved;
+    pool->driver->competing_pools -= pool->competing;
     TAILQ_UNLINK(&pool->driver->woken_pools, pool, woken);
     TAILQ_REMOVE(&pool->driver->pools, pool, link);
     free(pool);
@@ -114,7 +136,7 @@ void pool_wake(struct pool *pool)
 
 void pool_enqueue(struct pool *pool, struct task *task, bool first)
 {
-    if (pool->capacity == 0 && measure(pool)) {
+    if (pool->max_capacity == 0 && !is_actor_on_draining_node(pool) && measure(pool)) {
         task_finish(task, CLUSTER_ERESOURCES, blob_printf("%s", cluster_last_error()));
         return;
     }
@@ -139,6 +161,7 @@ void pool_record_run(struct pool *pool, int64_t run_ns)
     run_ns += TASK_OVERHEAD_NS;
     pool->mean_ns = pool->mean_ns ? pool->mean_ns + (run_ns - pool->mean_ns) / 8 : run_ns;
     pool->failures = 0;
+    pool->backlog.finished++;
 }
 
 /* How many tasks a worker may hold: one if they are long, and thousands if they are tiny. */
@@ -206,13 +229,17 @@ void pool_fail_queue(struct pool *pool, int code, const char *why)
 
 void pool_nodes_changed(struct pool *pool)
 {
-    int error = measure(pool);
+    TAILQ_EACH (lease, lease, &pool->leases, link) {
+        TAILQ_EACH (peer, peer, &lease->peers, in_lease)
+            peer_follow_node(peer);
+    }
 
+    int error = measure(pool);
     if (error && pool->shape.spread) {
         spread(pool->driver, &pool->shape);
         error = measure(pool);
     }
-    if (error)
+    if (error && !is_actor_on_draining_node(pool))
         pool_fail_queue(pool, error, cluster_last_error());
     pool_wake(pool);
 }

@@ -34,14 +34,18 @@ struct pool {
 
     TAILQ_HEAD(, lease) leases;
     TAILQ_HEAD(, peer) idle; /* the longest idle last */
-    size_t capacity;         /* how many workers the cluster could hold */
-    size_t node_capacity;    /* and the largest node */
+    size_t capacity;         /* how many workers the present nodes could hold */
+    size_t node_capacity;    /* and the largest of them */
+    size_t max_capacity;     /* and the cluster, if it grew as far as it may */
     size_t starting;         /* workers asked for, and not yet ready */
     size_t unarrived;        /* those of them that have not even connected */
-    size_t working;          /* workers that are ready, and neither stopping nor waiting */
+    size_t working;          /* workers that are ready, and not stopping, waiting or leaving */
     bool starved;            /* it has tasks, and is waiting for resources */
+    bool competing;          /* and the present nodes could give them */
     int64_t backlog_at;      /* when `starved` last changed */
     int64_t narrow_until;
+    struct backlog backlog; /* kept only where the cluster can grow */
+    int64_t sample_at;
 
     unsigned failures; /* rounds of workers that died before any task had run */
     int64_t ask_at;    /* no lease is asked for before then */
@@ -49,7 +53,9 @@ struct pool {
     struct shape shape;
 };
 
-/* pool.c. A new pool is in no table. Each fails if no node could run the shape. */
+/* pool.c. Fails, saying why, if the shape fits no node that the cluster has or could add. */
+int shape_check(const struct driver *driver, const struct shape *shape);
+/* A new pool is in no table. Each fails as shape_check() does. */
 int pool_new(struct driver *driver, const struct shape *shape, struct pool **pool);
 int pool_for_shape(struct driver *driver, const struct shape *shape, struct pool **pool);
 void pool_free(struct pool *pool);

@@ -62,6 +62,8 @@ int task_admit(struct driver *driver, const struct request *request, struct peer
                uint32_t handle, struct task **task);
 /* Sends a task with no unfinished input on its way. */
 void task_start(struct task *task);
+/* Fails the Python calls that Ray would keep for ever, since no node is left or can come. */
+void python_calls_nodes_changed(struct driver *driver);
 
 /* The task is PLACE_HELD, and has only the scheduler's reference. `pool` may be NULL. */
 struct task *task_new(struct driver *driver, const struct request *request, struct pool *pool);

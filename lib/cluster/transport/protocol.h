@@ -72,6 +72,7 @@ enum call_kind {
     CALL_PYTHON,
     CALL_PYTHON_JSON,
     CALL_NODES,
+    CALL_SLOTS, /* how many workers of the shape the cluster could grow to hold, as a size_t */
     CALL_KINDS
 };
 
