@@ -3,6 +3,7 @@
 import os
 import sys
 
+import bursts
 import faults
 import overhead
 import start
@@ -15,6 +16,7 @@ REPEATS = int(os.environ.get("REPEATS", "5"))
 BENCHMARKS = {
     "start": (2, start.compare),
     "nodes": (16, start.many_nodes),
+    "bursts": (bursts.WORKERS + 1, bursts.compare),
     "plugin": (1, overhead.plugin),
     "hook": (1, overhead.hook),
     "idle": (2, overhead.idle),
