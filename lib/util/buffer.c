@@ -32,6 +32,13 @@ void buffer_clear(struct buffer *buffer)
     *buffer = (struct buffer){0};
 }
 
+void buffer_move(struct buffer *to, struct buffer *from)
+{
+    if (buffer_size(from))
+        buffer_add(to, from->memory + from->start, buffer_size(from));
+    buffer_clear(from);
+}
+
 static void drop(struct buffer *buffer, size_t size)
 {
     buffer->start += size;

@@ -16,6 +16,7 @@ static inline size_t buffer_size(const struct buffer *buffer)
 }
 
 void buffer_add(struct buffer *buffer, const void *data, size_t size);
+void buffer_move(struct buffer *to, struct buffer *from);
 void buffer_clear(struct buffer *buffer);
 
 /* The first whole line, without its newline, to be freed; or NULL. The search starts `*searched`

@@ -1,6 +1,7 @@
 #include "util/tcp_table.h"
 
 #include <arpa/inet.h>
+#include <errno.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -64,22 +65,39 @@ void tcp_visit_sockets(tcp_visit_fn *visit, void *context)
 }
 
 struct listener_query {
-    int port, ours, theirs;
+    int port;
+    char *ours;
+    bool is_anothers;
 };
 
-static void count_listener(const struct tcp_socket *socket, void *context)
+/* One that listens on every address has 0.0.0.0, and one on IPv6's loopback has 0.0.0.1. */
+static void note_listener(const struct tcp_socket *socket, void *context)
 {
     struct listener_query *query = context;
     const char *colon = strchr(socket->local, ':');
 
-    if (socket->is_listening && colon && strtol(colon + 1, NULL, 10) == query->port)
-        ++*(socket->uid == getuid() ? &query->ours : &query->theirs);
+    if (!socket->is_listening || !colon || strtol(colon + 1, NULL, 10) != query->port)
+        return;
+    query->is_anothers |= socket->uid != getuid();
+    free(query->ours); /* IPv4's table comes last */
+    query->ours =
+        starts_with(socket->local, "0.") ? format("127.0.0.1%s", colon) : copy(socket->local);
+}
+
+char *tcp_own_listener(int port)
+{
+    struct listener_query query = {.port = port};
+
+    tcp_visit_sockets(note_listener, &query);
+    if (query.is_anothers)
+        replace_text(&query.ours, NULL);
+    errno = query.is_anothers ? EPERM : ECONNREFUSED;
+    return query.ours;
 }
 
 bool tcp_port_is_ours(int port)
 {
-    struct listener_query query = {.port = port};
+    AUTO_FREE char *address = tcp_own_listener(port);
 
-    tcp_visit_sockets(count_listener, &query);
-    return query.ours > 0 && query.theirs == 0;
+    return address != NULL;
 }

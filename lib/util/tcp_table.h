@@ -19,4 +19,7 @@ void tcp_visit_sockets(tcp_visit_fn *visit, void *context);
 /* Whether something listens on the port, and all that do are this user's. */
 bool tcp_port_is_ours(int port);
 
+/* If so, an address that reaches it, to be freed. Else NULL, with errno ECONNREFUSED or EPERM. */
+char *tcp_own_listener(int port);
+
 #endif

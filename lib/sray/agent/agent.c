@@ -146,6 +146,9 @@ static void on_order(void *context, const struct message *order)
     case MESSAGE_MEASURE:
         measure(agent);
         break;
+    case MESSAGE_CONNECT:
+        tunnels_connect(agent, order);
+        break;
     case MESSAGE_STOP:
         on_stop(agent, order);
         break;
@@ -235,6 +238,7 @@ int agent_run(struct search *search, uint32_t job)
     if (channel_handshake(found.channel)->key)
         keys_share();
     agent.link = link_call(&found, &handler, &agent);
+    agent.supervisor = (struct supervisor_address){copy(found.address), found.job};
     finding_clear(&found);
     link_send(agent.link, &(struct message){MESSAGE_HELLO,
                                             .hello = {link_id(agent.link), own_node_name(), job}});

@@ -6,6 +6,7 @@
 #include "agent/container.h"
 #include "core/agent.h"
 #include "proto/link.h"
+#include "proto/tunnel.h"
 #include "slurm/cgroup.h"
 #include "util/lines.h"
 #include "util/procfs.h"
@@ -53,6 +54,7 @@ struct agent {
     bool is_head;
     struct strv env; /* as Slurm set it */
     struct link *link;
+    struct supervisor_address supervisor;
     struct hardware *hardware;
     char *folder, *job_folder, *spill, *logs;
     char *packages; /* or NULL, if the folder is on a disk */
@@ -125,6 +127,9 @@ void packages_move_to_disk(struct agent *agent);
 void clients_identify(struct agent *agent, const json_t *connections);
 bool clients_any_runs(const struct agent *agent); /* that a signal to the steps spares */
 void client_end(struct agent *agent, pid_t pid);
+
+/* tunnels.c: carries out a CONNECT. */
+void tunnels_connect(struct agent *agent, const struct message *order);
 
 /* upload.c: sends the next piece of the logs; false if none is left. */
 bool upload_next(struct agent *agent);

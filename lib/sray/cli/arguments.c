@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "util/message.h"
+#include "util/parse.h"
 #include "util/strv.h"
 
 enum {
@@ -44,15 +45,21 @@ int arguments_next(int argc, char **argv, const char *letters, const struct opti
     return result;
 }
 
+static bool is_for_another(const char *word)
+{
+    return !starts_with(word, "-j") && !starts_with(word, "--job=") &&
+           !list_has("--job,--help,-h,--", word);
+}
+
 struct arguments arguments_parse(int argc, char **argv, const struct usage *usage)
 {
     struct option options[FLAGS_MAX + 3] = {{"job", required_argument, NULL, 'j'},
                                             {"help", no_argument, NULL, 'h'}};
     AUTO_FREE char *letters = copy("+:hj:");
     AUTO_STRV struct strv names = {0};
-    char *operand = NULL;
+    AUTO_FREE char **early = allocate((size_t)argc * sizeof(*early)); /* operands before a flag */
     struct arguments arguments = {0};
-    int count = 0;
+    int count = 0, early_count = 0;
 
     for (; usage->flags && usage->flags[count].name && count < FLAGS_MAX; count++) {
         const struct flag *flag = &usage->flags[count];
@@ -64,10 +71,14 @@ struct arguments arguments_parse(int argc, char **argv, const struct usage *usag
         if (flag->letter)
             append(&letters, "%c%s", flag->letter, flag->value ? ":" : "");
     }
-    for (int result; (result = arguments_next(argc, argv, letters, options)) != -1 ||
-                     (usage->has_flags_anywhere && !operand && optind < argc);) {
+    while (optind < argc && !(usage->passes_flags_on && is_for_another(argv[optind]))) {
+        bool is_last = strcmp(argv[optind], "--") == 0;
+        int result = arguments_next(argc, argv, letters, options);
+
+        if (result == -1 && (is_last || !usage->has_flags_anywhere))
+            break;
         if (result == -1)
-            operand = argv[optind++];
+            early[early_count++] = argv[optind++];
         if (result == 'h')
             show_help(argv[0], usage);
         if (result == 'j' && usage->lacks_job)
@@ -81,8 +92,8 @@ struct arguments arguments_parse(int argc, char **argv, const struct usage *usag
                 *usage->flags[i].is_given = true;
         }
     }
-    if (operand)
-        argv[--optind] = operand;
+    while (early_count > 0)
+        argv[--optind] = early[--early_count];
     if (optind < argc && !usage->operands)
         die_usage("`sray %s` takes no '%s'%s", argv[0], argv[optind],
                   usage->lacks_job ? "" : "; name a job with --job");

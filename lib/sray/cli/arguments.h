@@ -17,7 +17,8 @@ struct usage {
     const char *purpose;
     const char *operands; /* NULL if it takes none */
     const struct flag *flags;
-    bool has_flags_anywhere; /* also after its first operand */
+    bool has_flags_anywhere; /* also after its operands */
+    bool passes_flags_on;    /* its operands start at the first flag that is not its own */
     bool lacks_job;
 };
 

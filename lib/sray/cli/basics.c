@@ -55,7 +55,7 @@ int stop_main(int argc, char **argv)
     if (target.is_joined) {
         die("that job only lends nodes to the cluster of job %u; take them back with scancel, or "
             "end that cluster with --job %u",
-            target.job, target.job);
+            target.supervisor.job, target.supervisor.job);
     }
 
     /* A script that stops its cluster as it ends, perhaps in failure, keeps its own status. */

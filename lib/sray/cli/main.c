@@ -35,6 +35,8 @@ static const struct subcommand {
     {"env", env_main, "Print the exports that a client needs"},
     {"exec", exec_main, "Run a command or a shell in Ray's environment"},
     {"dashboard", dashboard_main, "Show how to open the dashboard"},
+    {"forward", forward_main, "Reach a server of the job through a private socket"},
+    {"jupyter", jupyter_main, "Run JupyterLab on the head, and reach it the same way"},
     {"logs", logs_main, "Print Ray's logs from every node"},
     {"scale", scale_main, "Add, change or list the pools of jobs that the cluster grows with"},
     {"drain", drain_main, "Let a node or a job leave once its work has ended"},

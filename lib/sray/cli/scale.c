@@ -30,7 +30,7 @@ static struct target find(const char *job, const char *command)
 {
     struct target target = target_find_to_change(job, command);
 
-    if (!target.job)
+    if (!target.supervisor.job)
         die("this cluster is not in a Slurm job, so its size cannot change");
     return target;
 }
@@ -192,7 +192,7 @@ int scale_main(int argc, char **argv)
     AUTO_MESSAGE struct message answer =
         target_ask(&target, &(struct message){.type = MESSAGE_GET_STATUS});
     if (definition)
-        try_flags(&request, definition, target.job);
+        try_flags(&request, definition, target.supervisor.job);
     if (changes) {
         target = find(arguments.job, "scale");
         message_clear(&answer);

@@ -9,6 +9,8 @@ int status_main(int argc, char **argv);
 int env_main(int argc, char **argv);
 int exec_main(int argc, char **argv);
 int dashboard_main(int argc, char **argv);
+int forward_main(int argc, char **argv);
+int jupyter_main(int argc, char **argv);
 int logs_main(int argc, char **argv);
 int stop_main(int argc, char **argv);
 int scale_main(int argc, char **argv);

@@ -105,11 +105,11 @@ struct target target_find(const char *job)
 
     struct finding found = job || !address ? find_by_job(job) : find_by_address(address);
     struct target target = {
-        .channel = found.channel, .job = found.job, .is_joined = found.is_forwarded};
-    target.is_outside = !address || getenv_number(VARIABLE_JOB, 0) != target.job;
-    target.is_joined |= !job && getenv_number(VARIABLE_OWN_JOB, target.job) != target.job;
+        found.channel, {copy(found.address), found.job}, .is_joined = found.is_forwarded};
+    target.is_outside = !address || getenv_number(VARIABLE_JOB, 0) != found.job;
+    target.is_joined |= !job && getenv_number(VARIABLE_OWN_JOB, found.job) != found.job;
     target.is_own = !target.is_outside && getenv(VARIABLE_OWN_JOB) &&
-                    getenv_number(VARIABLE_OWN_JOB, 0) == target.job &&
+                    getenv_number(VARIABLE_OWN_JOB, 0) == found.job &&
                     getenv_number(VARIABLE_OWN_STEP, STEP_WHOLE_JOB) == found.step;
     finding_clear(&found);
     return target;

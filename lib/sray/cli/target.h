@@ -2,11 +2,11 @@
 #ifndef SRAY_CLI_TARGET_H
 #define SRAY_CLI_TARGET_H
 
-#include "proto/channel.h"
+#include "proto/tunnel.h"
 
 struct target {
     struct channel *channel;
-    uint32_t job;    /* the cluster's */
+    struct supervisor_address supervisor;
     bool is_outside; /* this process is not in the cluster's job */
     bool is_own;     /* this runs as part of its command */
     bool is_joined;  /* the job that was named, or this one, only lends it nodes */

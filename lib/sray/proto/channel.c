@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "util/buffer.h"
 #include "util/socket.h"
 
 /* Anyone can connect, so callers that have not authenticated are limited in time and in number. */
@@ -63,6 +62,16 @@ void channel_close(struct channel *channel)
         destroy(channel);
 }
 
+int channel_detach(struct channel *channel, struct buffer *unsent, struct buffer *unread)
+{
+    int fd = event_loop_unwatch(default_loop(), &channel->watch);
+
+    buffer_move(unsent, &channel->output);
+    buffer_move(unread, &channel->input);
+    destroy(channel);
+    return fd;
+}
+
 static void lose(struct channel *channel, const char *reason)
 {
     channel->is_closing = true;
@@ -116,8 +125,7 @@ static void continue_handshake(struct channel *channel, const char *line)
     }
     if (channel->handshake.done) {
         end_probation(channel);
-        buffer_add(&channel->output, channel->unsent.memory, buffer_size(&channel->unsent));
-        buffer_clear(&channel->unsent);
+        buffer_move(&channel->output, &channel->unsent);
     }
     flush(channel);
 }

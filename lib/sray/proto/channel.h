@@ -5,6 +5,7 @@
 
 #include "proto/codec.h"
 #include "proto/handshake.h"
+#include "util/buffer.h"
 
 /* A whole environment fits several times over. */
 enum {
@@ -37,6 +38,10 @@ void channel_send_record(struct channel *channel, const json_t *record);
 
 /* Sends what fits at once, and ends the callbacks. Accepts NULL. */
 void channel_close(struct channel *channel);
+
+/* Ends the channel, and returns its descriptor, still open. Adds what it has not yet sent, and what
+ * it has read beyond the last message, to the two buffers. */
+int channel_detach(struct channel *channel, struct buffer *unsent, struct buffer *unread);
 
 int channel_fd(const struct channel *channel);
 

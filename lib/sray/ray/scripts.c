@@ -19,6 +19,7 @@
     X(internals_recovery) \
     X(launch) \
     X(messages) \
+    X(notebook_server) \
     X(packing) \
     X(port_guard) \
     X(raylet_memory) \

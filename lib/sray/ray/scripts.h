@@ -4,6 +4,7 @@
 
 #define ENTER_SCRIPT "enter.py"
 #define LAUNCH_SCRIPT "launch.py"
+#define NOTEBOOK_SCRIPT "notebook_server.py"
 
 /* Defines the string NAME_py as the text of a script. */
 #define EMBED(folder, name)                                                                        \

@@ -57,6 +57,9 @@ static void on_message(void *context, const struct message *message)
                            message->client.is_driver);
         message_keep(&server->said, message);
         break;
+    case MESSAGE_NO_SERVER:
+        tunnels_on_no_server(message);
+        return;
     case MESSAGE_LOG:
         message_keep(&server->said, message);
         break;

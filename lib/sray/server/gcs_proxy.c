@@ -3,77 +3,43 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 
-#include "util/buffer.h"
 #include "util/io.h"
+#include "util/relay.h"
 
 enum {
     PASSAGES_MAX = 16384
-};
-
-struct end {
-    struct passage *passage;
-    struct watch watch;
-    struct buffer unsent; /* on its way to this end */
-    bool has_closed;
 };
 
 struct passage {
     struct gcs_proxy *proxy;
     int64_t id;
     char *from, *to;
-    struct end client, gcs;
+    struct watch client; /* while it waits */
+    struct relay relay;
     bool has_spoken, is_owners, is_driver;
     TAILQ_ENTRY(passage) link;
 };
 
-static void end_passage(struct passage *passage)
+static void end_passage(void *context)
 {
+    struct passage *passage = context;
     struct gcs_proxy *proxy = passage->proxy;
 
     if (passage->has_spoken)
         proxy->handler->on_departure(proxy->context, passage->from, passage->to);
     TAILQ_REMOVE(&proxy->passages, passage, link);
     proxy->count--;
-    watch_close(&passage->client.watch);
-    watch_close(&passage->gcs.watch);
-    buffer_clear(&passage->client.unsent);
-    buffer_clear(&passage->gcs.unsent);
+    watch_close(&passage->client);
+    relay_close(&passage->relay);
     free(passage->from);
     free(passage->to);
     free(passage);
 }
 
-/* An end is read only while the other has taken all that came before. */
-static void update_interest(struct end *end, const struct end *other)
-{
-    bool reads = !end->has_closed && buffer_size(&other->unsent) == 0;
-
-    watch_change(&end->watch, (reads ? EPOLLIN : 0) | (buffer_size(&end->unsent) ? EPOLLOUT : 0));
-}
-
-static void relay(void *context)
-{
-    struct end *end = context;
-    struct passage *passage = end->passage;
-    struct end *other = end == &passage->client ? &passage->gcs : &passage->client;
-
-    if ((end->watch.events & EPOLLIN) && buffer_read(&other->unsent, end->watch.fd) < 0)
-        end->has_closed = true;
-    if (buffer_send(&end->unsent, end->watch.fd) < 0 ||
-        buffer_send(&other->unsent, other->watch.fd) < 0 ||
-        (end->has_closed && buffer_size(&other->unsent) == 0) ||
-        (other->has_closed && buffer_size(&end->unsent) == 0)) {
-        end_passage(passage);
-        return;
-    }
-    update_interest(end, other);
-    update_interest(other, end);
-}
-
 static bool may_pass(const struct passage *passage)
 {
     const struct gcs_proxy *proxy = passage->proxy;
-    bool is_waiting = passage->has_spoken && !passage->gcs.watch.callback;
+    bool is_waiting = passage->has_spoken && !passage->relay.on_end;
 
     return is_waiting && proxy->gcs && (proxy->is_open_to_all || passage->is_driver);
 }
@@ -88,9 +54,8 @@ static void try_passage(struct passage *passage)
         end_passage(passage); /* Ray's clients redial */
         return;
     }
-    watch_start(&passage->gcs.watch, fd, EPOLLIN, relay, &passage->gcs);
-    watch_change(&passage->client.watch, 0);
-    watch_start(&passage->client.watch, passage->client.watch.fd, EPOLLIN, relay, &passage->client);
+    relay_start(&passage->relay, event_loop_unwatch(default_loop(), &passage->client), fd,
+                end_passage, passage);
 }
 
 /* A waiting client is not read, so that all it says reaches the GCS. */
@@ -98,7 +63,7 @@ static void on_waiting_client(void *context)
 {
     struct passage *passage = context;
     struct gcs_proxy *proxy = passage->proxy;
-    int fd = passage->client.watch.fd;
+    int fd = passage->client.fd;
     char first;
 
     if (passage->has_spoken || recv(fd, &first, 1, MSG_PEEK) != 1) {
@@ -109,7 +74,7 @@ static void on_waiting_client(void *context)
     passage->to = socket_local(fd);
     passage->has_spoken = true;
     passage->id = proxy->next_id++;
-    watch_change(&passage->client.watch, EPOLLRDHUP);
+    watch_change(&passage->client, EPOLLRDHUP);
     proxy->handler->on_arrival(proxy->context, passage->id, passage->from, passage->to);
     try_passage(passage);
 }
@@ -141,11 +106,10 @@ static void on_connection(void *context, int fd)
         return;
     }
     struct passage *passage = allocate(sizeof(*passage));
-    *passage = (struct passage){
-        .proxy = proxy, .id = -1, .client.passage = passage, .gcs.passage = passage};
+    *passage = (struct passage){.proxy = proxy, .id = -1};
     TAILQ_INSERT_TAIL(&proxy->passages, passage, link);
     proxy->count++;
-    watch_start(&passage->client.watch, fd, EPOLLIN, on_waiting_client, passage);
+    watch_start(&passage->client, fd, EPOLLIN, on_waiting_client, passage);
 }
 
 void gcs_proxy_listen(struct gcs_proxy *proxy, int fd, const struct gcs_proxy_handler *handler,

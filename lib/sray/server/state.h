@@ -8,6 +8,7 @@
 #include "proto/ports.h"
 #include "server/gcs_proxy.h"
 #include "server/leader.h"
+#include "util/background.h"
 
 /* Beside a node of the core. */
 struct member {
@@ -46,6 +47,7 @@ struct server {
     struct listener listener;
     struct gcs_proxy proxy;
     struct child check;
+    struct background log_writer;
     json_t *networks; /* those still to try; the first is in use */
 
     struct message said;     /* the last CLIENT or LOG */
@@ -106,6 +108,7 @@ bool network_admit(struct member *member); /* or it reports the node's failure *
 
 /* logs.c */
 char *logs_folder_of(const struct member *member) NEVER_NULL;
+char *logs_describe_failure(const char *folder, int error) NEVER_NULL;
 void logs_store(struct member *member, const struct message *message);
 
 /* requests.c: sray's subcommands. */
@@ -113,6 +116,11 @@ void requests_on_call(struct server *server, struct channel *channel,
                       const struct message *request);
 json_t *requests_client_env(const struct server *server, size_t id);
 void requests_answer(struct server *server, size_t id, struct message *answer);
+
+/* tunnels.c: a FORWARD, and the agent's CONNECTED or NO_SERVER. */
+void tunnels_on_call(struct server *server, struct channel *channel, const struct message *request);
+void tunnels_on_agent(struct channel *channel, const struct message *call);
+void tunnels_on_no_server(const struct message *report);
 
 /* clients.c: who comes to the GCS proxy, and the environment that Ray starts with. */
 void clients_open_proxy(struct server *server);

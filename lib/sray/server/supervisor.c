@@ -115,6 +115,10 @@ static void on_first_message(void *server, struct channel *channel, const struct
         joins_on_call(server, channel, message);
     else if (message->type == MESSAGE_RESUME)
         link_resume(channel, message);
+    else if (message->type == MESSAGE_FORWARD)
+        tunnels_on_call(server, channel, message);
+    else if (message->type == MESSAGE_CONNECTED)
+        tunnels_on_agent(channel, message);
     else
         requests_on_call(server, channel, message);
 }
