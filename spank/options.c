@@ -112,6 +112,11 @@ static bool is_folder_pattern(const char *value)
     return is_text(value);
 }
 
+static bool is_report_file(const char *value)
+{
+    return is_folder_pattern(value) && parse_report_format(value, &(bool){false});
+}
+
 static bool is_port_range(const char *value)
 {
     int64_t low, high;
@@ -186,6 +191,9 @@ static const struct option_type
     folder = {"DIR", FORM_PATH, is_folder_pattern, NULL,
         "a folder, in which % starts one of Slurm's filename "
         "patterns (%A %a %b %J %j %N %n %r %S %s %t %u %x), or is doubled for a % itself"},
+    report_file = {"FILE", FORM_PATH, is_report_file, NULL,
+        "a file whose name ends in .html or .json, such as report-%j.html; a % must start one of "
+        "Slurm's filename patterns, or be doubled"},
     command = {"CMD", FORM_COMMAND, is_words, NULL,
         "a command, with every quote closed"},
     flags = {"FLAGS", FORM_FLAGS, is_ray_flags, NULL,
@@ -257,6 +265,10 @@ const struct option_spec option_specs[OPTION_COUNT] = {
         "The most requeues that sray asks for (default: 10)."},
     [OPTION_RECOVER] = {"recover", SCOPE_USER, &toggle, "off",
         "Restart a dead GCS or head raylet in place (default: off)."},
+    [OPTION_USAGE] = {"usage", SCOPE_USER, &toggle, "on",
+        "When a cluster ends after a minute or more, print a line on what it used (default: on)."},
+    [OPTION_REPORT] = {"report", SCOPE_USER, &report_file, NULL,
+        "Write a report on what the cluster used: a page for .html, or data for .json."},
     [OPTION_START_TIMEOUT] = {"start-timeout", SCOPE_USER, &duration, "5m",
         "The longest wait for the cluster to form (default: 5m)."},
     [OPTION_IDLE_TIMEOUT] = {"idle-timeout", SCOPE_USER, &limit, "never",
@@ -307,6 +319,8 @@ static bool refuse_variable(struct options *options, const struct option_spec *s
 
     if (type == &folder)
         more = ". A folder can also use ~, %u for the user and %j for the job's id";
+    else if (type == &report_file)
+        more = ". The name can also use ~, %u for the user and %j for the job's id";
     else if (type == &path || type == &file)
         more = ". A path can also start with ~";
     else if (type == &command || type == &flags)

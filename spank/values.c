@@ -185,6 +185,15 @@ bool take_pattern_code(const char **text, struct pattern_code *code)
     return true;
 }
 
+bool parse_report_format(const char *path, bool *is_json)
+{
+    const char *ending = strrchr(path, '.');
+
+    *is_json = ending && strcasecmp(ending, ".json") == 0;
+    return *is_json ||
+           (ending && (strcasecmp(ending, ".html") == 0 || strcasecmp(ending, ".htm") == 0));
+}
+
 bool parse_job(const char *text, struct job_name *job)
 {
     int64_t id;

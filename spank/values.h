@@ -40,6 +40,9 @@ struct pattern_code {
 };
 bool take_pattern_code(const char **text, struct pattern_code *code);
 
+/* A report's file ends in .html, .htm or .json, in any case. */
+bool parse_report_format(const char *path, bool *is_json);
+
 bool parse_job(const char *text, struct job_name *job);
 
 /* Splits text as a shell would, expanding nothing. `words` needs room for strlen(text) + 1 bytes,

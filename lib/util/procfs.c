@@ -2,6 +2,7 @@
 
 #include <fnmatch.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -13,12 +14,8 @@
 
 enum {
     STRINGS_MAX = 16 << 20,
-    STAT_MAX = 4096
-};
-
-struct process {
-    pid_t pid, parent;
-    long long started;
+    STAT_MAX = 4096,
+    PF_FORKNOEXEC = 0x40 /* the kernel's */
 };
 
 static void pids_add(struct pids *pids, pid_t pid)
@@ -62,11 +59,13 @@ static struct pids list_processes(bool any_owner)
     return pids;
 }
 
-static bool read_living_process(pid_t pid, struct process *process)
+static bool read_living_process(pid_t pid, struct process_stat *process)
 {
     enum {
         STATE,
         PARENT,
+        FLAGS = 6,
+        CPU_TIMES = 11,
         THREADS = 17,
         START_TIME = 19
     }; /* fields, from the one after the name */
@@ -74,34 +73,85 @@ static bool read_living_process(pid_t pid, struct process *process)
     AUTO_FREE char *text = read_file(path, STAT_MAX, NULL);
     const char *name_end = text ? strrchr(text, ')') : NULL;
     AUTO_STRV struct strv fields = strv_split(name_end ? name_end + 1 : "", " ");
+    const char *name = name_end ? strchr(text, '(') : NULL;
+    int64_t numbers[START_TIME + 1], *times = numbers + CPU_TIMES, hertz = sysconf(_SC_CLK_TCK);
 
-    if (fields.count <= START_TIME)
+    if (fields.count <= START_TIME || !name)
         return false;
-    *process = (struct process){pid, (pid_t)strtol(fields.items[PARENT], NULL, 10),
-                                strtoll(fields.items[START_TIME], NULL, 10)};
+    for (size_t i = 0; i < LENGTH(numbers); i++)
+        numbers[i] = strtoll(fields.items[i], NULL, 10);
+    *process = (struct process_stat){
+        .pid = pid,
+        .parent = (pid_t)numbers[PARENT],
+        .started = numbers[START_TIME],
+        .cpu_ms = (times[0] + times[1]) * 1000 / hertz,
+        .children_cpu_ms = (times[2] + times[3]) * 1000 / hertz,
+        .is_forked = numbers[FLAGS] & PF_FORKNOEXEC,
+    };
+    (void)snprintf(process->name, sizeof(process->name), "%.*s", (int)(name_end - name - 1),
+                   name + 1);
     return fields.items[STATE][0] != 'Z' || strcmp(fields.items[THREADS], "1") != 0;
 }
 
-static int by_age(const void *left, const void *right)
+int procfs_by_age(const void *left, const void *right)
 {
-    const struct process *a = left, *b = right;
+    const struct process_stat *a = left, *b = right;
 
     return a->started != b->started ? (a->started > b->started) - (a->started < b->started)
                                     : a->pid - b->pid;
 }
 
+/* Frees the list. */
+static struct process_stat *read_stats(struct pids pids, size_t *count)
+{
+    struct process_stat *stats = allocate(pids.count * sizeof(*stats));
+
+    *count = 0;
+    for (size_t i = 0; i < pids.count; i++)
+        *count += read_living_process(pids.items[i], &stats[*count]);
+    free(pids.items);
+    qsort(stats, *count, sizeof(*stats), procfs_by_age);
+    return stats;
+}
+
+struct process_stat *procfs_own_stats(size_t *count)
+{
+    struct pids pids = list_processes(false);
+
+    pids_add(&pids, getpid());
+    return read_stats(pids, count);
+}
+
+int64_t procfs_private_memory(pid_t pid)
+{
+    enum {
+        RESIDENT = 1,
+        SHARED
+    };
+    AUTO_FREE char *path = format("/proc/%d/statm", pid);
+    AUTO_FREE char *text = read_file(path, STAT_MAX, NULL);
+    AUTO_STRV struct strv pages = strv_split(text ? text : "", " ");
+
+    if (pages.count <= SHARED)
+        return 0;
+    return (strtoll(pages.items[RESIDENT], NULL, 10) - strtoll(pages.items[SHARED], NULL, 10)) *
+           sysconf(_SC_PAGESIZE);
+}
+
+struct strv procfs_threads(pid_t pid)
+{
+    AUTO_FREE char *path = format("/proc/%d/task", pid);
+
+    return list_folder(path);
+}
+
 struct pids procfs_descendants(pid_t ancestor)
 {
-    struct pids all = list_processes(true), found = {0};
-    AUTO_FREE struct process *processes = allocate(all.count * sizeof(*processes));
-    size_t count = 0;
-
-    for (size_t i = 0; i < all.count; i++)
-        count += read_living_process(all.items[i], &processes[count]);
-    free(all.items);
+    struct pids found = {0};
+    size_t count;
+    AUTO_FREE struct process_stat *processes = read_stats(list_processes(true), &count);
 
     /* A parent is never younger than its child, so one pass finds every generation. */
-    qsort(processes, count, sizeof(*processes), by_age);
     for (size_t i = 0; i < count; i++) {
         if (processes[i].parent == ancestor || pids_have(&found, processes[i].parent))
             pids_add(&found, processes[i].pid);
@@ -115,7 +165,7 @@ struct pids procfs_waiting_for(pid_t top, const char *program)
 
     for (size_t i = 0; i < below.count; i++) {
         AUTO_FREE char *path = procfs_link(below.items[i], "exe");
-        struct process process = {.parent = below.items[i]};
+        struct process_stat process = {.parent = below.items[i]};
 
         if (!path || strcmp(path_leaf(path), program) != 0)
             continue;

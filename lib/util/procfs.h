@@ -11,6 +11,24 @@ struct pids {
     size_t count;
 };
 
+struct process_stat {
+    pid_t pid, parent;
+    int64_t started;
+    int64_t cpu_ms, children_cpu_ms; /* the second is of those that it has waited for */
+    bool is_forked;                  /* and it has run no other program since */
+    char name[16];
+};
+
+/* Of all that live, this one included, oldest first. To be freed. */
+struct process_stat *procfs_own_stats(size_t *count) NEVER_NULL;
+int procfs_by_age(const void *left, const void *right);
+
+/* The resident bytes that are of no file and no shared segment. */
+int64_t procfs_private_memory(pid_t pid);
+
+/* The ids of its threads. */
+struct strv procfs_threads(pid_t pid);
+
 /* All living descendants, oldest first. The caller frees `items`. */
 struct pids procfs_descendants(pid_t ancestor);
 

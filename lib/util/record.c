@@ -66,6 +66,18 @@ void put_number(json_t *record, const char *key, int64_t number)
     put(record, key, checked(json_integer(number)));
 }
 
+void put_number_if(json_t *record, const char *key, bool has_one, int64_t number)
+{
+    put(record, key, has_one ? checked(json_integer(number)) : json_null());
+}
+
+void put_real(json_t *record, const char *key, double number)
+{
+    json_t *value = json_real(number); /* which refuses what is not finite */
+
+    put(record, key, value ? value : json_null());
+}
+
 void put_flag(json_t *record, const char *key, bool flag)
 {
     put(record, key, json_boolean(flag));
@@ -100,6 +112,16 @@ bool text_is(const json_t *record, const char *key, const char *text)
 int64_t get_number(const json_t *record, const char *key)
 {
     return json_integer_value(json_object_get(record, key));
+}
+
+double get_real(const json_t *record, const char *key)
+{
+    return json_number_value(json_object_get(record, key));
+}
+
+bool is_known(const json_t *record, const char *key)
+{
+    return json_object_get(record, key) && !json_is_null(json_object_get(record, key));
 }
 
 bool get_flag(const json_t *record, const char *key)
@@ -208,9 +230,14 @@ json_t *record_decode(const char *text, size_t size)
     return NULL;
 }
 
+char *record_indented(const json_t *record)
+{
+    return dump(record, replace_invalid, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
+}
+
 void record_print(const json_t *record)
 {
-    AUTO_FREE char *text = dump(record, replace_invalid, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
+    AUTO_FREE char *text = record_indented(record);
 
     print("%s\n", text);
 }

@@ -22,6 +22,8 @@ void put_text(json_t *record, const char *key, const char *text);
 void put_text_or_null(json_t *record, const char *key, const char *text);
 void put_textf(json_t *record, const char *key, const char *pattern, ...) PRINTF_LIKE(3);
 void put_number(json_t *record, const char *key, int64_t number);
+void put_number_if(json_t *record, const char *key, bool has_one, int64_t number); /* or null */
+void put_real(json_t *record, const char *key, double number);
 void put_flag(json_t *record, const char *key, bool flag);
 void put_strv(json_t *record, const char *key, const struct strv *list);
 
@@ -29,6 +31,8 @@ void put_strv(json_t *record, const char *key, const struct strv *list);
 const char *get_text(const json_t *record, const char *key) NEVER_NULL;
 const char *get_text_or(const json_t *record, const char *key, const char *fallback);
 int64_t get_number(const json_t *record, const char *key);
+double get_real(const json_t *record, const char *key);
+bool is_known(const json_t *record, const char *key); /* it is there, and is not null */
 bool get_flag(const json_t *record, const char *key);
 struct strv get_strv(const json_t *record, const char *key);
 bool text_is(const json_t *record, const char *key, const char *text);
@@ -41,7 +45,8 @@ enum {
 char *record_encode(const json_t *record) NEVER_NULL;
 json_t *record_decode(const char *text, size_t size);
 
-/* Indented JSON on stdout, with U+FFFD for bytes that are not UTF-8. */
+/* Indented JSON, with U+FFFD for bytes that are not UTF-8: to be freed, or on stdout. */
+char *record_indented(const json_t *record) NEVER_NULL;
 void record_print(const json_t *record);
 
 #endif

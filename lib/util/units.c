@@ -15,6 +15,17 @@ struct short_text size_text(int64_t bytes)
     return result;
 }
 
+struct short_text duration_text(int64_t seconds)
+{
+    struct short_text result;
+    int64_t minutes = seconds / 60, hours = minutes / 60, days = hours / 24;
+    int length = days ? snprintf(result.text, sizeof(result.text), "%" PRId64 "-", days) : 0;
+
+    (void)snprintf(result.text + length, sizeof(result.text) - (size_t)length, "%0*d:%02d:%02d",
+                   days ? 2 : 1, (int)(hours % 24), (int)(minutes % 60), (int)(seconds % 60));
+    return result;
+}
+
 struct short_text count_text(int64_t count, const char *noun)
 {
     struct short_text result;

@@ -1,4 +1,5 @@
 /* cluster_map(): a window of batches, each sized from how long the last one took. */
+#include "cluster/activity.h"
 #include "cluster/api/client.h"
 #include "cluster/registry.h"
 #include "util/clock.h"
@@ -82,6 +83,12 @@ static int widen_window(struct map *map)
     return 0;
 }
 
+/* Items that are not yet in a batch wait too. */
+static void count_waiting(const struct map *map, int64_t change)
+{
+    activity_add(map->request.call.function, ACTIVITY_QUEUED, change);
+}
+
 static int submit_batch(struct map *map)
 {
     /* Batches shrink toward the end, so that the workers finish together. */
@@ -97,6 +104,7 @@ static int submit_batch(struct map *map)
     if (!error) {
         map->batches[map->open++] = (struct batch){future, map->next, count};
         map->next += count;
+        count_waiting(map, -(int64_t)count);
     }
     return error;
 }
@@ -147,6 +155,7 @@ static int run(struct map *map)
 {
     int error = widen_window(map);
 
+    count_waiting(map, (int64_t)map->count);
     while (!error && (map->next < map->count || map->open)) {
         bool has_more = map->next < map->count;
 
@@ -161,6 +170,7 @@ static int run(struct map *map)
         (void)cluster_cancel(map->batches[i].future);
         cluster_release(map->batches[i].future);
     }
+    count_waiting(map, -(int64_t)(map->count - map->next));
     free(map->batches);
     free(map->futures);
     return error;

@@ -95,6 +95,7 @@ void task_start(struct task *task)
         actor_accept(task->pool, task);
     } else if (task->unfinished_inputs) {
         task->place = PLACE_PARKED;
+        task_count(task, 1);
         TAILQ_INSERT_TAIL(&driver->parked, task, link);
     } else if (task->pool) {
         /* Children first: going deep before wide keeps few parents waiting at once. */

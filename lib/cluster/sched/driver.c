@@ -1,4 +1,5 @@
 /* The driver's life, from cluster_init() to cluster_finalize(), and its side of the calls. */
+#include "cluster/activity.h"
 #include "cluster/api/options.h"
 #include "cluster/ray/provider.h"
 #include "cluster/sched/peer.h"
@@ -131,8 +132,10 @@ static int open_provider(struct driver *driver, const cluster_config_t *config)
 {
     const char *address = getenv("RAY_ADDRESS");
 
-    if (!config->local && address && *address)
+    if (!config->local && address && *address) {
+        activity_open(ACTIVITY_OF_DRIVER);
         return ray_open(driver);
+    }
     if (!config->local && job_nodes() > 1)
         return fail(CLUSTER_ECLUSTER,
                     "this job has %ld nodes but no Ray cluster; submit it with --ray-cluster",

@@ -141,6 +141,7 @@ void pool_enqueue(struct pool *pool, struct task *task, bool first)
         return;
     }
     task->place = PLACE_QUEUED;
+    task_count(task, 1);
     if (first)
         TAILQ_INSERT_HEAD(&pool->queue, task, link);
     else

@@ -1,5 +1,6 @@
 #include "cluster/sched/task.h"
 
+#include "cluster/activity.h"
 #include "cluster/registry.h"
 #include "cluster/sched/actor.h"
 #include "cluster/sched/peer.h"
@@ -82,8 +83,18 @@ void task_drop(struct task *task)
     free(task);
 }
 
+void task_count(const struct task *task, int change)
+{
+    if (task->call.kind <= CALL_METHOD &&
+        (task->place == PLACE_QUEUED || task->place == PLACE_PARKED))
+        activity_add(task->call.function,
+                     task->place == PLACE_QUEUED ? ACTIVITY_QUEUED : ACTIVITY_PARKED,
+                     change * (task->call.items ? (int64_t)task->call.items : 1));
+}
+
 void task_take(struct task *task)
 {
+    task_count(task, -1);
     if (task->place == PLACE_QUEUED) {
         TAILQ_REMOVE(&task->pool->queue, task, link);
         task->pool->queued--;

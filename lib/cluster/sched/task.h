@@ -72,6 +72,8 @@ void task_drop(struct task *task);
 
 /* Takes the task off its list, and makes it PLACE_HELD. */
 void task_take(struct task *task);
+/* Shows that a task starts (1) or stops (-1) waiting in its place. */
+void task_count(const struct task *task, int change);
 void task_await_provider(struct task *task);
 void task_input_finished(struct edge *edge);
 

@@ -1,6 +1,7 @@
 /* Calls the program's function for a job, and is what that function calls back. */
 #include "cluster/worker/worker.h"
 
+#include "cluster/activity.h"
 #include "cluster/registry.h"
 
 #include <stdlib.h>
@@ -69,6 +70,7 @@ struct blob *job_run(struct worker *worker, struct job *job, struct outcome *out
         .worker = worker, .job = job, .function = registry_at(job->run.function)};
     int error = mappings_attach(&worker->mappings, &job->inputs, worker->started_at);
 
+    activity_add(job->run.function, ACTIVITY_RUNNING, 1);
     if (error)
         fail_task(&task, error, 0, cluster_last_error());
     else if (job->run.kind == CALL_DESTROY)
@@ -77,9 +79,12 @@ struct blob *job_run(struct worker *worker, struct job *job, struct outcome *out
         call_batch(&task);
     else
         call(&task, blob_bytes(job->arg), blob_size(job->arg));
+    activity_add(job->run.function, ACTIVITY_RUNNING, -1);
 
-    if (job->run.kind == CALL_CREATE && !task.error)
+    if (job->run.kind == CALL_CREATE && !task.error) {
         worker->actor_destroy = task.function->destroy;
+        activity_add(job->run.function, ACTIVITY_ACTORS, 1);
+    }
     outcome->code = task.error;
     outcome->task_code = task.code;
     blob_drop(task.error ? task.result : task.message);

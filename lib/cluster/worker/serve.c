@@ -1,6 +1,7 @@
 /* A worker's main loop. */
 #include "cluster/worker/worker.h"
 
+#include "cluster/activity.h"
 #include "cluster/registry.h"
 #include "util/clock.h"
 
@@ -217,6 +218,8 @@ static _Noreturn void serve(void)
         worker_abort(cluster_last_error());
     TAILQ_INIT(&worker.jobs);
     TAILQ_INIT(&worker.mappings);
+    if (this_worker.has_holder)
+        activity_open(ACTIVITY_OF_WORKER);
     watcher_start(&worker);
 
     pthread_mutex_lock(&worker.cluster.lock);

@@ -66,6 +66,7 @@ void agent_take(struct agent *agent, enum agent_input input, const struct messag
                                                                                : ENDING_GRACE_MS);
         break;
     case DO_SAY_FAREWELL_AND_END_RAY:
+        meter_finish(agent);
         link_send(agent->link, cause);
         daemons_end(agent, ENDING_GRACE_MS);
         break;
@@ -90,6 +91,7 @@ static void on_stop(struct agent *agent, const struct message *order)
     bool sends_logs = agent->job_folder && order->stop.logs;
     AUTO_FREE char *problem = agent->disk_watch.deadline ? disk_problem(agent) : NULL;
 
+    meter_finish(agent);
     if (kills > 0) {
         agent_report(agent, MESSAGE_WARNING,
                      "the job ran out of memory here, and the kernel killed %s; raise --mem",
@@ -131,6 +133,7 @@ static void on_order(void *context, const struct message *order)
     case MESSAGE_RESTART_DAEMON:
     case MESSAGE_ASK:
     case MESSAGE_ASK_LOAD:
+    case MESSAGE_ASK_WORK:
     case MESSAGE_DRAIN_NODE:
         daemons_order(agent, order);
         break;
@@ -145,6 +148,13 @@ static void on_order(void *context, const struct message *order)
         break;
     case MESSAGE_MEASURE:
         measure(agent);
+        break;
+    case MESSAGE_SAMPLE:
+    case MESSAGE_LOOK:
+        meter_on_order(agent, order->type);
+        break;
+    case MESSAGE_TAKE_STACKS:
+        stacks_take(agent);
         break;
     case MESSAGE_CONNECT:
         tunnels_connect(agent, order);

@@ -16,4 +16,7 @@ int agent_main(int argc, char **argv);
 /* Slurm's name for this node; outside Slurm, the host's. */
 const char *own_node_name(void) NEVER_NULL;
 
+/* `sray _stacks`, which an agent runs. */
+int stacks_main(int argc, char **argv);
+
 #endif

@@ -35,6 +35,7 @@ static void look(void *context)
 
     if (left >> 20 != watch->megabytes_left && pwrite(watch->figures, text, strlen(text), 0) > 0)
         watch->megabytes_left = left >> 20;
+    watch->peak = used > watch->peak ? used : watch->peak;
     worker_pause_update(agent, used, total);
     pause = pause < SHORTEST_PAUSE_MS ? SHORTEST_PAUSE_MS : pause;
     timer_start(&watch->timer, pause > LONGEST_PAUSE_MS ? LONGEST_PAUSE_MS : pause, look, agent);
@@ -58,7 +59,7 @@ static int provide_library(struct memory_watch *watch, const char *folder)
 void memory_watch_start(struct agent *agent, int64_t cpus)
 {
     struct memory_watch *watch = &agent->memory;
-    AUTO_FREE char *membership = read_file("/proc/self/cgroup", FILE_MAX, NULL);
+    AUTO_FREE char *membership = read_file("/proc/self/cgroup", CGROUPS_MAX, NULL);
     AUTO_FREE char *path = format("%s/meminfo", agent->job_folder);
 
     *watch = (struct memory_watch){.cpus = cpus > 0 ? cpus : 1, .megabytes_left = -1};

@@ -37,7 +37,7 @@ struct memory_watch {
     struct timer timer;
     struct worker_pause pause;
     int figures;
-    int64_t cpus, megabytes_left;
+    int64_t cpus, megabytes_left, peak;
     bool is_library_linked; /* and not copied */
 };
 
@@ -48,10 +48,16 @@ struct log_upload {
     int fd;
 };
 
+struct stack_taker {
+    struct child child;
+    struct lines output;
+    json_t *stacks;
+};
+
 struct agent {
     enum agent_state state;
     uint32_t job;
-    bool is_head;
+    bool is_head, is_of_step;
     struct strv env; /* as Slurm set it */
     struct link *link;
     struct supervisor_address supervisor;
@@ -76,6 +82,8 @@ struct agent {
     json_t *known_clients; /* from a pid to whether it is a driver */
     json_t *ended_clients; /* their pids; they may call again before they are gone */
     struct log_upload upload;
+    struct meter *meter;
+    struct stack_taker stack_taker;
 };
 
 /* agent.c: does what core/agent.c decides. `cause` is the order, or the report to be sent. */
@@ -127,6 +135,14 @@ void packages_move_to_disk(struct agent *agent);
 void clients_identify(struct agent *agent, const json_t *connections);
 bool clients_any_runs(const struct agent *agent); /* that a signal to the steps spares */
 void client_end(struct agent *agent, pid_t pid);
+
+/* meter.c: the order is a SAMPLE or a LOOK. The last sends a last SAMPLED. */
+void meter_start(struct agent *agent);
+void meter_on_order(struct agent *agent, enum message_type order);
+void meter_finish(struct agent *agent);
+
+/* stacks.c: carries out a TAKE_STACKS. */
+void stacks_take(struct agent *agent);
 
 /* tunnels.c: carries out a CONNECT. */
 void tunnels_connect(struct agent *agent, const struct message *order);

@@ -36,6 +36,15 @@ static int note_own_tmpdir(const struct agent *agent)
     return !own || symlink(own, link) == 0 || errno == EEXIST ? 0 : -1;
 }
 
+/* Drivers and workers allow that process to trace them, which Yama asks for. */
+static int name_as_tracer(const struct agent *agent)
+{
+    AUTO_FREE char *link = format("%s/" FOLDER_TRACER, agent->folder),
+                   *pid = format("%d", getpid());
+
+    return symlink(pid, link) == 0 || errno == EEXIST ? 0 : -1;
+}
+
 static bool make_folders_for(struct agent *agent, const struct message *order)
 {
     const char *folder = order->survey.folder;
@@ -47,7 +56,7 @@ static bool make_folders_for(struct agent *agent, const struct message *order)
     cleanup_start(&agent->cleanup, folder);
     agent->folder_lock = folder_open(folder, order->survey.token);
     if (agent->folder_lock < 0 || make_folders(job_folder, S_IRWXU) < 0 ||
-        scripts_write(job_folder) < 0 || note_own_tmpdir(agent) < 0) {
+        scripts_write(job_folder) < 0 || note_own_tmpdir(agent) < 0 || name_as_tracer(agent) < 0) {
         agent_report(agent, MESSAGE_FAILED, "cannot use %s: %s", folder,
                      errno == EPERM ? "someone else made it first; submit the job again"
                                     : strerror(errno));
@@ -145,6 +154,7 @@ void survey_node(struct agent *agent, const struct message *order)
     const json_t *share = order->survey.share, *settings = order->survey.settings;
 
     agent->is_head = order->survey.is_head;
+    agent->is_of_step = get_flag(settings, SETTING_IS_STEP);
     agent->should_outlive_sigterm = get_flag(settings, SETTING_OUTLIVE_SIGTERM);
     if (agent->folder || !make_folders_for(agent, order) ||
         !make_spill_folder(agent, get_text_or(share, "spill", NULL)))
@@ -172,6 +182,7 @@ void survey_node(struct agent *agent, const struct message *order)
     if (get_flag(share, "is_share_unknown"))
         put_number(agent->share, "gpus", get_number(hardware, "gpus"));
     memory_watch_start(agent, get_number(hardware, "cpus"));
+    meter_start(agent);
     if (plan.warning)
         strv_add(&warnings, plan.warning);
     for (size_t i = 0; i < warnings.count; i++)

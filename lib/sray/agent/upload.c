@@ -15,7 +15,8 @@ bool upload_next(struct agent *agent)
     AUTO_FREE char *data = allocate(PIECE_SIZE);
 
     if (!upload->has_begun)
-        *upload = (struct log_upload){log_files_list(agent->job_folder), 0, true, .fd = -1};
+        *upload = (struct log_upload){log_files_to_keep(agent->job_folder, agent->logs), 0, true,
+                                      .fd = -1};
     for (; upload->next < upload->names.count; upload->next++) {
         const char *name = upload->names.items[upload->next];
         bool first = upload->fd < 0;

@@ -8,7 +8,7 @@
 #include "cli/target.h"
 #include "ray/client_env.h"
 #include "server/announce.h"
-#include "server/report.h"
+#include "server/status_text.h"
 #include "slurm/pyxis.h"
 #include "util/env.h"
 #include "util/limits.h"
@@ -43,7 +43,7 @@ int status_main(int argc, char **argv)
     struct message request = {MESSAGE_GET_STATUS, .get_status = {.at_once = true, .measure = true}};
     AUTO_MESSAGE struct message answer = target_ask(&target, &request);
 
-    (as_json ? record_print : report_status)(answer.status.status);
+    (as_json ? record_print : status_print)(answer.status.status);
     return EXIT_SUCCESS;
 }
 

@@ -10,20 +10,6 @@
 #include "util/table.h"
 #include "util/units.h"
 
-/* As squeue has it. */
-static void add_time_left(struct strv *cells, const json_t *cluster)
-{
-    int64_t seconds = get_number(cluster, "seconds_left");
-    int64_t minutes = seconds / 60, hours = minutes / 60, days = hours / 24;
-    AUTO_FREE char *of_days = days ? format("%" PRId64 "-", days) : copy("");
-
-    if (json_is_null(json_object_get(cluster, "seconds_left")))
-        strv_add(cells, "unlimited");
-    else
-        strv_addf(cells, "%s%0*d:%02d:%02d", of_days, days ? 2 : 1, (int)(hours % 24),
-                  (int)(minutes % 60), (int)(seconds % 60));
-}
-
 static void print_clusters(const json_t *clusters)
 {
     AUTO_STRV struct strv cells =
@@ -40,7 +26,9 @@ static void print_clusters(const json_t *clusters)
         strv_addf(&cells, "%" PRId64, get_number(cluster, "cpus"));
         strv_addf(&cells, "%" PRId64, get_number(cluster, "gpus"));
         strv_add(&cells, size_text(get_number(cluster, "memory")).text);
-        add_time_left(&cells, cluster);
+        strv_add(&cells, is_known(cluster, "seconds_left")
+                             ? duration_text(get_number(cluster, "seconds_left")).text
+                             : "unlimited");
         strv_add(&cells, get_text(cluster, "name"));
     }
     table_print(&cells, columns);

@@ -32,6 +32,9 @@ static const struct subcommand {
     {"start", start_main, "Start Ray now, with this environment, and wait for it"},
     {"list", list_main, "List your running clusters"},
     {"status", status_main, "Show the state, nodes, resources and addresses"},
+    {"top", top_main, "Watch what each node uses, what runs, and what waits and why"},
+    {"stack", stack_main, "Print the stacks of drivers and workers, with equal ones merged"},
+    {"report", report_main, "Report what the cluster has used, with advice for next time"},
     {"env", env_main, "Print the exports that a client needs"},
     {"exec", exec_main, "Run a command or a shell in Ray's environment"},
     {"dashboard", dashboard_main, "Show how to open the dashboard"},
@@ -53,6 +56,7 @@ static const struct subcommand {
     {"_probe", probe_main, NULL},
     {"_queued", queued_main, NULL},
     {"_srun", srun_main, NULL},
+    {"_stacks", stacks_main, NULL},
     {"_sweep", sweep_main, NULL},
 };
 

@@ -7,7 +7,7 @@
 #include "cli/subcommands.h"
 #include "cli/target.h"
 #include "core/elastic.h"
-#include "server/report.h"
+#include "server/status_text.h"
 #include "slurm/job.h"
 #include "slurm/pool_size.h"
 #include "slurm/pyxis.h"
@@ -201,7 +201,7 @@ int scale_main(int argc, char **argv)
     if (as_json)
         record_print(json_object_get(answer.status.status, "pools"));
     else
-        report_pools(answer.status.status);
+        status_print_pools(answer.status.status);
     return EXIT_SUCCESS;
 }
 

@@ -263,7 +263,7 @@ static void name_logs(struct core *core)
 static bool is_nothing_left(const struct core *core)
 {
     return command_is_finished(&core->command) && pool_jobs_are_withdrawn(core) &&
-           core->requeue.state < REQUEUE_DUE;
+           core->requeue.state < REQUEUE_DUE && !core->reporting.write_deadline;
 }
 
 static void exit_as_command_did(struct core *core)

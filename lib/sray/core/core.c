@@ -73,6 +73,9 @@ static void dispatch(struct core *core, const struct event *event)
     case EVENT_POOL_WANTED:
         on_pool_wanted(core, event->message);
         break;
+    case EVENT_REPORT_WRITTEN:
+        reporting_on_written(core, event->text);
+        break;
     case EVENT_TICK:
     case EVENT_GRACE_KNOWN:
     case EVENT_COMMAND_ENDED:
@@ -95,7 +98,9 @@ static bool advance(struct core *core)
         return true;
     pool_jobs_advance(core);
     load_advance(core);
+    last_stacks_advance(core);
     listing_advance(core);
+    reporting_advance(core);
     if (!core->is_ending || core->state >= CLUSTER_STOPPING)
         requests_advance(core);
     return cluster_advance(core) || core->must_advance_nodes;
@@ -125,7 +130,7 @@ int64_t core_deadline(const struct core *core)
                                  core->monitor.deadline,
                                  core->progress_at,
                                  core->services_deadline,
-                                 core->measure_deadline,
+                                 core->requests_deadline,
                                  core->slurm_deadline,
                                  core->check_deadline,
                                  core->recovery.deadline,
@@ -137,7 +142,9 @@ int64_t core_deadline(const struct core *core)
                                  core->scaling.cancel_at,
                                  core->scaling.close_deadline,
                                  core->requeue.deadline,
-                                 core->requeue.report_deadline};
+                                 core->requeue.report_deadline,
+                                 reporting_deadline(core),
+                                 core->last_stacks.deadline};
     int64_t soonest = 0;
 
     for (size_t i = 0; i < LENGTH(deadlines); i++)

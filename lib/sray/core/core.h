@@ -5,6 +5,7 @@
 
 #include "core/command.h"
 #include "core/elastic.h"
+#include "core/reporting.h"
 
 enum {
     RESTARTS_MAX = 3 /* of Ray on one node */
@@ -57,6 +58,7 @@ enum dashboard_state {
 struct config {
     const char *name; /* JOBID[.STEP] */
     bool has_command, is_interactive, is_dry_run, checks_network, has_token, recovers;
+    bool says_usage, writes_report;
     bool starts_at_once;                   /* an option gives the environment, or no command will */
     bool wants_dashboard, shuns_dashboard; /* with neither, it depends on the head */
     int64_t time_left_ms;                  /* or 0, with no time limit */
@@ -96,9 +98,10 @@ struct node {
     uint32_t job;
     char *name;
     enum node_state state;
-    int64_t deadline;          /* for what its state waits for */
-    int64_t identify_deadline; /* while it has an IDENTIFY */
-    int64_t running_since;     /* the serial of the last ASK before it ran */
+    int64_t deadline;                 /* for what its state waits for */
+    int64_t identify_deadline;        /* while it has an IDENTIFY */
+    int64_t running_since;            /* the serial of the last ASK before it ran */
+    int64_t asked_at[QUESTION_COUNT]; /* while it owes the answer */
     struct resources has;
     struct software software;
     struct failure failure;
@@ -113,7 +116,7 @@ struct node {
     int64_t
         signal_listing; /* the first that can explain Slurm's SIGTERM, if Ray has outlived one */
     bool had_client;    /* at that moment */
-    bool has_agent, is_cut_off, has_reported, has_arrivals, owes_measure;
+    bool has_agent, is_cut_off, has_reported, has_arrivals;
     bool is_slow; /* its Python is, so Ray's agents need more time */
 };
 
@@ -139,8 +142,9 @@ struct allocation {
 struct request {
     size_t id;
     enum message_type type;
-    char *objection;     /* to a SCALE or a DRAIN */
+    char *objection;     /* to a SCALE, a DRAIN or a GET_STACKS */
     int64_t load_serial; /* of the LOAD that shows that Ray knows of a SCALE */
+    struct poll polls[2];
     bool at_once, is_outside, is_for_exec;
     bool is_answered; /* that of a `sray exec` then stays until its command ends */
 };
@@ -174,6 +178,8 @@ struct core {
     struct load load;
     struct scaling scaling;
     struct requeue requeue;
+    struct reporting reporting;
+    struct last_stacks last_stacks;
 
     struct node **nodes;             /* by id, which is never used again; the head is 0 */
     struct allocation **allocations; /* likewise; the cluster's own is 0 */
@@ -200,8 +206,7 @@ struct core {
     struct strv driver_steps; /* STEP=RANK, of the first driver in each */
 
     /* Waiting for agents and for Slurm */
-    size_t measures_owed;
-    int64_t measure_deadline, slurm_deadline;
+    int64_t requests_deadline, slurm_deadline;
     uint32_t slurm_job; /* the one that Slurm has been asked about */
 
     /* Ending */
@@ -222,6 +227,10 @@ struct node *core_find_node(const struct core *core, uint32_t job, const char *n
 
 struct pool *core_find_pool(const struct core *core, const char *name);
 bool pool_job_is_draining(const struct core *core, const struct pool_job *job);
+
+/* Whether a node gets that question at all, and whether its answer is overdue. */
+bool node_can_answer(const struct core *core, const struct node *node, enum question question);
+bool node_is_silent(const struct core *core, const struct node *node, enum question question);
 
 /* As `sray status` shows them. */
 const char *node_state_name(const struct node *node);

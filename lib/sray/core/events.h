@@ -34,6 +34,7 @@
     X(JOBS_CANCELLED)  /* number: a slurm_result */                                                \
     X(JOB_REQUEUED)    /* number: a slurm_result; text: the complaint */                           \
     X(POOL_WANTED)     /* message: a SCALE, for max-nodes */                                       \
+    X(REPORT_WRITTEN)  /* text: an error, or NULL */                                               \
     X(COMMAND_ENDED)   /* number: its status */                                                    \
     X(ENDING_SIGNAL)   /* number: SIGTERM or the like */
 
@@ -45,6 +46,7 @@
     X(HANG_UP)                                                                                     \
     X(STORE_LOG)       /* its last LOG; then LOG_STORED */                                         \
     X(COMPARE_CLIENT)  /* its last CLIENT with Ray's environment; a difference is a WARNING */     \
+    X(NOTE_DEPARTURE)  /* for the report; number: whether the node was lost */                     \
     /* `id` is an allocation's. */                                                                 \
     X(TELL)            /* message */                                                               \
     X(FORGET)          /* it and its nodes */                                                      \
@@ -64,6 +66,9 @@
     X(CLOSE_PROXY)                                                                                 \
     X(ASK_SLURM)       /* number: a job; then SLURM_ANSWERED */                                    \
     X(START_AGENTS)    /* of a joined job */                                                       \
+    X(SAVE_STACKS)     /* those that the nodes have just sent, with the logs */                    \
+    X(SAY_USAGE)                                                                                   \
+    X(WRITE_REPORT)    /* then REPORT_WRITTEN */                                                   \
     /* Slurm's commands. The server ends one that takes too long, so each gets its answer. */      \
     X(LIST_JOBS)       /* then JOBS_LISTED */                                                      \
     X(DEFINE_POOL)     /* id: a pool, which gets the flags of the last SCALE */                    \

@@ -48,7 +48,8 @@ void listing_on_answer(struct core *core, const struct event *listed)
 
 static bool has_any_job_to_follow(const struct core *core)
 {
-    if (core->requeue.state == REQUEUE_UNWARNED || core->requeue.state == REQUEUE_WARNED)
+    if (core->requeue.state == REQUEUE_UNWARNED || core->requeue.state == REQUEUE_WARNED ||
+        core->last_stacks.is_near_limit)
         return true;
     if (core->state >= CLUSTER_STOPPING)
         return false;

@@ -108,6 +108,8 @@ void node_enter(struct core *core, struct node *node, enum node_state state)
     }
     if (state == NODE_RUNNING)
         node->running_since = core->monitor.serial;
+    else /* its Ray, which would answer, is gone */
+        node->asked_at[QUESTION_WORK] = 0;
     if (state == NODE_STOPPING)
         node->identify_deadline = 0;
     if (state == NODE_GONE && node->has_agent) {
@@ -127,10 +129,18 @@ void node_await_stop(struct core *core, struct node *node)
     node_set_deadline(core, &node->deadline, STOP_PATIENCE_MS);
 }
 
+static bool is_lost(const struct core *core, const struct node *node)
+{
+    return node->state == NODE_FAILING && !node->drain &&
+           !command_is_being_ended(&core->command, &core->time);
+}
+
 void node_stop(struct core *core, struct node *node, bool keeps_logs, bool is_graceful)
 {
     if (!node_is_alive(node))
         return;
+    if (node->has_reported)
+        actions_add(core->out, ACTION_NOTE_DEPARTURE, node->id)->number = is_lost(core, node);
     node_enter(core, node, NODE_STOPPING);
     if (node->is_cut_off)
         node->allocation->cut_off--;

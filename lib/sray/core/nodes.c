@@ -142,15 +142,13 @@ static void on_message(struct core *core, struct node *node, const struct messag
     case MESSAGE_SIGNALLED:
         faults_on_outlived_signal(core, node, message->signalled.had_client);
         break;
-    case MESSAGE_MEASURED:
-        requests_on_measured(core, node);
-        break;
     case MESSAGE_LOG:
         if (node->state == NODE_STOPPING)
             actions_add(core->out, ACTION_STORE_LOG, node->id);
         break;
     default:
-        on_answer(core, node, message);
+        if (!polls_on_answer(node, message->type))
+            on_answer(core, node, message);
     }
 }
 

@@ -70,6 +70,20 @@ void listing_on_answer(struct core *core, const struct event *listed);
 int64_t listing_deadline(const struct core *core);
 void listing_advance(struct core *core);
 
+/* polls.c: questions for many nodes. `names` may be NULL or empty, for all. on_answer returns
+ * whether it is one, and a poll's deadline is 0 once it is over. */
+struct poll poll_start(struct core *core, enum question question, const struct strv *names);
+bool polls_on_answer(struct node *node, enum message_type answer);
+int64_t poll_deadline(const struct core *core, struct poll *poll);
+
+/* reporting.c: samples of what the nodes use, the closing line, and the report's file. */
+void reporting_on_written(struct core *core, const char *error);
+void reporting_advance(struct core *core);
+int64_t reporting_deadline(const struct core *core);
+
+/* last_stacks.c: the stacks that are saved before the time limit. */
+void last_stacks_advance(struct core *core);
+
 /* load.c: asking the head what waits. */
 void load_want_soon(struct core *core);
 void load_on_answer(struct core *core, const struct message *message);
@@ -136,7 +150,6 @@ void clients_on_outsider(struct core *core);
 /* requests.c: sray's subcommands. */
 void requests_add(struct core *core, size_t id, const struct message *message);
 void requests_remove(struct core *core, size_t id);
-void requests_on_measured(struct core *core, struct node *node);
 void requests_fail_start(struct core *core, const char *text);
 bool requests_have_running_command(const struct core *core);
 void requests_advance(struct core *core);

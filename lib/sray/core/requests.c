@@ -4,29 +4,19 @@
 
 #include "core/parts.h"
 
-enum {
-    MEASURE_PATIENCE_MS = 2000
-};
-
-static void start_measuring(struct core *core)
+static char *find_unknown_node(const struct core *core, const struct strv *names)
 {
-    struct node *node;
+    for (size_t i = 0; i < names->count; i++) {
+        const struct node *node;
+        bool is_known = false;
 
-    if (core->measures_owed > 0)
-        return;
-    for_each_node (node, core) {
-        node->owes_measure = node->state == NODE_RUNNING;
-        core->measures_owed += node->owes_measure;
-        if (node->owes_measure)
-            node_order(core, node, MESSAGE_MEASURE);
+        for_each_node (node, core)
+            is_known |= node_is_alive(node) && strcmp(node->name, names->items[i]) == 0;
+        if (!is_known)
+            return format("the cluster has no node '%.80s'; `sray status` lists them",
+                          names->items[i]);
     }
-    core->measure_deadline = core->time.now + MEASURE_PATIENCE_MS;
-}
-
-void requests_on_measured(struct core *core, struct node *node)
-{
-    core->measures_owed -= node->owes_measure && core->measures_owed > 0;
-    node->owes_measure = false;
+    return NULL;
 }
 
 /* A job that has not started has nothing to drain. */
@@ -51,7 +41,14 @@ void requests_add(struct core *core, size_t id, const struct message *message)
         request.at_once = message->get_status.at_once;
         core->expects_outsider |= message->get_status.client_follows;
         if (message->get_status.measure)
-            start_measuring(core);
+            request.polls[0] = poll_start(core, QUESTION_SPILL, NULL);
+    } else if (message->type == MESSAGE_GET_VIEW) {
+        request.polls[0] = poll_start(core, QUESTION_VIEW, NULL);
+        request.polls[1] = poll_start(core, QUESTION_WORK, NULL);
+    } else if (message->type == MESSAGE_GET_STACKS) {
+        request.objection = find_unknown_node(core, &message->get_stacks.nodes);
+        if (!request.objection)
+            request.polls[0] = poll_start(core, QUESTION_STACKS, &message->get_stacks.nodes);
     } else if (message->type == MESSAGE_BRING_UP) {
         request.is_outside = message->bring_up.outside;
         request.is_for_exec = message->bring_up.for_exec;
@@ -122,9 +119,21 @@ static void advance_start(struct core *core, struct request *request)
         answer(core, request, MESSAGE_STATUS, NULL);
 }
 
+static bool awaits_nodes(struct core *core, struct request *request)
+{
+    int64_t deadline = 0;
+
+    for (size_t i = 0; i < LENGTH(request->polls); i++)
+        deadline = sooner(deadline, poll_deadline(core, &request->polls[i]));
+    core->requests_deadline = sooner(core->requests_deadline, deadline);
+    return deadline != 0;
+}
+
 static void advance(struct core *core, struct request *request)
 {
-    if (request->type == MESSAGE_SHUT_DOWN) {
+    if (request->type == MESSAGE_GET_REPORT) {
+        answer(core, request, MESSAGE_RESULT, NULL);
+    } else if (request->type == MESSAGE_SHUT_DOWN) {
         if (core->state >= CLUSTER_STOPPED)
             answer(core, request, MESSAGE_ENDED, NULL);
     } else if (core->state >= CLUSTER_STOPPING) {
@@ -139,20 +148,21 @@ static void advance(struct core *core, struct request *request)
         /* Ray's libraries size themselves by the pools, so the script's next line waits for it. */
         if (!core_is_serving(core) || core->load.answered >= request->load_serial)
             answer(core, request, MESSAGE_STATUS, NULL);
+    } else if (request->type == MESSAGE_GET_VIEW || request->type == MESSAGE_GET_STACKS) {
+        if (!awaits_nodes(core, request))
+            answer(core, request, MESSAGE_RESULT, NULL);
     } else if (request->type != MESSAGE_GET_STATUS) {
         answer(core, request, MESSAGE_FAILED,
                "the job runs an older sray, " SRAY_VERSION ", which cannot do that");
-    } else if (core->measures_owed == 0 && (core->state >= CLUSTER_CHECKING || request->at_once)) {
+    } else if (!awaits_nodes(core, request) &&
+               (core->state >= CLUSTER_CHECKING || request->at_once)) {
         answer(core, request, MESSAGE_STATUS, NULL);
     }
 }
 
 void requests_advance(struct core *core)
 {
-    if (core->measures_owed == 0 || is_due(&core->time, core->measure_deadline)) {
-        core->measures_owed = 0;
-        core->measure_deadline = 0;
-    }
+    core->requests_deadline = 0;
     for (size_t i = 0; i < core->request_count; i++) {
         if (!core->requests[i].is_answered)
             advance(core, &core->requests[i]);

@@ -145,3 +145,21 @@ void gpus_set_masks(const struct gpus *gpus, struct strv *env)
     env_unset_matching(env, all_masks);
     env_merge(env, &gpus->masks);
 }
+
+struct strv gpus_entries(const struct gpus *gpus)
+{
+    const char *outer = env_get(&gpus->masks, vendors[gpus->vendor].mask);
+    const char *inner = env_get(&gpus->masks, HIP_MASK);
+    AUTO_STRV struct strv cards = mask_entries(outer ? outer : ""),
+                          chosen = mask_entries(inner ? inner : "");
+    struct strv entries = {0};
+
+    for (size_t i = 0; i < (size_t)gpus->count; i++) {
+        size_t index = i < chosen.count ? strtoul(chosen.items[i], NULL, 10) : i;
+
+        strv_addf(&entries, "%zu", index);
+        if (outer)
+            replace_text(&entries.items[i], index < cards.count ? cards.items[index] : "none");
+    }
+    return entries;
+}

@@ -32,6 +32,9 @@ struct gpus gpus_choose(const struct cards *cards, const struct strv *env, bool 
 /* Replaces every vendor's masks in `env`. */
 void gpus_set_masks(const struct gpus *gpus, struct strv *env);
 
+/* The index or the UUID of each, among those that the node shows to the job. */
+struct strv gpus_entries(const struct gpus *gpus);
+
 const char *gpu_vendor_name(enum gpu_vendor vendor);
 
 #endif

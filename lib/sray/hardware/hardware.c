@@ -126,6 +126,11 @@ json_t *hardware_report(const struct hardware *hardware)
     return hardware->report;
 }
 
+const struct gpus *hardware_gpus(const struct hardware *hardware)
+{
+    return &hardware->gpus;
+}
+
 void hardware_set_gpu_masks(const struct hardware *hardware, struct strv *env)
 {
     gpus_set_masks(&hardware->gpus, env);

@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "util/strv.h"
+#include "hardware/gpus.h"
 
 struct hardware;
 
@@ -25,6 +25,8 @@ struct hardware *hardware_survey(const struct share *share) NEVER_NULL;
  * (equal only where two reports share a network stack), "topology" (topology.h), "interfaces"
  * (interfaces.h) and "rdma" (fabric.h). */
 json_t *hardware_report(const struct hardware *hardware);
+
+const struct gpus *hardware_gpus(const struct hardware *hardware);
 
 /* Replaces every GPU mask in Ray's environment with this node's. */
 void hardware_set_gpu_masks(const struct hardware *hardware, struct strv *env);

@@ -4,6 +4,8 @@
  *                        ray/           Ray's --temp-dir
  *                        packages       a link to where Ray installs packages, which goes too
  *                        tmpdir         a link to the node's own TMPDIR, for the client hook
+ *                        stacks/        where each Python writes its own; see inspect/dumps.h
+ *                        tracer         a link whose text is an agent's pid
  *                        job-ID-NODE/   one for each agent that sees this folder
  *                            start.log  what `ray start` printed
  *                            spill      a link to the spill folder, which goes with this one
@@ -21,6 +23,8 @@
 #define FOLDER_RAY "ray"
 #define FOLDER_PACKAGES "packages"
 #define FOLDER_TMPDIR "tmpdir"
+#define FOLDER_TRACER "tracer"
+#define FOLDER_STACKS "stacks.txt" /* among the logs */
 #define FOLDER_HOSTFILE "hostfile"
 #define FOLDER_START_LOG "start.log"
 #define FOLDER_SPILL "spill"

@@ -155,9 +155,8 @@ class DemandReader:
                 singles[bundle] += waiting.count
         return list(map(group_request, state.pending_gang_resource_requests)), singles
 
-    def read(self) -> "tuple[list[Request], list[Member]]":
-        """Each kind of request once, and the live nodes if there is any."""
-        state = self.state()
+    def requests(self, state: Any) -> "list[Request]":
+        """Each kind of request once."""
         groups, singles = self.waiting(state)
         # Ray 2.52 hides a selector's fallbacks, so a task may be queuing for one of those.
         labelled = {bundle for bundle in singles if any(bundle.selectors)}
@@ -165,4 +164,4 @@ class DemandReader:
         requests = groups or self.waiting_train_runs(state)
         requests += [Request(Kind.TASK, (bundle,)) for bundle in singles if bundle not in queuing]
         requests += self.pools() if singles else []
-        return requests, self.members(state) if requests else []
+        return requests

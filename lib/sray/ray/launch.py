@@ -91,11 +91,11 @@ def start_services(order: Any) -> None:
     """Starts the head's daemons that no task needs. On few CPUs, the first tasks go first."""
     import activity
     import internals
-    import scaling
+    import watching
 
     with contextlib.suppress(Exception):  # now, since connecting to a frozen GCS has no time limit
         activity.gcs()
-    threading.Thread(target=scaling.watch_demand, daemon=True).start()
+    threading.Thread(target=watching.watch, daemon=True).start()
     if not internals.is_minimal():
         ports = order["client_port"], order["dashboard_port"]
         threading.Thread(target=guard_ports, args=ports, daemon=True).start()
@@ -232,11 +232,13 @@ def main() -> None:
     settings_server = prepare()
     import draining
     import scaling
+    import watching
 
     in_a_thread = {
         "start-services": start_services,
         "ask": report_activity,
         "ask-load": scaling.report_load,
+        "ask-work": watching.report_work,
         "drain-node": draining.drain,
     }
     recovery = None

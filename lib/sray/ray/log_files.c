@@ -7,13 +7,15 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "inspect/dumps.h"
+#include "inspect/stacks.h"
 #include "ray/folder.h"
 #include "util/files.h"
 #include "util/io.h"
 
 char *log_file_path(const char *job_folder, const char *name)
 {
-    if (strcmp(name, FOLDER_START_LOG) == 0)
+    if (strcmp(name, FOLDER_START_LOG) == 0 || strcmp(name, FOLDER_STACKS) == 0)
         return format("%s/%s", job_folder, name);
     return format("%s/../" FOLDER_RAY "/session_latest/logs/%s", job_folder, name);
 }
@@ -44,6 +46,19 @@ struct strv log_files_list(const char *job_folder)
 
     collect(&names, job_folder, FOLDER_START_LOG);
     collect(&names, job_folder, "");
+    return names;
+}
+
+struct strv log_files_to_keep(const char *job_folder, const char *destination)
+{
+    AUTO_FREE char *folder = path_parent(job_folder),
+                   *path = log_file_path(job_folder, FOLDER_STACKS);
+    json_auto_t *stacks = dumps_of_ended(folder, path_leaf(destination));
+    AUTO_FREE char *text = stacks_text(stacks);
+    struct strv names = log_files_list(job_folder);
+
+    if (stacks_show_work(stacks) && write_file(path, S_IRUSR | S_IWUSR, text, strlen(text)) == 0)
+        strv_add(&names, FOLDER_STACKS);
     return names;
 }
 
@@ -84,7 +99,7 @@ int log_file_store(const char *destination, const char *name, bool first, const 
 
 void log_files_copy(const char *job_folder, const char *destination)
 {
-    AUTO_STRV struct strv names = log_files_list(job_folder);
+    AUTO_STRV struct strv names = log_files_to_keep(job_folder, destination);
 
     for (size_t i = 0; i < names.count; i++) {
         int fd = log_file_open(job_folder, names.items[i], LOG_KEPT_MAX);

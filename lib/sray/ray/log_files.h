@@ -13,6 +13,10 @@ enum {
 struct strv log_files_list(const char *job_folder);
 char *log_file_path(const char *job_folder, const char *name) NEVER_NULL;
 
+/* The same once Ray has ended, with the stacks that its processes had then, if any was at work.
+ * `destination` is the node's folder of logs. */
+struct strv log_files_to_keep(const char *job_folder, const char *destination);
+
 /* Opens a file for reading, at most `kept` bytes before its end; or returns -1. */
 int log_file_open(const char *job_folder, const char *name, long kept);
 

@@ -1,4 +1,4 @@
-"""The head's looks at what waits for resources: for the pools, and for what can never start."""
+"""The head's looks at what waits for resources, for the pools."""
 
 from __future__ import annotations
 
@@ -11,7 +11,6 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-import demand
 import growth
 import internals_demand
 import internals_nodes
@@ -19,8 +18,6 @@ from growth import Member, Pool
 from messages import send
 from packing import ONE, Node, amounts
 
-DEMAND_EVERY_SECONDS = 5
-DEMAND_CPU_SHARE = 0.02  # of one CPU at most, however large the cluster and its queue
 HELD_BYTES = 16  # the object with which draining.py keeps a raylet is no loss
 NOT_SHOWN = ImportError, AttributeError, TypeError
 
@@ -77,30 +74,6 @@ def whole_units(node: Node) -> dict[str, int]:
 @functools.lru_cache(maxsize=1)
 def reader() -> Any:
     return internals_demand.DemandReader(os.environ["RAY_ADDRESS"])
-
-
-def watch_demand() -> None:
-    """Ray waits for ever for resources that the job does not have, and names no Slurm flag."""
-    watch, cost = demand.Watch(), 0.0
-    while not watch.is_spent():
-        time.sleep(max(DEMAND_EVERY_SECONDS, cost / DEMAND_CPU_SHARE))
-        began = time.thread_time()
-        try:
-            requests, members = reader().read()
-            leftovers = reader().leftovers() if requests else {}
-        except NOT_SHOWN as error:
-            text = f"this Ray does not show sray which requests cannot start ({error})"
-            send("warning", text=f"{text}; if work waits, run `ray status`")
-            return
-        except Exception:  # the GCS is busy; its death is reported elsewhere
-            continue
-        nodes = growth.largest_cluster(members, pools.current) if members else []
-        can_grow = any(pool.max_nodes for pool in pools.current)
-        usable = [member.without(leftovers.get(member.ray_id, {})) for member in members]
-        unclaimed = growth.largest_cluster(usable, pools.current) if leftovers else None
-        for line in watch.look(time.monotonic(), requests, nodes, unclaimed):
-            send("warning", text=line + " (this counts the pools at their largest)" * can_grow)
-        cost = time.thread_time() - began
 
 
 def describe_use(member: Member, is_needed: bool, drivers: int, actors: int) -> str:

@@ -17,6 +17,7 @@
     X(internals_demand) \
     X(internals_nodes) \
     X(internals_recovery) \
+    X(internals_tasks) \
     X(launch) \
     X(messages) \
     X(notebook_server) \
@@ -26,6 +27,8 @@
     X(recovery) \
     X(scaling) \
     X(spill_limit) \
+    X(watching) \
+    X(work) \
     X(worker_settings)
 /* clang-format on */
 

@@ -13,9 +13,15 @@ void agents_add(struct server *server, size_t id, size_t place)
     server->members[id] = member;
 }
 
-static void note_hardware(struct member *member, const json_t *hardware, const char *spill)
+static void keep(json_t **kept, json_t *record)
 {
-    const json_t *interface;
+    json_decref(*kept);
+    *kept = json_incref(record);
+}
+
+static void note_hardware(struct member *member, const struct message *surveyed)
+{
+    const json_t *hardware = surveyed->surveyed.hardware, *interface;
     size_t i;
 
     member->hardware = record_encode(hardware);
@@ -23,9 +29,10 @@ static void note_hardware(struct member *member, const json_t *hardware, const c
     member->allocated_gpus = get_number(hardware, "gpus");
     if (get_flag(member->share, "is_share_unknown"))
         put_number(member->share, "gpus", member->allocated_gpus);
-    replace_text(&member->spill, spill);
+    replace_text(&member->spill, surveyed->surveyed.spill);
     json_array_foreach (json_object_get(hardware, "interfaces"), i, interface)
         strv_add(&member->addresses, get_text(interface, "address"));
+    usage_add_node(member, surveyed);
 }
 
 static void on_message(void *context, const struct message *message)
@@ -36,7 +43,7 @@ static void on_message(void *context, const struct message *message)
     switch (message->type) {
     case MESSAGE_SURVEYED:
         if (!member->hardware && json_is_object(message->surveyed.hardware))
-            note_hardware(member, message->surveyed.hardware, message->surveyed.spill);
+            note_hardware(member, message);
         break;
     case MESSAGE_PROBED:
         strv_clear(&member->variables);
@@ -51,6 +58,15 @@ static void on_message(void *context, const struct message *message)
         break;
     case MESSAGE_MEASURED:
         member->spilled = message->measured.spilled;
+        break;
+    case MESSAGE_LOOKED:
+        keep(&member->view, message->looked.view);
+        break;
+    case MESSAGE_WORK:
+        keep(&server->work, message->work.view);
+        break;
+    case MESSAGE_STACKS:
+        keep(&member->stacks, message->stacks.stacks);
         break;
     case MESSAGE_CLIENT:
         gcs_proxy_identify(&server->proxy, message->client.id, !message->client.is_foreign,
@@ -67,6 +83,7 @@ static void on_message(void *context, const struct message *message)
         break;
     }
     member_post(member, message);
+    usage_on_message(member, message); /* now that the core has the time */
 }
 
 static void post(const struct member *member, enum event_type type, const char *text)
@@ -146,5 +163,7 @@ void agents_forget(struct member *member)
     strv_clear(&member->addresses);
     strv_clear(&member->variables);
     json_decref(member->arrivals);
+    json_decref(member->view);
+    json_decref(member->stacks);
     free(member);
 }

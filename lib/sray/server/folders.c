@@ -1,7 +1,10 @@
 #include "server/folders.h"
 
+#include <string.h>
+
 #include "handover.h"
 #include "util/env.h"
+#include "util/files.h"
 
 static struct pattern_facts facts_of(const struct plan *plan)
 {
@@ -27,6 +30,26 @@ static char *folder_on(const struct plan *plan, enum option_id id, struct patter
 char *folders_logs(const struct plan *plan)
 {
     return folder_on(plan, OPTION_LOGS, facts_of(plan), 0);
+}
+
+/* A rerun keeps the reports of the earlier runs, as it does their logs. */
+char *folders_report(const struct plan *plan)
+{
+    struct pattern_facts facts = facts_of(plan);
+    char *path = folder_on(plan, OPTION_REPORT, facts, 0);
+    int64_t restarts = get_number(plan->slurm_job, "restarts");
+
+    if (!path || restarts == 0 || !is_plain_file(path))
+        return path;
+
+    AUTO_FREE char *taken = path;
+    const char *ending = strrchr(taken, '.');
+    return format("%.*s-%lld%s", (int)(ending - taken), taken, (long long)restarts + 1, ending);
+}
+
+const char *folders_job_name(const struct plan *plan)
+{
+    return facts_of(plan).job_name;
 }
 
 void folders_put_spill(struct plan *plan)

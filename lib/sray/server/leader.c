@@ -57,6 +57,7 @@ static void carry_out(struct leader *leader, struct action *action)
     switch (action->type) {
     case ACTION_SAY:
         say("%s", action->text);
+        leader->core->carry_out(leader, action);
         break;
     case ACTION_HOLD_COMMAND:
         user_command_hold(&leader->command);

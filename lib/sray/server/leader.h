@@ -13,7 +13,8 @@ struct leader;
 struct leader_core {
     void (*step)(struct leader *leader, const struct event *event);
     int64_t (*deadline)(const struct leader *leader);
-    /* All actions but SAY and those on a running command. It may fill in the message. */
+    /* All actions but those on a running command; a SAY has been said. It may fill in the message.
+     */
     void (*carry_out)(struct leader *leader, struct action *action);
 };
 

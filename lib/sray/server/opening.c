@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "ray/start_line.h"
-#include "server/report.h"
 #include "server/state.h"
+#include "server/status_text.h"
 #include "util/message.h"
 #include "util/process.h"
 
@@ -15,8 +15,8 @@ void opening_print_plan(struct server *server)
     const json_t *node;
     size_t i;
 
-    report_status(status);
-    report_ports(status);
+    status_print(status);
+    status_print_ports(status);
     json_array_foreach (json_object_get(status, "nodes"), i, node) {
         AUTO_STRV struct strv words = ray_start_line(status, node, server->plan->settings, NULL);
         AUTO_FREE char *line = shell_line(&words);

@@ -173,6 +173,7 @@ void plan_complete(struct plan *plan)
             (long long)minimum, count_text(count, "node").text);
     }
     put_flag(plan->settings, SETTING_OUTLIVE_SIGTERM, must_outlive_sigterm(plan));
+    put_flag(plan->settings, SETTING_IS_STEP, plan->extent == EXTENT_STEP);
     folders_put_spill(plan);
     plan->client_env = client_env_from_settings(plan->settings);
     plan->logs = choose_log_folder(plan);

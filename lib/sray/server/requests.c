@@ -53,16 +53,26 @@ json_t *requests_client_env(const struct server *server, size_t id)
     return find_caller(server, id)->request.bring_up.profile;
 }
 
+static json_t *result_for(struct server *server, const struct message *request)
+{
+    if (request->type == MESSAGE_GET_STACKS)
+        return stacks_of_nodes(server, &request->get_stacks.nodes);
+    return request->type == MESSAGE_GET_VIEW ? view_record(server) : usage_report(server);
+}
+
 void requests_answer(struct server *server, size_t id, struct message *answer)
 {
     const struct caller *caller = find_caller(server, id);
     bool is_brief = caller->request.type == MESSAGE_BRING_UP && caller->request.bring_up.brief;
-    json_auto_t *status = NULL;
+    json_auto_t *record = NULL;
 
     if (answer->type == MESSAGE_STATUS) {
-        status = status_record(server, is_brief ? DETAIL_NONE : DETAIL_ALL);
-        answer->status.status = status;
+        record = status_record(server, is_brief ? DETAIL_NONE : DETAIL_ALL);
+        answer->status.status = record;
         answer->status.token = server->token;
+    } else if (answer->type == MESSAGE_RESULT) {
+        record = result_for(server, &caller->request);
+        answer->result.data = record;
     }
     channel_send(caller->channel, answer);
 }

@@ -8,6 +8,7 @@
 #include "proto/ports.h"
 #include "server/gcs_proxy.h"
 #include "server/leader.h"
+#include "usage/history.h"
 #include "util/background.h"
 
 /* Beside a node of the core. */
@@ -20,8 +21,11 @@ struct member {
     int64_t allocated_cpus, allocated_gpus, spilled;
     char *spill, *reached_from, *interface, *address;
     struct strv addresses, variables;
-    size_t place;     /* in each choice of network */
-    json_t *arrivals; /* at the GCS proxy, for its next IDENTIFY; or NULL */
+    size_t place;          /* in each choice of network */
+    json_t *arrivals;      /* at the GCS proxy, for its next IDENTIFY; or NULL */
+    json_t *view, *stacks; /* its last answers, or NULL */
+    struct stay stay;
+    int64_t settled_at; /* when Ray's start there is over */
 };
 
 /* Beside an allocation of the core. */
@@ -58,6 +62,12 @@ struct server {
     json_t *early_clients;   /* the client envs of those that came while Ray was starting */
     json_t *definitions[POOLS_MAX], *new_definition; /* slurm/pool_job.h */
     json_t *summary;                                 /* since the last event; or NULL */
+
+    struct history *history;
+    time_t started;
+    char *report_path; /* or NULL */
+    struct background report_writer;
+    json_t *work; /* the head's last answer, or NULL */
 };
 
 #define for_each_member(member, server)                                                            \
@@ -72,6 +82,12 @@ static inline struct member *head_member(const struct server *server)
 static inline const struct message *request_of(const struct member *member)
 {
     return &member->server->peers[member->node->allocation->id]->request;
+}
+
+/* As Ray's side names it, to be freed. */
+static inline char *member_key(const struct member *member)
+{
+    return format("%u/%s", member->node->job, member->node->name);
 }
 
 static inline void member_post(const struct member *member, const struct message *said)
@@ -89,6 +105,23 @@ enum detail {
 json_t *status_summary(struct server *server) NEVER_NULL;
 json_t *status_record(const struct server *server, enum detail detail) NEVER_NULL;
 json_t *status_of_member(const struct member *member) NEVER_NULL;
+
+/* view.c: what `sray top` shows. */
+json_t *view_record(struct server *server) NEVER_NULL;
+
+/* stacks.c: with no names, those of all the nodes. */
+json_t *stacks_of_nodes(const struct server *server, const struct strv *names) NEVER_NULL;
+void stacks_save(struct server *server);
+
+/* usage.c: the history and the report. The first dies if the report's path is wrong. */
+void usage_start(struct server *server);
+void usage_add_node(struct member *member, const struct message *surveyed);
+void usage_remove_node(struct member *member, bool is_lost);
+void usage_on_message(struct member *member, const struct message *message);
+void usage_note_line(struct server *server, const char *line);
+json_t *usage_report(const struct server *server) NEVER_NULL;
+void usage_say(const struct server *server);
+void usage_write_report(struct server *server);
 
 /* pool_status.c */
 json_t *pool_status_list(const struct server *server) NEVER_NULL;

@@ -40,6 +40,7 @@ static int64_t deadline(const struct leader *leader)
 static void announce(struct server *server)
 {
     announce_ready(status_summary(server));
+    usage_note_line(server, "Ray is ready");
     if (!server->plan->command)
         announce_how_to_connect(status_summary(server));
     clients_compare_early_ones(server);
@@ -74,11 +75,13 @@ static void carry_out(struct leader *leader, struct action *action)
 
     /* clang-format off */
     switch (action->type) {
+    case ACTION_SAY:            usage_note_line(server, action->text);                     break;
     case ACTION_ADD_NODE:       agents_add(server, id, (size_t)action->number);            break;
     case ACTION_ORDER:          orders_send(server->members[id], &action->message);        break;
     case ACTION_HANG_UP:        agents_hang_up(server->members[id]);                       break;
     case ACTION_STORE_LOG:      logs_store(server->members[id], &server->said);            break;
     case ACTION_COMPARE_CLIENT: clients_compare(server->members[id], &server->said);       break;
+    case ACTION_NOTE_DEPARTURE: usage_remove_node(server->members[id], action->number);    break;
     case ACTION_TELL:           joins_tell(server->peers[id], &action->message);           break;
     case ACTION_FORGET:         joins_forget(server->peers[id]);                           break;
     case ACTION_ANSWER:         requests_answer(server, id, &action->message);             break;
@@ -95,6 +98,9 @@ static void carry_out(struct leader *leader, struct action *action)
     case ACTION_ADMIT_ALL:      gcs_proxy_open_to_all(&server->proxy);                     break;
     case ACTION_CLOSE_PROXY:    gcs_proxy_close(&server->proxy);                           break;
     case ACTION_ASK_SLURM:      squeue_ask_nodes(action->number, on_slurm_answer, leader); break;
+    case ACTION_SAVE_STACKS:    stacks_save(server);                                       break;
+    case ACTION_SAY_USAGE:      usage_say(server);                                         break;
+    case ACTION_WRITE_REPORT:   usage_write_report(server);                                break;
     case ACTION_LIST_JOBS:      list_jobs(server);                                         break;
     case ACTION_DEFINE_POOL:    pools_define(server, id);                                  break;
     case ACTION_SUBMIT_JOB:     pools_submit(server, id, action->number);                  break;
@@ -213,6 +219,7 @@ void supervise(const struct plan *plan, struct port_block *ports)
 
     server = (struct server){.core.config = config_for(plan), .plan = plan, .ports = ports};
     requeue_configure(plan, &server.core.config);
+    usage_start(&server);
     server.has_hook = can_attach(plan->settings);
     server.early_clients = list_new();
     leader_prepare(&server.leader, plan, &core);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "util/files.h"
 #include "util/io.h"
 #include "util/strv.h"
 
@@ -69,4 +70,34 @@ int64_t memory_group_used(const struct memory_group *group)
         used -= line ? strtoll(line + strlen(key), NULL, 10) : 0;
     }
     return stat && used > 0 ? used : 0;
+}
+
+char *cpu_group_find(const char *membership, const char *root, bool of_step)
+{
+    AUTO_STRV struct strv lines = strv_split(membership, "\n");
+
+    for (size_t i = 0; i < lines.count; i++) {
+        const char *line = lines.items[i], *own = strstr(line, ":/"),
+                   *step = strstr(line, "/step_");
+        bool is_version_2 = starts_with(line, "0::");
+
+        if (!own || !step || !(is_version_2 || memmem(line, (size_t)(own - line), "cpuacct", 7)))
+            continue;
+
+        const char *end = of_step ? strchrnul(step + 1, '/') : step;
+        char *file =
+            format("%s%s%.*s/%s", root, is_version_2 ? "" : "/cpuacct", (int)(end - own - 1),
+                   own + 1, is_version_2 ? "cpu.stat" : "cpuacct.usage");
+        if (is_plain_file(file))
+            return file;
+        free(file);
+    }
+    return NULL;
+}
+
+int64_t cpu_group_ms(const char *file)
+{
+    if (strcmp(path_leaf(file), "cpu.stat") == 0)
+        return read_number_field(file, "usage_usec") / 1000;
+    return read_number_field(file, "") / 1000000;
 }

@@ -8,6 +8,8 @@
 
 /* Beside the options: whether Ray should outlive Slurm's SIGTERM; see lib/sigterm. */
 #define SETTING_OUTLIVE_SIGTERM "outlive_sigterm"
+/* And whether the nodes are those of a step, which may have only a part of its job's share. */
+#define SETTING_IS_STEP "is_step"
 
 json_t *settings_from(const struct options *options) NEVER_NULL;
 

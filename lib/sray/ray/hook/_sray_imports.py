@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import os
@@ -34,6 +35,24 @@ def before_ray() -> None:
         importlib.import_module("_sray_address").redirect_command()
 
 
+def offer_stacks(function: str) -> None:
+    """`function` is one of _sray_stacks. Without it, py-spy may still read them."""
+    with contextlib.suppress(OSError, RuntimeError):  # no folder here, or no more threads
+        getattr(importlib.import_module("_sray_stacks"), function)()
+
+
+def after_ray_utils(module: Any) -> None:
+    """Each driver and worker installs Ray's handler of SIGTERM through this."""
+    if rays_own := getattr(module, "set_sigterm_handler", None):
+
+        @functools.wraps(rays_own)
+        def install(*arguments: Any, **keywords: Any) -> None:
+            rays_own(*arguments, **keywords)
+            guarded(offer_stacks, "dump_at_sigterm")
+
+        module.set_sigterm_handler = install
+
+
 def after_ray(ray: Any) -> None:
     """Ray's implicit start and other people's libraries go through this function too."""
     rays_init = ray.init
@@ -47,6 +66,7 @@ def after_ray(ray: Any) -> None:
         with call:
             context = rays_init(*call.arguments, **call.keywords)
         guarded(call.finish)
+        guarded(offer_stacks, "start")
         return context
 
     ray.init = sys.modules[rays_init.__module__].init = init  # type: ignore[attr-defined]
@@ -125,6 +145,7 @@ AFTER = {
     "ray.air._internal.filelock": after_file_locks,
     "ray.dashboard.utils": after_dashboard_utils,
     "ray.dashboard.modules.dashboard_sdk": after_dashboard_sdk,
+    "ray._private.utils": after_ray_utils,
     "ray._private.worker": after_worker,
     "ray._private.gcs_pubsub": after_pubsub,
     "vllm.ray.ray_env": after_vllm_variables,

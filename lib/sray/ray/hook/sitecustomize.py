@@ -12,6 +12,7 @@ import sys
 HERE = os.path.dirname(__file__)
 WATCHED = (
     "ray",
+    "ray._private.utils",
     "ray.air._internal.filelock",
     "ray.dashboard.utils",
     "ray.dashboard.modules.dashboard_sdk",

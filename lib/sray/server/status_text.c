@@ -1,4 +1,4 @@
-#include "server/report.h"
+#include "server/status_text.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -11,7 +11,7 @@
 #include "util/table.h"
 #include "util/units.h"
 
-static void report_overview(const json_t *status)
+static void print_overview(const json_t *status)
 {
     AUTO_FREE char *job = cluster_job(status), *resources = describe_resources(status);
     const char *state = get_text(status, "state");
@@ -49,7 +49,7 @@ static void add_node(struct strv *cells, const json_t *node)
     strv_add(cells, get_text_or(node, "spill", "-"));
 }
 
-static void report_draining(const json_t *status)
+static void print_draining(const json_t *status)
 {
     const json_t *node, *left;
     size_t i;
@@ -93,7 +93,7 @@ static void add_pool(struct strv *cells, const json_t *pool)
     strv_add(cells, line);
 }
 
-static void report_waits(const json_t *pool, int64_t scale_limit)
+static void print_waits(const json_t *pool, int64_t scale_limit)
 {
     const char *name = get_text(pool, "name");
     const json_t *job;
@@ -111,7 +111,7 @@ static void report_waits(const json_t *pool, int64_t scale_limit)
     }
 }
 
-void report_pools(const json_t *status)
+void status_print_pools(const json_t *status)
 {
     AUTO_STRV struct strv cells = strv_split("POOL,STATE,MIN,MAX,RUNNING,PENDING,IDLE,FLAGS", ",");
     const json_t *pools = json_object_get(status, "pools"), *pool;
@@ -125,30 +125,30 @@ void report_pools(const json_t *status)
         add_pool(&cells, pool);
     table_print(&cells, columns);
     json_array_foreach (pools, i, pool)
-        report_waits(pool, get_number(status, "scale_limit"));
+        print_waits(pool, get_number(status, "scale_limit"));
 }
 
-void report_status(const json_t *status)
+void status_print(const json_t *status)
 {
     AUTO_STRV struct strv cells =
         strv_split("NODE,JOB,STATE,ADDRESS,CPUS,GPUS,MEMORY,STORE,SPILLED,SPILL FOLDER", ",");
     size_t i, columns = cells.count;
     const json_t *node;
 
-    report_overview(status);
+    print_overview(status);
     json_array_foreach (json_object_get(status, "nodes"), i, node)
         add_node(&cells, node);
     print("\n");
     table_print(&cells, columns);
-    report_draining(status);
+    print_draining(status);
     if (json_array_size(json_object_get(status, "pools")) > 0) {
         print("\n");
-        report_pools(status);
+        status_print_pools(status);
     }
     hardware_print_summary(json_object_get(status, "nodes"));
 }
 
-void report_ports(const json_t *status)
+void status_print_ports(const json_t *status)
 {
     json_t *port;
     const char *name;
