@@ -1,6 +1,7 @@
 /* agents COUNT ADDRESS: that many agents in one process, which report at once and start nothing. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "hardware/hardware.h"
 #include "proto/channel.h"
@@ -9,13 +10,20 @@
 #include "util/process.h"
 #include "util/socket.h"
 
+#define VIEW                                                                                       \
+    "{\"cpus_used\": 60.5, \"memory_used\": 123456789012, \"spilled\": 0, \"running\": ["          \
+    "{\"kind\": \"task\", \"name\": \"simulate\", \"count\": 60, \"cpus\": 59.5, \"memory\": "     \
+    "12345678901}, "                                                                               \
+    "{\"kind\": \"actor\", \"name\": \"Trainer\", \"count\": 4, \"cpus\": 1.0, \"memory\": "       \
+    "1234567890}]}"
+
 struct agent {
     char name[16];
     int64_t received;
 };
 
 static int remaining;
-static json_t *hardware;
+static json_t *hardware, *view;
 static struct strv variables;
 
 static void answer(struct channel *channel, const struct message *order, const struct agent *agent)
@@ -47,6 +55,15 @@ static void answer(struct channel *channel, const struct message *order, const s
         break;
     case MESSAGE_ASK:
         answer = (struct message){MESSAGE_ACTIVITY, .activity.serial = order->ask.serial};
+        break;
+    case MESSAGE_SAMPLE:
+        answer = (struct message){MESSAGE_SAMPLED, .sampled = {.cpu_ms = 1000, .memory = 1 << 30}};
+        break;
+    case MESSAGE_LOOK:
+        answer = (struct message){MESSAGE_LOOKED, .looked.view = view};
+        break;
+    case MESSAGE_ASK_WORK:
+        answer = (struct message){MESSAGE_WORK, .work.view = view};
         break;
     default:
         return;
@@ -87,6 +104,7 @@ int main(int argc, char **argv)
 
     const struct hardware *surveyed = hardware_survey(&(struct share){.env = &env});
     hardware = hardware_report(surveyed);
+    view = record_decode(VIEW, strlen(VIEW));
     variables = hardware_network_defaults(surveyed, "eth0", &env);
     for (long count = strtol(argv[1], NULL, 10); remaining < count;) {
         int fd = socket_connect(argv[2], NULL);

@@ -21,6 +21,9 @@ class Terminal:
     def screen(self):
         return self._run("capture-pane", "-p", "-J")
 
+    def resize(self, columns, rows):
+        self._run("resize-window", "-x", str(columns), "-y", str(rows))
+
     def press(self, key):
         self._run("send-keys", key)
 

@@ -92,6 +92,11 @@ static void probe(void *context)
     link_send(&machine->socket, (struct message){MESSAGE_PROBED, .probed.error = error});
 }
 
+static void send_stacks(void *machine)
+{
+    report(machine, MESSAGE_STACKS);
+}
+
 static void on_order(void *context, const struct message *order)
 {
     struct machine *machine = context;
@@ -126,6 +131,15 @@ static void on_order(void *context, const struct message *order)
         break;
     case MESSAGE_MEASURE:
         report(machine, MESSAGE_MEASURED);
+        break;
+    case MESSAGE_SAMPLE:
+        report(machine, MESSAGE_SAMPLED);
+        break;
+    case MESSAGE_LOOK:
+        report(machine, MESSAGE_LOOKED);
+        break;
+    case MESSAGE_TAKE_STACKS:
+        after(draw_delay(SECONDS(10)), &machine->agent, send_stacks, machine);
         break;
     default:
         ray_on_order(machine, order);

@@ -68,6 +68,7 @@ static void note_node_event(struct machine *machine, const struct event *event)
 
 void check_event(const struct event *event)
 {
+    reporting_check_event(event);
     if (event->type >= EVENT_AGENT_CALLED && event->type <= EVENT_LOG_STORED) {
         note_node_event(machine_of(event->id), event);
     } else if (event->type == EVENT_REQUEST_MADE) {
@@ -262,6 +263,8 @@ static void check_cluster_action(const struct action *action)
 void check_action(struct job *job, const struct action *action)
 {
     require(!job->is_exiting, "an action follows EXIT");
+    if (job == OWN_JOB)
+        reporting_check_action(action);
     if (action->type == ACTION_SAY) {
         check_words(job, action->text);
     } else if (action->type == ACTION_RUN_COMMAND || action->type == ACTION_PRINT_PLAN) {

@@ -63,6 +63,18 @@ static void ask_status(struct machine *machine)
     caller_start(one_in(10) ? (struct message){0} : request, one_in(5));
 }
 
+static void look(struct machine *machine)
+{
+    static const enum message_type types[] = {MESSAGE_GET_VIEW, MESSAGE_GET_STACKS,
+                                              MESSAGE_GET_REPORT};
+    struct message request = {.type = types[draw(0, LENGTH(types) - 1)]};
+
+    machine->names[0] = machine->name;
+    if (request.type == MESSAGE_GET_STACKS && one_in(3))
+        request.get_stacks.nodes = (struct strv){machine->names, 1};
+    caller_start(request, one_in(5));
+}
+
 static void bring_up(struct machine *machine)
 {
     struct message request = {.type = MESSAGE_BRING_UP};
@@ -316,6 +328,13 @@ static void garble_answers(struct machine *machine)
     world.cannot_tell_work = true;
 }
 
+static void spoil_disk(struct machine *machine)
+{
+    (void)machine;
+    fault_of_cluster("the report's file system is full, or hangs", false);
+    *(one_in(2) ? &world.is_disk_full : &world.does_disk_hang) = true;
+}
+
 static void fail_check(struct machine *machine)
 {
     (void)machine;
@@ -330,7 +349,7 @@ const struct incident incidents[] = {
     {join, 5, false}, {finish, 2, false}, {stop, 1, false}, {cancel, 1, false},
     {suspend, 4, false},
     {scale, 6, false}, {burst, 8, false}, {keep_busy, 3, false}, {start_driver, 1, false},
-    {drain, 2, false}, {crowd_queue, 2, false},
+    {drain, 2, false}, {crowd_queue, 2, false}, {look, 4, false},
 
     {spoil_node, 6, true}, {spoil_ray, 3, true}, {spoil_environment, 2, true},
     {fault_kill_agent, 3, true}, {fault_kill_raylet, 4, true}, {keep_killing_raylet, 2, true},
@@ -338,7 +357,7 @@ const struct incident incidents[] = {
     {fault_preempt, 1, true}, {preempt_job, 3, true}, {shrink, 2, true}, {suspend_job, 1, true},
     {lose_leader, 2, true}, {connect_badly, 1, true}, {stop_slurm, 1, true},
     {kill_dashboard, 1, true}, {garble_answers, 1, true}, {fail_check, 1, true},
-    {congest, 6, true}, {trouble_slurm, 6, true}, {kill_daemon, 4, true},
+    {congest, 6, true}, {trouble_slurm, 6, true}, {kill_daemon, 4, true}, {spoil_disk, 2, true},
     {NULL, 0, false},
 };
 /* clang-format on */

@@ -155,6 +155,11 @@ static void restart_daemon(void *name)
     send(HEAD, (struct message){MESSAGE_DAEMON_RESTARTED, .daemon_restarted.name = name});
 }
 
+static void report_work(void *machine)
+{
+    link_send(&((struct machine *)machine)->socket, (struct message){.type = MESSAGE_WORK});
+}
+
 void ray_on_order(struct machine *machine, const struct message *order)
 {
     struct process *ray = &machine->ray;
@@ -174,6 +179,8 @@ void ray_on_order(struct machine *machine, const struct message *order)
     } else if (order->type == MESSAGE_ASK_LOAD) {
         world.load_serial = order->ask_load.serial;
         after(draw_delay(200), ray, load_report, machine);
+    } else if (order->type == MESSAGE_ASK_WORK) {
+        after(process_runs(&world.gcs) ? draw_delay(300) : SECONDS(10), ray, report_work, machine);
     } else if (order->type == MESSAGE_ASK) {
         machine->question = *order;
         after(process_runs(&world.gcs) ? draw_delay(200) : SECONDS(5), ray, report_activity,

@@ -125,6 +125,8 @@ void run_seed(uint64_t seed, FILE *trace_file)
     config.shuns_dashboard = one_in(5);
     config.wants_dashboard = !config.shuns_dashboard && one_in(4);
     config.recovers = one_in(3);
+    config.says_usage = !one_in(4);
+    config.writes_report = !config.is_dry_run && one_in(2);
     config.scale_limit = one_in(4) ? draw(0, 4) : 100;
     config.requeue_ms = one_in(3) ? draw(SECONDS(10), SECONDS(100)) : 0;
     config.requeue_obstacle = one_in(6) ? "it may not be" : NULL;

@@ -28,7 +28,7 @@ static void reach_time_limit(void *context)
 {
     struct job *job = context;
 
-    if (job->has_exited || job->is_cancelled)
+    if (job->has_exited || job->is_cancelled || world.now < job->end) /* it was given more */
         return;
     check_time_limit(job);
     fault_cancel(job);

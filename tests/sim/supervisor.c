@@ -129,6 +129,13 @@ static void store_log(void *context)
     step_node(machine, (struct event){EVENT_LOG_STORED, .text = error});
 }
 
+static void write_report(void *context)
+{
+    (void)context;
+    supervisor_step((struct event){EVENT_REPORT_WRITTEN,
+                                   .text = world.is_disk_full ? "cannot write the report" : NULL});
+}
+
 static void choose_network(void)
 {
     int left = HEAD->has_defect[LACKS_NETWORK] ? 0 : NETWORKS - world.networks_tried;
@@ -200,6 +207,10 @@ void supervisor_carry_out(const struct action *action)
     case ACTION_ASK_SLURM:
         after(world.is_slurm_down ? SECONDS(60) : draw_delay(SECONDS(2)), server, answer_for_slurm,
               &world.jobs[action->number - OWN_JOB_ID]);
+        break;
+    case ACTION_WRITE_REPORT:
+        if (!world.does_disk_hang)
+            after(draw_delay(SECONDS(2)), server, write_report, NULL);
         break;
     case ACTION_LIST_JOBS:
     case ACTION_SUBMIT_JOB:

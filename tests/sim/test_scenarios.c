@@ -484,6 +484,55 @@ SCENARIO(test_a_warned_driver_saves_its_work_before_the_requeue)
     expect("> REQUEUE");
 }
 
+/* ---- Looking into a cluster ---- */
+
+SCENARIO(test_a_frozen_node_delays_only_the_first_view)
+{
+    start_until_ready(JOB(.nodes = 3));
+    fault_freeze_node(NODE(1), SECONDS(15));
+    caller_start((struct message){.type = MESSAGE_GET_VIEW}, false);
+    expect("< AGENT_SAID a2 looked");
+    expect_within(1, "> ANSWER #0 result");
+    assert_true(node_is_silent(&world.core, NODE(1)->node, QUESTION_VIEW));
+    assert_false(node_is_silent(&world.core, NODE(2)->node, QUESTION_VIEW));
+    expect("< AGENT_SAID a1 looked");
+    assert_false(node_is_silent(&world.core, NODE(1)->node, QUESTION_VIEW));
+    expect_success();
+}
+
+SCENARIO(test_a_job_that_times_out_saves_its_stacks_and_its_report)
+{
+    world_start(JOB(.nodes = 2, .time_limit_s = 900),
+                (struct config){.starts_at_once = true, .says_usage = true, .writes_report = true});
+    expect_within(610, "> WRITE_REPORT");
+    pass(260);
+    expect_no("take-stacks");
+    expect_within(30, "> SAVE_STACKS");
+    expect_within(40, "> SAY_USAGE");
+    expect("> EXIT");
+    assert_int_equal(world.seen.written_outcome, OUTCOME_TIMEOUT);
+}
+
+SCENARIO(test_a_job_that_was_given_more_time_saves_its_stacks_later)
+{
+    start_until_ready(JOB(.nodes = 2, .time_limit_s = 300));
+    slurm_set_time_limit(OWN_JOB, SECONDS(600));
+    pass(560);
+    expect_no("take-stacks");
+    expect_within(40, "> SAVE_STACKS");
+}
+
+SCENARIO(test_a_report_that_hangs_does_not_change_the_status)
+{
+    world_start(JOB(.nodes = 1), (struct config){.starts_at_once = true, .writes_report = true});
+    expect("> ADMIT_ALL");
+    fault_of_cluster("the report's file system hangs", false);
+    world.does_disk_hang = true;
+    command_end(OWN_JOB, 0);
+    expect_within(40, "SAY warning: the report may be missing");
+    expect("> EXIT 0");
+}
+
 int main(void)
 {
 #define TEST(name) cmocka_unit_test_setup_teardown(name, begin, end)
@@ -520,6 +569,10 @@ int main(void)
         TEST(test_a_job_whose_id_is_unknown_ends_with_the_cluster),
         TEST(test_a_joined_job_drains_in_time_and_keeps_its_driver),
         TEST(test_a_warned_driver_saves_its_work_before_the_requeue),
+        TEST(test_a_frozen_node_delays_only_the_first_view),
+        TEST(test_a_job_that_times_out_saves_its_stacks_and_its_report),
+        TEST(test_a_job_that_was_given_more_time_saves_its_stacks_later),
+        TEST(test_a_report_that_hangs_does_not_change_the_status),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

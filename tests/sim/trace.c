@@ -1,4 +1,5 @@
-/* One line for each thing that happens. "<" marks an event into a job's core, and ">" an action. */
+/* One line for each thing that happens. "<" marks an event into a job's core, and ">" an action.
+ * Ticks and samples are left out. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -77,7 +78,8 @@ void trace_event(const struct job *job, const struct event *event)
     static const char *const names[] = {EVENTS(NAME)};
     enum event_type type = event->type;
 
-    if (!world.trace || type == EVENT_TICK)
+    if (!world.trace || type == EVENT_TICK ||
+        (event->message && event->message->type == MESSAGE_SAMPLED))
         return;
 
     struct action details = {.id = event->id, .number = event->number, .text = (char *)event->text};
@@ -98,10 +100,10 @@ void trace_action(const struct job *job, const struct action *action)
 
     if (world.trace && type == ACTION_EXIT) {
         trace("%u > EXIT %" PRId64, job->id, action->number);
-    } else if (world.trace && type != ACTION_ADD_NODE) {
+    } else if (world.trace && type != ACTION_ADD_NODE && action->message.type != MESSAGE_SAMPLE) {
         trace_line(job, '>', names[type],
                    type == ACTION_SAY              ? NOBODY
-                   : type <= ACTION_COMPARE_CLIENT ? A_NODE
+                   : type <= ACTION_NOTE_DEPARTURE ? A_NODE
                    : type <= ACTION_FORGET         ? AN_ALLOCATION
                    : type == ACTION_ANSWER         ? A_REQUEST
                                                    : NOBODY,

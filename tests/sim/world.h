@@ -77,9 +77,9 @@ struct machine {
     struct {           /* what has passed between it and the core; see checks.c */
         bool called, reported, launched, tokens, gcs_up, started, has_served, halting;
         bool cut_off, stopped, closed, lost;
-        bool may_drain;
-        int64_t drained_at, deadline;
-        int restarts, drain_orders;
+        bool may_drain, has_departed;
+        int64_t drained_at, deadline, stacks_at;
+        int restarts, drain_orders, questions[QUESTION_COUNT];
     } seen;
 };
 
@@ -145,7 +145,8 @@ struct client {
 
 struct caller {
     struct message request;
-    bool has_asked, is_answered, runs_command, has_hung_up;
+    int64_t asked_at; /* in the core's time */
+    bool has_asked, is_answered, runs_command, has_hung_up, found_ready;
 };
 
 enum proxy {
@@ -190,7 +191,7 @@ struct world {
 
     enum proxy proxy;
     int networks_tried;
-    bool check_fails, is_slurm_down;
+    bool check_fails, is_slurm_down, is_disk_full, does_disk_hang;
 
     struct slurm slurm;
     struct sim_load load;
@@ -209,6 +210,9 @@ struct world {
         int64_t changed_at, listed_at, listed_before;
         bool listing_failed, warned, warned_driver, ended_for_requeue, stopped_before_requeue;
         int recoveries;
+        int64_t stopped_at;
+        enum outcome written_outcome;
+        bool usage, is_writing, has_written_end, gave_up_report;
     } seen;
 };
 
@@ -338,6 +342,10 @@ void elastic_check_action(const struct action *action);
 void check_time_limit(const struct job *job);
 const char *what_is_left_in_slurm(void);
 const char *what_pools_await(void);
+
+/* reporting_checks.c: the same for the questions to nodes, the report and the last stacks. */
+void reporting_check_event(const struct event *event);
+void reporting_check_action(const struct action *action);
 
 /* trace.c */
 void trace(const char *pattern, ...) PRINTF_LIKE(1);

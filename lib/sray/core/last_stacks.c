@@ -4,7 +4,7 @@
 enum {
     TAKE_BEFORE_MS = 30000,
     CONFIRM_BEFORE_MS = 45000, /* with Slurm, since an admin may have given the job more time */
-    FRESH_LISTING_MS = 15000,
+    FRESH_LISTING_MS = 60000,
 };
 
 void last_stacks_advance(struct core *core)

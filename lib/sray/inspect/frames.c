@@ -21,9 +21,10 @@ struct thread {
 static bool is_plumbing(const char *file)
 {
     static const char *const patterns[] = {
-        "*/ray/_private/*",        "*/ray/util/tracing/*",    "*/_sray_*.py",
-        "*/python3*/threading.py", "*/python3*/queue.py",     "*/python3*/selectors.py",
-        "*/python3*/asyncio/*",    "*/python3*/concurrent/*", "<frozen runpy>",
+        "*/ray/_private/*",        "*/ray/util/tracing/*", "*/_sray_*.py",
+        "*/python3*/threading.py", "*/python3*/queue.py",  "*/python3*/selectors.py",
+        "*/python3*/signal.py",    "*/python3*/asyncio/*", "*/python3*/concurrent/*",
+        "<frozen runpy>",
     };
 
     for (size_t i = 0; i < LENGTH(patterns); i++) {
@@ -37,6 +38,8 @@ static void add_frame(struct thread *thread, const char *function, const char *f
 {
     const char *package = strstr(file, "-packages/");
 
+    if (fnmatch("*/ray/_private/*_hook.py", file, 0) == 0) /* around each of Ray's calls */
+        return;
     thread->is_idle |= thread->frames.count == 0 && strcmp(function, "main_loop") == 0;
     strv_addf(&thread->frames, "%s (%s:%ld)", function,
               package ? package + strlen("-packages/") : file, line);
@@ -185,6 +188,8 @@ struct strv frames_from_eu_stack(const struct strv *lines, bool is_python)
             strv_addf(&frames, "%s (%s:%s)", name, source.items[0], source.items[1]);
         else
             strv_addf(&frames, "%s (%s)", name, path_leaf(module + strlen(" - ")));
+        if (strcmp(name, "main") == 0)
+            break;
     }
     return frames;
 }
