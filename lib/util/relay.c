@@ -2,10 +2,11 @@
 
 #include <sys/socket.h>
 
-/* An end is read only while the other has taken all that came before. */
+/* An end is read only while the other has taken all that came before. It is still read when the
+ * other has gone, or it could block on writing and never take the other's last bytes. */
 static void update_interest(struct relay_end *end, const struct relay_end *other)
 {
-    bool reads = !end->has_said_all && !other->has_heard_all && buffer_size(&other->unsent) == 0;
+    bool reads = !end->has_said_all && buffer_size(&other->unsent) == 0;
 
     watch_change(&end->watch, (reads ? EPOLLIN : 0) | (buffer_size(&end->unsent) ? EPOLLOUT : 0));
 }

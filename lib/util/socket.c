@@ -60,6 +60,15 @@ int socket_limit_silence(int fd, int seconds)
     return is_set ? 0 : -1;
 }
 
+/* TCP_USER_TIMEOUT also ends a connection whose peer answers, but has no room for more. */
+int socket_allow_pauses(int fd)
+{
+    bool is_set = set_socket_option(fd, IPPROTO_TCP, TCP_KEEPCNT, SILENCE_LIMIT_S) == 0 &&
+                  set_socket_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, 0) == 0;
+
+    return is_set ? 0 : -1;
+}
+
 /* Accepted connections inherit these from the listener. */
 static bool tune(int fd)
 {

@@ -18,6 +18,9 @@ int socket_listen(const char *address);
  * poll, and one that is only suspended is not taken for dead. */
 int socket_limit_silence(int fd, int seconds);
 
+/* Lets the peer of a TCP connection stop reading for as long as it likes. */
+int socket_allow_pauses(int fd);
+
 /* Whether a process of this user is at the other end of a Unix socket. */
 bool socket_peer_is_owner(int fd);
 

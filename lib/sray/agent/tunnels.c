@@ -21,7 +21,7 @@ struct attempt {
     struct agent *agent;
     int64_t tunnel;
     char *name, *address;
-    int tries;
+    int port, tries; /* the port is 0 for a Unix socket */
     struct timer pause;
     struct watch connecting;
 };
@@ -41,6 +41,9 @@ static void end_attempt(struct attempt *attempt, char *problem)
 
 static char *describe_failure(const struct attempt *attempt, int error)
 {
+    if (error == ECONNREFUSED && attempt->address && attempt->port &&
+        tcp_port_is_ours(attempt->port))
+        return format("%s takes only IPv6; have the server listen on 127.0.0.1", attempt->name);
     if (error == ENOENT || error == ECONNREFUSED)
         return format("nothing listens on %s", attempt->name);
     if (error == EPERM)
@@ -119,7 +122,7 @@ void tunnels_connect(struct agent *agent, const struct message *order)
 
     process_raise_descriptor_limit();
     *attempt =
-        (struct attempt){agent, order->connect.tunnel,
+        (struct attempt){agent, order->connect.tunnel, .port = port,
                          .name = path ? format("the socket %s", path) : format("port %d", port)};
     if ((attempt->address = path ? address_of_socket(agent, path) : address_of_port(port)))
         try_connecting(attempt);

@@ -38,6 +38,8 @@ static void on_message(void *context, struct channel *channel, const struct mess
         end_tunnel(tunnel);
         return;
     }
+    (void)socket_allow_pauses(channel_fd(channel)); /* or only a long pause fails */
+    (void)socket_allow_pauses(tunnel->local);       /* a Unix socket refuses, and has no limit */
     relay_start(&tunnel->relay, channel_detach(channel, &ends[0].unsent, &ends[1].unsent),
                 tunnel->local, end_tunnel, tunnel);
     tunnel->local = -1;

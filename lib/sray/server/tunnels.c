@@ -6,6 +6,7 @@
 
 #include "server/state.h"
 #include "util/relay.h"
+#include "util/socket.h"
 
 enum {
     AGENT_PATIENCE_MS = 30000,
@@ -63,7 +64,9 @@ static const struct member *find_member(const struct server *server, const char 
     const struct member *member;
 
     for_each_member (member, server) {
-        if (node_is_alive(member->node) && strcmp(member->node->name, name) == 0)
+        bool has_address = member->address && strcmp(member->address, name) == 0;
+
+        if (node_is_alive(member->node) && (has_address || strcmp(member->node->name, name) == 0))
             return member;
     }
     return NULL;
@@ -134,5 +137,7 @@ void tunnels_on_agent(struct channel *channel, const struct message *call)
     int caller = channel_detach(tunnel->caller, &ends[0].unsent, &ends[1].unsent);
     int agent = channel_detach(channel, &ends[1].unsent, &ends[0].unsent);
     tunnel->caller = NULL;
+    (void)socket_allow_pauses(caller); /* or only a long pause fails */
+    (void)socket_allow_pauses(agent);
     relay_start(&tunnel->relay, caller, agent, end_tunnel, tunnel);
 }
