@@ -1,9 +1,9 @@
-"""Private ways to a job's servers: `sray forward`, `sray jupyter` and `sray dashboard --forward`."""
+"""Private ways to a job's servers: `sray forward`, `jupyter` and `dashboard --forward`."""
 
-import itertools
 import re
 
 import pytest
+from background import Background
 from elastic import SMALL
 from lab import ACTIVATE, VENV, result_in, until
 
@@ -22,6 +22,7 @@ ECHO = """
 
     host, _, port = sys.argv[1].rpartition(":")
     kind = socketserver.ThreadingTCPServer if host else socketserver.ThreadingUnixStreamServer
+    kind.address_family = socket.AF_INET6 if ":" in host else kind.address_family
     kind.allow_reuse_address, kind.request_queue_size = True, 1024 if host else 2
     with kind((host, int(port)) if host else port, Echo) as server:
         print("listening", flush=True)
@@ -50,6 +51,25 @@ CALL = """
             assert answer.read() == data + b"%d" % len(data)
     print(*hosts)
 """
+# SOCKET SECONDS: sends until every buffer on the way is full. After the pause it reads all the
+# answer, and with no pause it hangs up.
+FLOOD = """
+    import contextlib, socket, sys, time
+
+    line = socket.socket(socket.AF_UNIX)
+    line.connect(sys.argv[1])
+    answer, total = line.makefile("rb"), 0
+    answer.readline()
+    line.settimeout(3)
+    with contextlib.suppress(TimeoutError):
+        while True:
+            total += line.send(bytes(1 << 16))
+    if pause := int(sys.argv[2]):
+        time.sleep(pause)
+        line.settimeout(None)
+        line.shutdown(socket.SHUT_WR)
+        print("whole" if answer.read() == bytes(total) + b"%d" % total else "cut short")
+"""
 # SOCKET TOKEN: runs a notebook's cell as the browser does, over a WebSocket.
 NOTEBOOK = """
     import asyncio, json, sys
@@ -64,50 +84,26 @@ NOTEBOOK = """
     '''
 
     async def main(path, token):
-        async with aiohttp.ClientSession("http://localhost:8888", connector=aiohttp.UnixConnector(path)) as web:
+        connector = aiohttp.UnixConnector(path)
+        async with aiohttp.ClientSession("http://localhost:8888", connector=connector) as web:
             found = {"without token": (await web.get("/api/kernels")).status}
             web.headers["Authorization"] = f"token {token}"
             found["page"] = "JupyterLab" in await (await web.get("/lab")).text()
-            found["files"] = [f["name"] for f in (await (await web.get("/api/contents")).json())["content"]]
+            folder = await (await web.get("/api/contents")).json()
+            found["files"] = [file["name"] for file in folder["content"]]
             kernel = await (await web.post("/api/kernels", json={})).json()
             async with web.ws_connect(f"/api/kernels/{kernel['id']}/channels") as line:
                 header = dict(msg_id="1", msg_type="execute_request", session="s", version="5.3")
                 content = {"code": CELL, "silent": False}
-                await line.send_json(dict(header=header, parent_header={}, metadata={}, content=content, channel="shell"))
-                while (message := await line.receive_json())["msg_type"] not in ("execute_result", "error"):
+                request = dict(header=header, parent_header={}, metadata={}, content=content)
+                await line.send_json({**request, "channel": "shell"})
+                ends = "execute_result", "error"
+                while (message := await line.receive_json())["msg_type"] not in ends:
                     pass
             print("RESULT", json.dumps({**found, "cell": message["content"]}))
 
     asyncio.run(main(*sys.argv[1:]))
 """
-numbers = itertools.count()
-
-
-class Background:
-    """A command on the login host that goes on until it is ended."""
-
-    def __init__(self, lab, command, until_text="and open", user="alice"):
-        self.lab, self.name = lab, f"background-{next(numbers)}"
-        inner = f"echo $$ >{self.name}.pid; exec env --default-signal {command}"
-        lab.write(f"{self.name}.sh", inner)
-        outer = f"(bash {self.name}.sh; echo status $?) &>{self.name}.log </dev/null &"
-        lab.run(outer, user)
-        self.wait_for(until_text)
-
-    @property
-    def output(self):
-        return (self.lab.home / f"{self.name}.log").read_text()
-
-    @property
-    def socket(self):
-        return re.search(r"ssh -N -L \d+:(\S+) alice@login$", self.output, re.M)[1]
-
-    def wait_for(self, text):
-        until(lambda: text in self.output or "\nstatus " in f"\n{self.output}", text)
-        assert text in self.output, self.output
-
-    def signal(self, name):
-        self.lab.run(f"kill -{name} $(cat {self.name}.pid)")
 
 
 def serve(lab, job, node, address):
@@ -136,6 +132,7 @@ def test_ports_and_sockets_on_any_node(lab, job):
         "8001": ("n1", "127.0.0.1:8001"),
         "localhost:8002": ("n1", "0.0.0.0:8002"),
         "n2:8003": ("n2", f"{status['nodes'][1]['address']}:8003"),
+        f"{status['nodes'][1]['address']}:8004": ("n2", "127.0.0.1:8004"),
         "app.sock": ("n1", f"{status['folder']}/app.sock"),
         f"n2:{status['folder']}/app.sock": ("n2", f"{status['folder']}/app.sock"),
     }
@@ -204,27 +201,77 @@ def test_a_socket_that_was_left_is_reused_and_nothing_else_is(lab, job):
     assert Background(lab, "sray forward 8000 /tmp/kept.sock").socket == "/tmp/kept.sock"
 
 
+def test_a_server_that_takes_only_ipv6_is_named(lab, job):
+    serve(lab, job, "n1", "::1:8000")
+    assert "n1: port 8000 takes only IPv6" in Background(lab, "sray forward 8000").output
+
+
+def test_nohup_outlives_the_login(lab, job):
+    serve(lab, job, "n1", "127.0.0.1:8000")
+    kept, plain = (Background(lab, f"{how} sray forward 8000") for how in ("nohup", ""))
+    kept.signal("HUP")
+    plain.signal("HUP")
+    plain.wait_for("status 0")
+    assert call(lab, kept.socket).stdout == "n1\n"
+
+
+def test_a_caller_that_hangs_up_in_mid_transfer_frees_the_server(lab, job):
+    serve(lab, job, "n2", "127.0.0.1:8000")
+    lab.write("flood.py", FLOOD)
+    lab.run(f"python3 flood.py {Background(lab, 'sray forward n2:8000').socket} 0")
+    until(lambda: not lab.on("n2", "ss -Htn sport = 8000").stdout, "the connection to end", 60)
+
+
+@pytest.mark.slow
+def test_a_reader_may_pause_for_longer_than_a_host_may_be_silent(lab, job):
+    serve(lab, job, "n2", "127.0.0.1:8000")
+    lab.write("flood.py", FLOOD)
+    socket = Background(lab, "sray forward n2:8000").socket
+    assert lab.run(f"python3 flood.py {socket} 110", timeout=600).stdout == "whole\n"
+
+
+@pytest.mark.slow
+def test_a_cut_network_is_not_the_clusters_end(make_lab):
+    lab = make_lab()
+    lab.hold(f"{SMALL} -w n1", start=False)
+    forward = Background(lab, "sray forward 8000")
+    lab.on("login", "ip link set v1 down", check=True)
+    forward.wait_for("status ")
+    lab.on("login", "ip link set v1 up", check=True)
+    assert "lost the connection to the cluster" in forward.output and "status 125" in forward.output
+
+
 def test_a_notebook_runs_tasks_and_the_dashboard_opens(lab):
-    job = lab.hold("--ray-cluster -N2 -c2 --mem=4G")
+    too_long_for_sockets = f"export JUPYTER_RUNTIME_DIR=$PWD/{'x' * 100}"
+    job = lab.hold("--ray-cluster -N2 -c2 --mem=4G", before=too_long_for_sockets)
+    old_settings = (
+        "c.NotebookApp.port = 7777; c.NotebookApp.ip = '0.0.0.0'; c.NotebookApp.token = ''"
+    )
+    lab.run("mkdir -p .jupyter")
+    lab.write(".jupyter/jupyter_server_config.py", old_settings)
     lab.write("notebooks/first.ipynb", "{}")
-    jupyter = Background(lab, f"sray jupyter --job {job.id} --notebook-dir notebooks")
-    token = re.search(r"^and open http://localhost:8888/lab\?token=(\w+)$", jupyter.output, re.M)[1]
+    command = f"nohup sray jupyter --job {job.id} --notebook-dir notebooks --debug"
+    jupyter = Background(lab, command, "paste what this prints")
+    token = lab.run(re.search(r"^ +(sray exec .*)", jupyter.output, re.M)[1]).stdout.strip()
+    jupyter.signal("HUP")
     lab.write("notebook.py", NOTEBOOK)
     found = result_in(lab.run(f"{VENV}/bin/python notebook.py {jupyter.socket} {token}").stdout)
     assert found.pop("cell")["data"] == {"text/plain": "'n1 n2'"}
     assert found == {"without token": 403, "page": True, "files": ["first.ipynb"]}
 
-    # Bob can reach neither socket, neither the server nor its kernel has a port, and ps has no token.
+    # Bob can reach neither socket, no port serves Jupyter, and no argv or log has the token.
     inner = lab.on("n1", f"ls {lab.status(job.id)['folder']}/jupyter-*.sock").stdout.strip()
     assert "PermissionError" in call(lab, jupyter.socket, user="bob", check=False).stderr
     on_head = lab.run(f"srun -w n1 --mem=100M python3 call.py {inner} 1 1", "bob", check=False)
     assert inner and "PermissionError" in on_head.stderr
     (server,), (kernel,) = (
-        lab.pids("n1", r"^\S*python \S*notebook_server"),
+        lab.pids("n1", r"^\S*python3? \S*notebook_server"),
         lab.pids("n1", "ipykernel"),
     )
     ports = lab.on("n1", "ss -Hltnp").stdout
-    assert f"pid={server}," not in ports and ports.count(f"pid={kernel},") == 1  # Ray's own
+    assert f"pid={server}," not in ports
+    assert ports.count(f"pid={kernel},") == 2  # Ray's, and the one that takes its forks' output
+    assert token not in jupyter.output
     assert all(token not in lab.on(host, "ps -ewwo args").stdout for host in ("login", "n1"))
 
     dashboard = Background(lab, "sray dashboard --forward", "sray dashboard --token")
@@ -236,16 +283,31 @@ def test_a_notebook_runs_tasks_and_the_dashboard_opens(lab):
 
     jupyter.signal("KILL")  # even then, nothing is left in the job
     until(lambda: not lab.pids("n1", "notebook_server.py|ipykernel"), "Jupyter to end")
-    again = Background(lab, "sray jupyter")
-    again.signal("TERM")
-    again.wait_for("status 0")
-    assert not lab.pids("n1", "notebook_server.py")
     job.release().succeed()
+
+
+def test_jupyter_on_a_terminal_shows_its_token_and_ends_at_ctrl_c(lab):
+    lab.hold(SMALL)
+    lab.run("mkfifo keyboard")
+    jupyter = Background(
+        lab, "script -qefc 'exec sray jupyter --log-level=ERROR' /dev/null <>keyboard"
+    )
+    token = re.search(r"^and open http://localhost:8888/lab\?token=(\w+)$", jupyter.output, re.M)[1]
+    lab.run(f"curl -sSf --unix-socket {jupyter.socket} localhost/api/status?token={token}")
+    lab.run(r"printf '\3' >keyboard")
+    jupyter.wait_for("status 0")
+    assert "srun" not in jupyter.output
+    assert not lab.pids("n1", "notebook_server.py") and not exists(lab, jupyter.socket)
 
 
 def test_jupyter_says_what_is_wrong(lab):
     lab.write("lacking/sitecustomize.py", "import sys; sys.modules['jupyterlab'] = None")
     lab.hold(SMALL, before=f"{ACTIVATE}; export PYTHONPATH=$PYTHONPATH:$PWD/lacking")
-    for words, cause in {"": "pip install jupyterlab", "--port=9000": "drop --port"}.items():
+    refusals = {
+        "": "pip install jupyterlab",
+        "--port=9000": "drop --port",
+        "a.ipynb": "drop a.ipynb",
+    }
+    for words, cause in refusals.items():
         done = lab.run(f"sray jupyter {words}", check=False)
         assert (done.returncode, done.stdout) == (1, "") and cause in done.stderr

@@ -91,18 +91,31 @@ static void on_connection(void *context, int fd)
         close_fd(&fd);
 }
 
+/* As under nohup. A signal that is caught through a descriptor comes even if it is ignored. */
+static bool is_ignored(int number)
+{
+    struct sigaction action;
+
+    return sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
+}
+
 static void on_signal(void *forwarder, const struct signalfd_siginfo *signal)
 {
     int number = (int)signal->ssi_signo;
 
-    if (number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT)
+    if (number == SIGINT || number == SIGTERM || number == SIGQUIT ||
+        (number == SIGHUP && !is_ignored(number)))
         ((struct forwarder *)forwarder)->ending_signal = number;
 }
 
-static void on_cluster_gone(void *forwarder, struct channel *channel, const char *reason)
+/* A supervisor that ends closes or resets the connection. Any other error is the network's. */
+static void on_cluster_gone(void *context, struct channel *channel, const char *reason)
 {
-    (void)channel, (void)reason;
-    ((struct forwarder *)forwarder)->has_cluster_ended = true;
+    struct forwarder *forwarder = context;
+
+    (void)reason;
+    forwarder->is_cluster_gone = true;
+    forwarder->network_error = channel_error(channel) == ECONNRESET ? 0 : channel_error(channel);
 }
 
 void forwarder_open(struct forwarder *forwarder, const char *path)
@@ -174,11 +187,21 @@ void forwarder_print_way_in(const struct forwarder *forwarder, const char *page)
           forwarder->path, line, forwarder->browser_port, page);
 }
 
-int forwarder_serve(struct forwarder *forwarder)
+int forwarder_report_end(const struct forwarder *forwarder)
 {
-    while (!forwarder->ending_signal && !forwarder->has_cluster_ended)
-        loop_step();
-    if (forwarder->has_cluster_ended)
+    if (forwarder->network_error) {
+        say("lost the connection to the cluster: %s; if its job still runs, run this command again",
+            strerror(forwarder->network_error));
+        return EXIT_CLUSTER_FAILED;
+    }
+    if (forwarder->is_cluster_gone)
         say("the cluster has ended");
     return EXIT_SUCCESS;
+}
+
+int forwarder_serve(struct forwarder *forwarder)
+{
+    while (!forwarder->ending_signal && !forwarder->is_cluster_gone)
+        loop_step();
+    return forwarder_report_end(forwarder);
 }

@@ -15,7 +15,8 @@ struct forwarder {
     struct listener listener;
     char *last_problem;
     int ending_signal;
-    bool has_cluster_ended;
+    bool is_cluster_gone;
+    int network_error; /* why, or 0 if it has ended */
 };
 
 /* Listens at `path`, or with NULL in a new private folder, until this process exits. The target
@@ -27,6 +28,9 @@ char *forwarder_try(struct forwarder *forwarder);
 
 /* Prints the ssh line, and the URL that ends with `page`. */
 void forwarder_print_way_in(const struct forwarder *forwarder, const char *page);
+
+/* Says so if the cluster has gone, and returns the exit status. */
+int forwarder_report_end(const struct forwarder *forwarder);
 
 /* Serves until a signal or the cluster's end, and returns the exit status. */
 int forwarder_serve(struct forwarder *forwarder);

@@ -12,6 +12,7 @@
 #include "cli/subcommands.h"
 #include "ray/folder.h"
 #include "ray/scripts.h"
+#include "ray/variables.h"
 #include "slurm/remote.h"
 #include "util/io.h"
 #include "util/message.h"
@@ -62,15 +63,17 @@ static void start(struct jupyter *jupyter, const json_t *status, const char *soc
     strv_add_all(&words, arguments);
     if (pipe2(ends, O_CLOEXEC) < 0 || dprintf(ends[1], "%s\n", token) < 0)
         die("cannot make a pipe: %s", strerror(errno));
-    child_watch(&jupyter->step, remote_start(step, &(struct remote){words.items, .input = ends[0]}),
-                on_ended, jupyter);
+    child_watch(
+        &jupyter->step,
+        remote_start(step, &(struct remote){words.items, .is_detached = true, .input = ends[0]}),
+        on_ended, jupyter);
     close_fd(&ends[0]);
     jupyter->input = ends[1];
 }
 
 static bool goes_on(const struct jupyter *jupyter, const struct forwarder *forwarder)
 {
-    return jupyter->step.pid && !forwarder->ending_signal && !forwarder->has_cluster_ended;
+    return jupyter->step.pid && !forwarder->ending_signal && !forwarder->is_cluster_gone;
 }
 
 static void do_nothing(void *context)
@@ -93,6 +96,37 @@ static bool await_server(const struct jupyter *jupyter, struct forwarder *forwar
     return false;
 }
 
+/* Anything but a terminal may be a log that others read. notebook_server.py writes the file. */
+static void print_way_in(const struct forwarder *forwarder, const json_t *status, const char *token)
+{
+    bool shows_token = isatty(STDOUT_FILENO);
+    AUTO_FREE char *page = shows_token ? format("/lab?token=%s", token) : copy("/lab");
+    AUTO_FREE char *job = cluster_job(status);
+    AUTO_STRV struct strv words = {0};
+
+    print("JupyterLab runs on %s until you press Ctrl-C.\n", get_text(status, "head"));
+    forwarder_print_way_in(forwarder, page);
+    if (shows_token)
+        return;
+    if (get_number(status, "job"))
+        strv_add_all(&words, (char *[]){"sray", "exec", "--job", job, NULL});
+    strv_add(&words, "cat");
+    strv_addf(&words, "%s/%s.token", get_text(status, "folder"), forwarder->request.forward.path);
+
+    AUTO_FREE char *line = shell_line(&words);
+    print("\nWhen it asks for a token, paste what this prints:\n    %s\n", line);
+}
+
+/* A server that is up and in reach gets time to end its kernels, until a second signal. */
+static void stop(struct jupyter *jupyter, struct forwarder *forwarder, bool is_up)
+{
+    close_fd(&jupyter->input);
+    forwarder->ending_signal = 0;
+    while (is_up && jupyter->step.pid && !forwarder->ending_signal && !forwarder->network_error)
+        loop_step();
+    child_signal(&jupyter->step, SIGTERM);
+}
+
 int jupyter_main(int argc, char **argv)
 {
     static struct jupyter jupyter;
@@ -109,7 +143,6 @@ int jupyter_main(int argc, char **argv)
                               .bring_up = {.outside = target.is_outside, .for_exec = true}};
     AUTO_MESSAGE struct message answer = target_ask_and_stay(&target, &request);
     AUTO_FREE char *token = random_word(TOKEN_LENGTH), *name = random_word(NAME_LENGTH);
-    AUTO_FREE char *page = format("/lab?token=%s", token);
 
     forwarder =
         (struct forwarder){&target,
@@ -118,21 +151,16 @@ int jupyter_main(int argc, char **argv)
     forwarder_open(&forwarder, NULL);
     start(&jupyter, answer.status.status, forwarder.request.forward.path, token,
           arguments.operands);
-    if (await_server(&jupyter, &forwarder)) {
-        print("JupyterLab runs on %s until you press Ctrl-C.\n",
-              get_text(answer.status.status, "head"));
-        forwarder_print_way_in(&forwarder, page);
-    }
+
+    bool is_up = await_server(&jupyter, &forwarder);
+    if (is_up)
+        print_way_in(&forwarder, answer.status.status, token);
     while (goes_on(&jupyter, &forwarder))
         loop_step();
 
-    bool was_told_to_end = forwarder.ending_signal || forwarder.has_cluster_ended;
-    close_fd(&jupyter.input);
-    for (forwarder.ending_signal = 0; jupyter.step.pid && !forwarder.ending_signal;)
-        loop_step();
-    if (forwarder.has_cluster_ended)
-        say("the cluster has ended");
+    bool was_told_to_end = forwarder.ending_signal || forwarder.is_cluster_gone;
+    stop(&jupyter, &forwarder, is_up);
     if (was_told_to_end)
-        return EXIT_SUCCESS;
+        return forwarder_report_end(&forwarder);
     return WIFEXITED(jupyter.status) ? WEXITSTATUS(jupyter.status) : EXIT_CLUSTER_FAILED;
 }

@@ -96,7 +96,8 @@ pid_t remote_start(const json_t *step, const struct remote *remote)
         process_start(&(struct launch){.argv = argv.items,
                                        .env = &env,
                                        .input = remote->on_all_nodes ? FD_NULL : remote->input,
-                                       .output = remote->output});
+                                       .output = remote->output,
+                                       .detached = remote->is_detached});
     if (pid < 0)
         die("cannot run %s: %s", argv.items[0], strerror(errno));
     return pid;

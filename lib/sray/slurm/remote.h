@@ -11,6 +11,7 @@ struct remote {
     const char *node;       /* in place of the head, or NULL */
     bool on_all_nodes;      /* and not the head alone; stdin is then closed */
     bool wants_terminal;
+    bool is_detached;  /* the terminal's signals do not reach it */
     int input, output; /* descriptors for stdin and stdout, or 0 for this process's */
 };
 
