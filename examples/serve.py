@@ -1,7 +1,8 @@
 """Answers HTTP requests with Ray Serve, from one replica on each node.
 
-Ray's token does not guard Serve's port, which every user of the cluster can reach. So the
-application asks for a key of its own, which it leaves in a file that only its owner can read.
+Serve listens on the head's loopback address, and `sray forward` leads there from a login node. The
+head's other users can still reach that port, and Ray's token does not guard it. So the application
+asks for a key of its own, which it leaves in a file that only its owner can read.
 """
 
 import os
@@ -26,13 +27,17 @@ class Greeter:
         return PlainTextResponse(f"hello from {socket.gethostname()}\n")
 
 
-key, key_file = secrets.token_hex(), f"serve-{os.environ['SLURM_JOB_ID']}.key"
+job = os.environ["SLURM_JOB_ID"]
+key, key_file = secrets.token_hex(), f"serve-{job}.key"
 with open(key_file, "w", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
     file.write(key)
 
 # Serve's own default, port 8000, may be another job's. This one is kept free on the head.
-host, port = os.environ["SRAY_HEAD_ADDR"], int(os.environ["SRAY_FREE_PORT"])
-serve.start(proxy_location="HeadOnly", http_options={"host": host, "port": port})
+port = int(os.environ["SRAY_FREE_PORT"])
+serve.start(proxy_location="HeadOnly", http_options={"host": "127.0.0.1", "port": port})
 serve.run(Greeter.bind(key))
-print(f'curl -H @<(sed "s/^/Authorization: Bearer /" {key_file}) http://{host}:{port}/', flush=True)
+
+local, header = f"~/serve-{job}.sock", f'@<(sed "s/^/Authorization: Bearer /" {key_file})'
+print(f"on a login node: sray forward --job {job} {port} {local}")
+print(f"and beside it: curl -H {header} --unix-socket {local} http://localhost/", flush=True)
 signal.pause()

@@ -9,11 +9,10 @@ set -e
 # shellcheck disable=SC1091
 source "${VENV:?name a venv that has vllm and Ray}/bin/activate"
 
-# Every user of the cluster can reach a port, and VLLM_API_KEY does not guard /invocations. Only
-# you can open a socket in the cluster's private folder.
-socket=$SRAY_FOLDER/vllm.sock
-
-echo "try: sray exec --job $SLURM_JOB_ID curl --unix-socket $socket http://localhost/v1/models"
+# The node's other users can reach any port, and VLLM_API_KEY does not guard /invocations. Only you
+# can open a socket in the cluster's private folder, and `sray forward` finds it there by its name.
+echo "on a login node: sray forward --job $SLURM_JOB_ID vllm.sock ~/vllm-$SLURM_JOB_ID.sock"
+echo "and beside it: curl --unix-socket ~/vllm-$SLURM_JOB_ID.sock http://localhost/v1/models"
 vllm serve "${1:?name a model}" --distributed-executor-backend ray \
     --tensor-parallel-size "$SRAY_GPUS_PER_NODE" --pipeline-parallel-size "$SRAY_NODES" \
-    --uds "$socket"
+    --uds "$SRAY_FOLDER/vllm.sock"

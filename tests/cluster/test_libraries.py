@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from background import Background
 from lab import CACHE, VENV, until
 
 SETTINGS = [
@@ -12,6 +13,7 @@ SETTINGS = [
 ]
 ML = f"--chdir=examples -o ../slurm-%j.out --ray-dashboard=off --export=ALL,{','.join(SETTINGS)}"
 SLOWLY = 900
+CANNOT_CONNECT = 7  # curl's status
 
 # Takes the place of the vllm command, and asks of Ray what vLLM's executor does: a GPU bundle for
 # each rank with the first on the driver's node, and one address for each node.
@@ -99,22 +101,30 @@ def test_data(lab):
     assert "sray: warning" not in output
 
 
+def follow_advice(lab, job):
+    """Starts the `sray forward` that an example has printed. Returns it, and the line for curl."""
+    advice = re.search(r"^on a login node: (.*)\nand beside it: (.*)", job.output, re.M)
+    assert advice, job.output
+    return Background(lab, advice[1]), advice[2]
+
+
 @pytest.mark.slow
-def test_serve_answers_on_the_free_port(lab):
+def test_serve_answers_through_a_private_socket(lab):
     job = lab.submit(f"{ML} examples/serve.sbatch")
     until(lambda: "curl -H" in job.output or job.ended(), "Serve to start", SLOWLY)
-    assert "curl -H" in job.output, job.output
-    curl, url = re.search(r"^(curl .* (\S+))$", job.output, re.MULTILINE).groups()
-    exported = f'eval "$(sray env --job {job.id})"; echo $SRAY_HEAD_ADDR:$SRAY_FREE_PORT'
-    assert url == f"http://{lab.run(exported).stdout.strip()}/"
-
+    forward, curl = follow_advice(lab, job)
     answers = lab.run(f"cd examples; for i in $(seq 20); do {curl}; done").stdout.splitlines()
     assert len(answers) == 20
     assert set(answers) <= {"hello from n1", "hello from n2"}
-    assert lab.run(f"curl {url}").stdout == "wrong key\n"
+
+    # The port is closed to other hosts, but on the head only the key keeps Bob out.
+    port = lab.status(job.id)["ports"]["first_free"]
+    assert lab.run(f"curl n1:{port}", "bob", check=False).returncode == CANNOT_CONNECT
+    assert lab.run(f"srun -w n1 --mem=100M curl 127.0.0.1:{port}", "bob").stdout == "wrong key\n"
 
     lab.run(f"sray stop --job {job.id}")
     assert "sray: warning" not in job.succeed()
+    forward.wait_for("status 0")
 
 
 def test_what_vllm_asks_of_ray(lab):
@@ -125,10 +135,14 @@ def test_what_vllm_asks_of_ray(lab):
     settings = "--mem=3G --export=ALL,VENV=vllm"
     job = lab.submit(f"{settings} examples/vllm.sbatch a/model")
     job.wait_for("serving\n")
-    line, curl = re.search(r"^try: (sray exec --job \d+ (.*))", job.output, re.M).groups()
-    assert lab.run(line).stdout == "/v1/models"
-    assert lab.run(f"srun -w n1 {curl}", "bob", check=False).returncode == 7  # cannot connect
+    forward, curl = follow_advice(lab, job)
+    assert lab.run(curl).stdout == "/v1/models"
+    inner = f"{lab.status(job.id)['folder']}/vllm.sock"
+    for there, socket in ("", forward.socket), ("srun -w n1 --mem=100M", inner):
+        bobs = lab.run(f"{there} curl --unix-socket {socket} localhost", "bob", check=False)
+        assert bobs.returncode == CANNOT_CONNECT
     lab.run(f"sray stop --job {job.id}")
+    forward.wait_for("status 0")
     seen = job.result()
 
     head, other = "198.18.0.2", "198.18.0.3"
