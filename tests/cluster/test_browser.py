@@ -8,6 +8,7 @@ import re
 import shutil
 
 import pytest
+from background import Background
 from lab import result_in, until
 
 # With Debian's Python, which has selenium. The token comes on stdin.
@@ -49,8 +50,10 @@ BROWSE = """
 """
 
 
-def start_sshd(lab):
-    """On the login host's own port 22, for alice's key alone. Returns ssh's options for it."""
+@pytest.fixture(scope="module")
+def ssh(module_lab):
+    """Starts sshd on the login host's own port 22, for alice's key alone. Returns ssh's command."""
+    lab = module_lab
     lab.run("mkdir keys; ssh-keygen -q -t ed25519 -N '' -f keys/alice")
     config = lab.write(
         "sshd_config",
@@ -66,24 +69,32 @@ def start_sshd(lab):
     lab.on("login", f"mkdir -m 755 /run/sshd && {keygen} && /usr/sbin/sshd -f {config}", check=True)
     until(lambda: lab.on("login", "ss -Hltn sport = 22").stdout, "sshd to listen")
     lab.run("echo login $(cat /run/host_key.pub) >keys/known")
-    return "-F none -i keys/alice -o UserKnownHostsFile=keys/known -o BatchMode=yes"
+    return "ssh -F none -i keys/alice -o UserKnownHostsFile=keys/known -o BatchMode=yes"
 
 
 @pytest.mark.slow
-def test_the_dashboard_opens_through_the_printed_tunnel(lab):
+@pytest.mark.parametrize("forwards", [False, True], ids=["to the port", "to a private socket"])
+def test_the_dashboard_opens_through_the_printed_tunnel(lab, ssh, forwards):
     """Set SRAY_TEST_SCREENSHOT to a path, to keep a picture of it."""
     job = lab.hold("-N1 --mem=4G --ray-cluster")
-    advice = lab.run(f"sray dashboard --job {job.id}").stdout
+    command = f"sray dashboard --job {job.id}"
+    if forwards:
+        forward = Background(lab, f"{command} --forward", "sray dashboard --token")
+        assert forward.socket.startswith("/tmp/sray-forward.")
+    advice = forward.output if forwards else lab.run(command).stdout
     tunnel = re.search(r"^ +ssh (.*)", advice, re.MULTILINE)[1]
     url = re.search(r"^and open (\S+)", advice, re.MULTILINE)[1]
     show_token = re.search(r"^ +(sray dashboard --token.*)", advice, re.MULTILINE)[1]
 
-    lab.run(f"ssh {start_sshd(lab)} -f -o ExitOnForwardFailure=yes {tunnel} &>ssh.log")
-    fetched = lab.run(f"curl -sSf {url}", check=False)
-    assert fetched.returncode == 0, fetched.stderr + lab.run("cat ssh.log").stdout + job.output
+    lab.run(f"{ssh} -f -M -S keys/control -o ExitOnForwardFailure=yes {tunnel} &>ssh.log")
+    try:
+        fetched = lab.run(f"curl -sSf {url}", check=False)
+        assert fetched.returncode == 0, fetched.stderr + lab.run("cat ssh.log").stdout + job.output
 
-    lab.write("browse.py", BROWSE)
-    done = lab.run(f"{show_token} | /usr/bin/python3 browse.py {url}", check=False, timeout=900)
+        lab.write("browse.py", BROWSE)
+        done = lab.run(f"{show_token} | /usr/bin/python3 browse.py {url}", check=False, timeout=900)
+    finally:
+        lab.run(f"{ssh} -S keys/control -O exit login")  # the next case needs its port
     if "SRAY_TEST_SCREENSHOT" in os.environ:
         shutil.copy(lab.home / "dashboard.png", os.environ["SRAY_TEST_SCREENSHOT"])
     assert done.returncode == 0, done.stderr
