@@ -9,9 +9,15 @@ _sray_offer() {
     done
 }
 
-# Each option, as --name or --name=PLACEHOLDER.
+# Each option, as --name or --name=PLACEHOLDER, and its letter in the same way.
 _sray_options() {
-    "$1" "$2" --help 2>/dev/null | sed -nE 's/^ +(-[a-z], )?(--[a-z-]+(=[^ ]+)?).*/\2/p'
+    "$1" "$2" --help 2>/dev/null |
+        sed -nE -e 's/^ +(-[a-z]), (--[a-z-]+)(=[^ ]+)?.*/\1\3\n\2\3/p' \
+            -e 's/^ +(--[a-z-]+(=[^ ]+)?).*/\1/p'
+}
+
+_sray_running() {
+    squeue --me --noheader --states=running --format="$1" 2>/dev/null
 }
 
 _sray_placeholder() {
@@ -24,7 +30,12 @@ _sray_placeholder() {
 _sray_value() {
     local placeholder=$1 word=$2
     case $placeholder in
-    JOB) _sray_offer "$word" < <(squeue --me --noheader --states=running --format=%A 2>/dev/null) ;;
+    JOB)
+        _sray_offer "$word" < <(_sray_running %A)
+        # Only names that need no quotes, since the shell would run what is offered as it stands.
+        [[ $word != [[:alpha:]]* ]] || _sray_offer "$word" < <(_sray_running %j | grep -x '[[:alnum:]_.-]*')
+        ;;
+    NODE) _sray_offer "$word" < <(_sray_running %N | paste -sd, | xargs -r scontrol show hostnames 2>/dev/null) ;;
     'on|off') _sray_offer "$word" <<<$'on\noff' ;;
     'NAME|CIDR') _sray_offer "$word" < <(ls /sys/class/net) ;;
     DIR) compopt -o dirnames ;;
@@ -48,8 +59,8 @@ _sray() {
     # Skips the options before the cursor. Bash makes three words of --name=value.
     for ((i = 2; i < COMP_CWORD; i++)); do
         name=${COMP_WORDS[i]}
+        [[ $name == -* || $subcommand != forward ]] || continue # it takes options anywhere
         [[ $name == -* && $name != -- ]] || break
-        [[ $name != -j ]] || name=--job
         placeholder=$(_sray_placeholder "$options" "$name")
         [[ $placeholder ]] || continue
         [[ ${COMP_WORDS[i + 1]} != = ]] || ((i++))
@@ -59,8 +70,10 @@ _sray() {
         fi
     done
 
-    if ((i == COMP_CWORD)) && [[ $word == -* || $subcommand != @(run|exec) ]]; then
-        _sray_offer "$word" < <(printf '%s\n' "$options" --help | sed 's/=.*/=/')
+    if [[ $word != -* && $subcommand == @(forward|jupyter) ]]; then
+        compopt -o default
+    elif ((i == COMP_CWORD)) && [[ $word == -* || $subcommand != @(run|exec) ]]; then
+        _sray_offer "$word" < <(printf '%s\n' "$options" --help | sed '/^--/!d; s/=.*/=/')
         [[ ${COMPREPLY[*]} != *= ]] || compopt -o nospace
     elif [[ $subcommand == @(run|exec) ]]; then
         [[ ${COMP_WORDS[i]} != -- ]] || ((i++))

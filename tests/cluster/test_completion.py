@@ -73,6 +73,14 @@ def test_commands_options_and_values(complete):
         "sray exec --all -- sbatc": "sray exec --all -- sbatch ",
         "sray exec cat setup-f": "sray exec cat setup-file.sh ",
         "sray exec ls --al": "sray exec ls --al",
+        "sray exec -a sbatc": "sray exec -a sbatch ",
+        "sray list --j": "sray list --json ",
+        "sray dashboard --f": "sray dashboard --forward ",
+        "sray forw": "sray forward ",
+        "sray forward 8000 --j": "sray forward 8000 --job=",
+        "sray forward 8000 spill-fo": "sray forward 8000 spill-folder/",
+        "sray jupyter --j": "sray jupyter --job=",
+        "sray jupyter --notebook-dir spill-fo": "sray jupyter --notebook-dir spill-folder/",
     }
     assert {typed: complete(typed) for typed in cases} == cases
 
@@ -83,3 +91,17 @@ def test_job_ids_are_the_users_running_ones(lab, complete):
     lab.sbatch("--hold", "true")
     for option in ("--job=", "--job ", "-j "):
         assert complete(f"sray status {option}") == f"sray status {option}{mine.id} "
+
+
+def test_names_and_nodes_are_those_of_the_users_jobs(lab, complete):
+    lab.hold("-w n2 --mem=100M -J train", start=False)
+    lab.hold("-w n2 --mem=100M -J 'odd;name'", start=False)
+    lab.hold("-w n1 --mem=100M -J trial", start=False, user="bob")
+    cases = {
+        "sray status --job tr": "sray status --job train ",
+        "sray status --job od": "sray status --job od",
+        "sray exec --node=": "sray exec --node=n2 ",
+        "sray exec -n ": "sray exec -n n2 ",
+        "sray exec -n n2 sbatc": "sray exec -n n2 sbatch ",
+    }
+    assert {typed: complete(typed) for typed in cases} == cases
