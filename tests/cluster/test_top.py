@@ -78,7 +78,7 @@ class TestABusyCluster:
         assert trainer["nodes"] == ["n2"] and trainer["memory"] > 400 << 20
 
     def test_what_waits_has_its_reason(self, busy):
-        view = view_with(busy.lab, busy, waiting=WAITING)
+        view = view_with(busy.lab, busy, waiting=WAITING, where=lambda v: len(v["waiting"]) == 6)
         reasons = {row["name"]: row["reason"] for row in view["waiting"]}
         assert reasons.pop("huge").endswith(
             "(the closest has 2 CPUs for Ray); raise --cpus-per-task"

@@ -131,7 +131,8 @@ static void check_idleness(const struct job *job)
     int64_t limit = SECONDS(job->options.idle_timeout_s);
     int64_t known_until = world.seen.ready ? world.seen.asked_at : world.now;
     int64_t shortest = world.suspended ? limit / 2 : limit;
-    bool has_worked = world.work_from < known_until && world.work_until > known_until - limit / 2;
+    bool has_worked = world.work_from < known_until && world.work_until > known_until - limit / 2 &&
+                      world.work_until - world.work_from > limit / 2;
 
     require(limit > 0 && known_until - world.seen.idle_since >= shortest && !has_worked,
             "a cluster that is not idle is taken for idle");

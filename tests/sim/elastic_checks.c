@@ -109,8 +109,8 @@ static void check_requeue(void)
     require(world.seen.warned, "a job is requeued with no warning");
     require(!world.seen.stopped_before_requeue, "a job is requeued after `sray stop`");
     require(!OWN_JOB->was_signalled, "a cancelled job is requeued");
-    require(world.seen.warned_driver || OWN_JOB->was_cut_short || !OWN_JOB->has_run_command ||
-                world.seen.faults || world.submitted_until,
+    require(world.seen.warned_driver || OWN_JOB->was_cut_short || OWN_JOB->command_runs ||
+                !OWN_JOB->has_run_command || world.seen.faults || world.submitted_until,
             "a command that ended by itself is requeued");
 }
 

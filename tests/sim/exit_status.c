@@ -5,11 +5,14 @@
 
 static bool has_lost_too_much(const struct job *job)
 {
-    size_t sound = 0, minimum = job->options.minimum ? job->options.minimum : job->options.nodes;
+    size_t sound = 0, harmed = 0,
+           minimum = job->options.minimum ? job->options.minimum : job->options.nodes;
 
-    for_each_machine (machine, job)
-        sound += !is_harmed(machine);
-    return job->may_fail || sound < minimum || is_harmed(HEAD);
+    for_each_machine (machine, job) {
+        harmed += is_harmed(machine);
+        sound += !is_harmed(machine) && !machine->seen.may_drain;
+    }
+    return job->may_fail || (harmed > 0 && sound < minimum) || is_harmed(HEAD);
 }
 
 static void check_own_status(int64_t status)

@@ -132,7 +132,7 @@ static void burst(struct machine *machine)
 
 static void keep_busy(struct machine *machine)
 {
-    if (machine->has_raylet && !machine->is_draining)
+    if (world.seen.ready && machine->has_raylet && !machine->is_draining)
         machine->busy_until = world.now + draw(1, SECONDS(200));
 }
 
@@ -143,7 +143,7 @@ static void end_driver(void *machine)
 
 static void start_driver(struct machine *machine)
 {
-    machine->has_driver |= machine->has_raylet && !machine->is_draining;
+    machine->has_driver |= world.seen.ready && machine->has_raylet && !machine->is_draining;
     after(draw(1, SECONDS(200)), NULL, end_driver, machine);
 }
 

@@ -353,7 +353,6 @@ static void withdraw(struct core *core)
 
 void pool_jobs_advance(struct core *core)
 {
-    core->scaling.is_closed |= core->is_ending || core->requeue.state >= REQUEUE_WARNED;
     for_each_pool_job (job, core) {
         if (job->state == POOL_JOB_CALLED)
             follow_allocation(core, job);

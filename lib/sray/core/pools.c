@@ -247,6 +247,7 @@ void pools_advance(struct core *core)
     struct supply supplies[POOLS_MAX];
     int64_t wanted[POOLS_MAX];
 
+    scaling->is_closed |= core->is_ending || core->requeue.state >= REQUEUE_WARNED;
     if (!is_due(&core->time, scaling->plan_at))
         return;
     scaling->plan_at = 0;

@@ -178,7 +178,8 @@ struct strv frames_from_eu_stack(const struct strv *lines, bool is_python)
             short_name(start + 1, module > start ? (size_t)(module - start - 1) : 0);
         AUTO_STRV struct strv source =
             strv_split(starts_with(next, "    ") ? path_leaf(next) : "", " :");
-        bool is_interpreter = strstr(path_leaf(module), "python3") || starts_with(name, "__Pyx_");
+        bool is_interpreter = strstr(path_leaf(module), "python3") || starts_with(name, "__Pyx_") ||
+                              strstr(module, "/_raylet.so");
 
         if (is_python && starts_with(name, "_PyEval_Eval"))
             break;

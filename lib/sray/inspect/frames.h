@@ -10,7 +10,8 @@
 json_t *frames_from_dump(const char *text) NEVER_NULL;
 json_t *frames_from_py_spy(const char *json, int64_t pid); /* NULL if it is not py-spy's answer */
 
-/* Of one thread, from `eu-stack -m -s`. In a Python they end where the interpreter begins. */
+/* Of one thread, from `eu-stack -m -s`. In a Python they end where the interpreter begins, and
+ * Ray's own are left out. */
 struct strv frames_from_eu_stack(const struct strv *lines, bool is_python);
 
 #endif
