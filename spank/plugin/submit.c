@@ -51,10 +51,11 @@ static void refuse_file_as_value(const char *name, const char *word)
     for (int id = 0; id < OPTION_COUNT; id++) {
         const struct option_type *type = option_specs[id].type;
         bool is_folder = id == OPTION_LOGS || id == OPTION_SPILL;
+        bool is_checked = id == OPTION_REPORT || (type && type->form == FORM_PLAIN);
 
         if (type && strcmp(name, option_specs[id].name) == 0 &&
-            (is_folder || (type->form == FORM_PLAIN && !type->accepts(word))) &&
-            stat(word, &file) == 0 && S_ISREG(file.st_mode) &&
+            (is_folder || (is_checked && !type->accepts(word))) && stat(word, &file) == 0 &&
+            S_ISREG(file.st_mode) &&
             snprintf(reason, sizeof(reason),
                      "--ray-%s needs a value, but got the file %.200s; write --ray-%s=%s", name,
                      word, name, type->placeholder) > 0)

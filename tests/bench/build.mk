@@ -1,6 +1,6 @@
 # The benchmarks. REPEATS is how often each runs, and BENCH picks among those in run.py.
 
-$(BUILD)/tests/bench/agents: %: %.o $(BUILD)/sray.a
+$(BUILD)/tests/bench/agents $(BUILD)/tests/bench/history: %: %.o $(BUILD)/sray.a
 	$(CC) $(ALL_LDFLAGS) -o $@ $^ $(SRAY_LIBS)
 $(BUILD)/tests/bench/workers: %: %.o $(CLUSTER_OBJECTS)
 	$(CC) $(ALL_LDFLAGS) -o $@ $^ $(CLUSTER_LIBS)
@@ -11,6 +11,6 @@ tidy/tests/bench/tasks/with_mpi.c: TIDY_CPPFLAGS += \
 .PHONY: bench
 bench:
 	@scripts/setup --bench
-	$(MAKE) all $(BUILD)/tests/bench/agents $(BUILD)/tests/bench/workers
+	$(MAKE) all $(addprefix $(BUILD)/tests/bench/,agents history workers)
 	@$(AS_ROOT) env PYTHONPATH=tests/cluster BUILD=$(BUILD) REPEATS=$(or $(REPEATS),5) \
 		$(VENV)/bin/python -B tests/bench/run.py $(BENCH)

@@ -110,11 +110,13 @@ def idle(lab, repeats):
         return float(lab.on("n1", f"awk '{pattern} END {{print n}}' {files}", check=True).stdout)
 
     def milliseconds_used():
-        before = total("{n += $1}", "schedstat")
-        time.sleep(15)  # an agent looks at its disk once in that time
-        return (total("{n += $1}", "schedstat") - before) / 1e6
+        before = total("{n += $14 + $15}", "stat")  # which counts threads that have ended
+        time.sleep(60)
+        return (total("{n += $14 + $15}", "stat") - before) * 10
 
-    show(f"CPU in 15 s, of all {len(pids)}", [milliseconds_used() for _ in range(repeats)], "ms")
+    show(
+        f"CPU in a minute, of all {len(pids)}", [milliseconds_used() for _ in range(repeats)], "ms"
+    )
     show("memory (PSS), of all", [total("/^Pss:/ {n += $2}", "smaps_rollup") / 1024], "MiB")
     job.release().succeed()
 

@@ -5,6 +5,7 @@ import sys
 
 import bursts
 import faults
+import looking_cost
 import overhead
 import start
 import throughput
@@ -20,6 +21,7 @@ BENCHMARKS = {
     "plugin": (1, overhead.plugin),
     "hook": (1, overhead.hook),
     "idle": (2, overhead.idle),
+    "looking": (2, looking_cost.costs),
     "agents": (1, overhead.simulated_agents),
     "faults": (2, faults.delays),
     "tasks": (2, throughput.compare),

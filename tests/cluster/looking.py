@@ -1,6 +1,7 @@
 """What the tests of `sray top`, `sray stack` and the report share."""
 
 import json
+import re
 import subprocess
 
 from lab import ACTIVATE, ROOT, until
@@ -42,6 +43,17 @@ def start_c(lab):
 def go_on(job):
     job.lab.write("go-on", "")
     return job.succeed()
+
+
+def fields_in(value):
+    if isinstance(value, dict):
+        return set(value) | fields_in(list(value.values()))
+    return set().union(*map(fields_in, value)) if isinstance(value, list) else set()
+
+
+def fields_in_manual(title):
+    section = (ROOT / "man/sray-usage.7").read_text().split(f".Ss {title}\n")[1].split("\n.S")[0]
+    return set(re.findall(r"\w+", " ".join(re.findall(r"^\.(?:It )?Li (.*)", section, re.M))))
 
 
 def view_of(lab, job):

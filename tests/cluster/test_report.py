@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 from lab import ACTIVATE, AGENT, result_in, until
-from looking import SHAPE, go_on, start_python, with_stand_in_for_nvml
+from looking import SHAPE, fields_in, fields_in_manual, go_on, start_python, with_stand_in_for_nvml
 from test_stack import RANKS
 
 NAME = "<img src=x onerror=alert(1)>&amp;"
@@ -113,6 +113,8 @@ def test_a_lopsided_job_is_told_what_stayed_idle_and_what_to_ask_for(lab):
         "--ntasks-per-node=1 --cpus-per-task=[123] --gpus-per-node=1 --mem=4G --time=0:10:00",
         " ".join(lines_advised(report)).replace("#SBATCH ", ""),
     )
+
+    assert fields_in(report) == fields_in_manual("The report")
 
     advised = "\n".join(lines_advised(report))
     lab.sbatch(f"{SHAPE}\n{advised}", f"{ACTIVATE}; python program.py").succeed()
@@ -227,8 +229,13 @@ def test_a_wrong_path_is_refused_before_the_command_runs(lab, path, cause):
 
 
 @pytest.mark.parametrize(
-    "line", ["sbatch --ray-cluster --ray-report probe.py", "sray report -o probe.py"]
+    ("line", "cause"),
+    [
+        ("sbatch --ray-cluster --ray-report probe.py", "needs a value, but got the file probe.py"),
+        ("sbatch --ray-cluster --ray-report=probe.py --wrap true", ".html or .json"),
+        ("sray report -o probe.py", ".html or .json"),
+    ],
 )
-def test_a_file_of_another_kind_is_never_overwritten(lab, line):
+def test_a_file_of_another_kind_is_never_overwritten(lab, line, cause):
     done = lab.run(line, check=False)
-    assert done.returncode != 0 and ".html or .json" in done.stderr
+    assert done.returncode != 0 and cause in done.stderr

@@ -4,7 +4,17 @@ import re
 
 import pytest
 from lab import AGENT, check_clean, until
-from looking import NAME, SHAPE, go_on, start_c, start_python, view_of, view_with
+from looking import (
+    NAME,
+    SHAPE,
+    fields_in,
+    fields_in_manual,
+    go_on,
+    start_c,
+    start_python,
+    view_of,
+    view_with,
+)
 from looking import with_stand_in_for_nvml
 from terminal import Terminal
 
@@ -76,6 +86,7 @@ class TestABusyCluster:
         ]
         trainer = next(row for row in view["running"] if row["kind"] == "actor")
         assert trainer["nodes"] == ["n2"] and trainer["memory"] > 400 << 20
+        assert fields_in(view) == fields_in_manual("sray top --json")
 
     def test_what_waits_has_its_reason(self, busy):
         view = view_with(busy.lab, busy, waiting=WAITING, where=lambda v: len(v["waiting"]) == 6)
