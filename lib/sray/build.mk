@@ -1,7 +1,7 @@
 # The sray command.
 
 SRAY_SOURCES := $(filter-out %/main.c,$(wildcard lib/sray/*/*.c lib/sray/*/*/*.c lib/util/*.c spank/*.c))
-SRAY_LIBS = $(foreach name,hwloc jansson munge nettle libibverbs,$(call package_libs,$(name)))
+SRAY_LIBS = $(foreach name,hwloc jansson munge nettle libibverbs,$(call package_libs,$(name))) -lm
 SRAY_PYTHON := $(wildcard lib/sray/*/*.py)
 HOOK_PYTHON := $(wildcard lib/sray/ray/hook/*.py)
 HOOK_FOLDER = $(DATADIR)/sray/hook

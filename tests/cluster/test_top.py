@@ -14,8 +14,8 @@ from looking import (
     start_python,
     view_of,
     view_with,
+    with_stand_in_for_nvml,
 )
-from looking import with_stand_in_for_nvml
 from terminal import Terminal
 
 MIXED = f"""

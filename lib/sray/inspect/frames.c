@@ -100,15 +100,15 @@ json_t *frames_from_dump(const char *text)
 
         if (starts_with(line, "  File \"")) {
             read_frame(&thread, line + strlen("  File \""));
-        } else if (id && strv_contains(&seen, id)) {
+        } else if (is_heading && strv_contains(&seen, id)) {
             break;
-        } else if (id) {
+        } else if (is_heading) {
             add_thread(process, &thread, tid);
             strv_add(&seen, id);
             tid = get_number(tids, id);
-        } else if (starts_with(line, "tid ") && words.count == 3) {
+        } else if (words.count == 3 && starts_with(line, "tid ")) {
             put_number(tids, words.items[1], strtol(words.items[2], NULL, 10));
-        } else if (starts_with(line, "rank ") && words.count == 2) {
+        } else if (words.count == 2 && starts_with(line, "rank ")) {
             put_text(process, "rank", words.items[1]);
         }
     }

@@ -1,4 +1,4 @@
-"""The tasks that wait, by name, as Ray's GCS shows them. Like internals.py, none of it is documented."""
+"""The tasks that wait, by name, from Ray's GCS. Like internals.py, none of it is documented."""
 
 import functools
 import importlib

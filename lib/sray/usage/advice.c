@@ -4,6 +4,7 @@
 #include "usage/advice.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #include "core/reporting.h"
 #include "util/hostlist.h"
@@ -35,12 +36,7 @@ struct study {
 
 static int64_t round_up(double value)
 {
-    return (int64_t)value + (value > (double)(int64_t)value);
-}
-
-static double larger(double a, double b)
-{
-    return a > b ? a : b;
+    return (int64_t)ceil(value);
 }
 
 static double most(const struct study *study, const char *key)
@@ -50,7 +46,7 @@ static double most(const struct study *study, const char *key)
     size_t i;
 
     json_array_foreach (study->nodes, i, node)
-        found = larger(found, get_real(node, key));
+        found = fmax(found, get_real(node, key));
     return found;
 }
 
@@ -96,7 +92,7 @@ static void advise_on_nodes(struct study *study)
     const json_t *node;
     double waiting = get_real(study->usage, "waiting_percent");
     double busy =
-        larger(get_real(study->usage, "cpu_percent"), get_real(study->usage, "gpu_percent"));
+        fmax(get_real(study->usage, "cpu_percent"), get_real(study->usage, "gpu_percent"));
     bool has_grown = (size_t)study->own_nodes < json_array_size(study->nodes);
     size_t i;
 
@@ -120,7 +116,7 @@ static void advise_on_cpus(struct study *study)
 {
     double used = most(study, "peak_cpus"), reserved = most(study, "peak_cpus_reserved");
     int64_t has = get_number(study->typical, "cpus");
-    int64_t needed = round_up(larger(larger(used * CPU_MARGIN, reserved), 1));
+    int64_t needed = round_up(fmax(fmax(used * CPU_MARGIN, reserved), 1));
 
     if (!study->can_reduce)
         return;
@@ -171,7 +167,7 @@ static void advise_on_memory(struct study *study)
 
     double for_store = most(study, "peak_object_store") * MARGIN * has / store;
     double for_tasks = most(study, "peak_memory_reserved") * has / (has - store);
-    double needed = larger(larger(peak * MARGIN, LEAST_GIB * GIB), larger(for_store, for_tasks));
+    double needed = fmax(fmax(peak * MARGIN, LEAST_GIB * GIB), fmax(for_store, for_tasks));
     if (most(study, "oom_kills") > 0) {
         advise(study, memory_flag(has * 2), "The job ran out of its %s of memory on a node.",
                size_text((int64_t)has).text);

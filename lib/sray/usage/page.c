@@ -1,5 +1,6 @@
 #include "usage/page.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -112,7 +113,7 @@ static void add_totals(struct strv *page, const json_t *report)
     add_total(page, "Time with work waiting", report, "waiting_percent");
     strv_add(page, "</dl>\n");
     if (idle) {
-        idle[0] = idle[0] == 't' ? 'T' : idle[0];
+        idle[0] = (char)toupper((unsigned char)idle[0]);
         append(&idle, ".");
         add_element(page, "p", "bad", idle);
     }

@@ -1,5 +1,7 @@
 #include "usage/plot.h"
 
+#include <math.h>
+
 #include "util/text.h"
 #include "util/units.h"
 
@@ -129,10 +131,10 @@ static double draw_legend(struct strv *page, const struct plot *plot, const json
 
         strv_addf(page, " <span><i class=%s></i>%s%s</span>", curve->style, curve->label,
                   highest < 0 ? " (unknown)" : "");
-        top = highest > top ? highest : top;
+        top = fmax(top, highest);
     }
     strv_add(page, "</figcaption>");
-    return (double)(int64_t)(top + 0.99);
+    return ceil(top);
 }
 
 void plot_draw(struct strv *page, const struct plot *plot, const json_t *report)

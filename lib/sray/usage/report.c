@@ -13,12 +13,12 @@ enum {
 /* To two decimals; NAN is unknown. */
 static json_t *figure(double value)
 {
-    return isfinite(value) ? json_real((double)(int64_t)(value * 100 + 0.5) / 100) : json_null();
+    return isfinite(value) ? json_real(round(value * 100) / 100) : json_null();
 }
 
 static json_t *whole(double value)
 {
-    return isfinite(value) ? json_integer((int64_t)(value + 0.5)) : json_null();
+    return isfinite(value) ? json_integer(llround(value)) : json_null();
 }
 
 static double ratio(double part, double all)
@@ -173,8 +173,8 @@ static double fullest_memory(const struct history *history)
         const struct node_history *node = history->nodes[i];
         double share = ratio((double)node->peak_memory, (double)node->share.memory);
 
-        if (share > 0 && !(share <= most))
-            most = share;
+        if (share > 0)
+            most = fmax(most, share);
     }
     return most;
 }

@@ -1,6 +1,7 @@
 #include "usage/screen.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -48,7 +49,7 @@ static struct short_text number_of(const json_t *record, const char *key, bool i
 {
     struct short_text result = {"?"};
     double value = get_real(record, key);
-    bool is_whole = value >= 99.95 || (is_exact && value == (double)(int64_t)value);
+    bool is_whole = value >= 99.95 || (is_exact && value == trunc(value));
 
     if (is_known(record, key)) /* it fits */
         (void)snprintf(result.text, sizeof(result.text), "%.*f", !is_whole, value);
@@ -84,7 +85,7 @@ static char *bar_of(const struct screen *screen, const json_t *node)
 
     if (room <= 0 || cpus <= 0 || !is_known(node, "cpus_used"))
         return bar;
-    memset(bar + 1, '|', (size_t)((used < 0 ? 0 : used < cpus ? used / cpus : 1) * room + 0.5));
+    memset(bar + 1, '|', (size_t)lround(fmin(fmax(used / cpus, 0), 1) * room));
     bar[0] = '[';
     bar[room + 1] = ']';
     return bar;

@@ -1,4 +1,4 @@
-"""Lets `sray stack` read this driver's or worker's Python stacks; inspect/dumps.c is the other side.
+"""Lets `sray stack` read this process's Python stacks; inspect/dumps.c is the other side.
 
 A thread waits for a signal that is sent to it alone, so none of the program's calls is interrupted.
 """
@@ -63,7 +63,9 @@ def start() -> int:
     if signal.getsignal(DUMP_UNLOCKED) == signal.SIG_DFL:
         faulthandler.register(DUMP_UNLOCKED, file)
 
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals() - {DUMP_UNLOCKED})
+    before = signal.pthread_sigmask(
+        signal.SIG_BLOCK, set(map(int, signal.valid_signals())) - {DUMP_UNLOCKED}
+    )
     try:
         _thread.start_new_thread(serve, (file,))  # which threading.enumerate() does not show
     finally:
