@@ -122,16 +122,34 @@ struct process_stat *procfs_own_stats(size_t *count)
     return read_stats(pids, count);
 }
 
-int64_t procfs_private_memory(pid_t pid)
+pid_t procfs_inner_pid(pid_t pid)
+{
+    AUTO_FREE char *path = format("/proc/%d/status", pid), *ids = read_field(path, "NSpid:");
+    AUTO_STRV struct strv each = strv_split(ids ? ids : "", " \t");
+
+    return each.count > 0 ? (pid_t)strtol(each.items[each.count - 1], NULL, 10) : pid;
+}
+
+/* The kernel walks all its pages for this, so it is asked only where that matters. */
+static int64_t memory_of_fork(pid_t pid)
+{
+    AUTO_FREE char *path = format("/proc/%d/smaps_rollup", pid);
+
+    return read_number_field(path, "Private_Dirty:") << 10;
+}
+
+int64_t procfs_private_memory(const struct process_stat *process)
 {
     enum {
         RESIDENT = 1,
         SHARED
     };
-    AUTO_FREE char *path = format("/proc/%d/statm", pid);
+    AUTO_FREE char *path = format("/proc/%d/statm", process->pid);
     AUTO_FREE char *text = read_file(path, STAT_MAX, NULL);
     AUTO_STRV struct strv pages = strv_split(text ? text : "", " ");
 
+    if (process->is_forked)
+        return memory_of_fork(process->pid);
     if (pages.count <= SHARED)
         return 0;
     return (strtoll(pages.items[RESIDENT], NULL, 10) - strtoll(pages.items[SHARED], NULL, 10)) *

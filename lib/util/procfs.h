@@ -23,8 +23,12 @@ struct process_stat {
 struct process_stat *procfs_own_stats(size_t *count) NEVER_NULL;
 int procfs_by_age(const void *left, const void *right);
 
-/* The resident bytes that are of no file and no shared segment. */
-int64_t procfs_private_memory(pid_t pid);
+/* The resident bytes that are of no file and no shared segment, nor still shared with the
+ * process that it was forked from. */
+int64_t procfs_private_memory(const struct process_stat *process);
+
+/* Its pid as it sees it, which in a container can differ. */
+pid_t procfs_inner_pid(pid_t pid);
 
 /* The ids of its threads. */
 struct strv procfs_threads(pid_t pid);

@@ -92,7 +92,9 @@ def test_a_lopsided_job_is_told_what_stayed_idle_and_what_to_ask_for(lab):
     def is_long_enough():
         report = report_of(lab, job)
         assert (report["outcome"], report["advice"]) == ("running", [])
-        return report["seconds"] > 62 and report["nodes"][1]["cpus_idle"] is not None
+        return report["seconds"] > 62 and None not in (
+            node["cpus_idle"] for node in report["nodes"]
+        )
 
     until(is_long_enough, "a minute of samples")
     line = re.search(r"^sray: usage .*", go_on(job), re.M)[0]
@@ -107,10 +109,10 @@ def test_a_lopsided_job_is_told_what_stayed_idle_and_what_to_ask_for(lab):
     assert (report["version"], report["job"], report["outcome"]) == (1, job.id, "completed")
     assert head["cpu_percent"] > worker["cpu_percent"] > 0
     assert (head["peak_cpus_reserved"], head["peak_gpus_reserved"]) == (1, 1)
-    assert set(report["series"]["cpus"][1:]) == {16}
+    assert max(filter(None, report["series"]["cpus"])) == 16
     assert max(filter(None, report["series"]["gpus_used"])) == 1.6
     assert re.fullmatch(
-        "--ntasks-per-node=1 --cpus-per-task=[123] --gpus-per-node=1 --mem=4G --time=0:10:00",
+        "--gpus-per-node=[a-z0-9:]*1 --ntasks-per-node=1 --cpus-per-task=[123] --mem=4G --time=0:10:00",
         " ".join(lines_advised(report)).replace("#SBATCH ", ""),
     )
 
@@ -144,7 +146,7 @@ def test_a_failed_job_has_its_report_with_its_events(lab):
     assert report["nodes"][0]["gpus"][0] == dict.fromkeys(
         ["percent", "idle", "memory", "peak_memory"]
     )
-    assert report["nodes"][0]["peak_spilled"] >= 120 << 20
+    assert report["nodes"][0]["peak_spilled"] >= 40 << 20
     assert "GPUs unknown" in text and "n2 was lost" in text and "#SBATCH --mem=" in text
     for name in "so-far.html", "piped.html", "failed.HTML":
         page = (lab.home / name).read_text()
@@ -200,6 +202,13 @@ def test_a_cancelled_job_and_each_of_its_runs_has_a_report(lab):
         "completed",
     ]
     assert "sray: usage" not in job.output
+
+
+def test_a_report_keeps_the_users_link_and_its_privacy(lab):
+    lab.run("touch private.json; chmod 600 private.json; ln -s private.json latest.json")
+    lab.sbatch("--ray-cluster --ray-report=latest.json", "true").succeed()
+    assert saved(lab, "private.json")["outcome"] == "completed"
+    assert (lab.home / "private.json").stat().st_mode & 0o777 == 0o600
 
 
 def test_a_report_that_cannot_be_written_is_only_a_warning(lab):

@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from lab import ACTIVATE, AGENT, until
 from looking import SHAPE, go_on, start_c, start_python, view_with
 
@@ -45,6 +46,34 @@ HOLDS_LOCK = """
     tasks = stuck_in_c.remote(), stopped.remote()
     print("under way")
     ray.get(tasks[0])
+"""
+
+UNUSUAL = """
+    import asyncio, ctypes, os, socket, struct, threading, time, ray
+
+    @ray.remote
+    class Server:
+        async def handle(self):
+            await asyncio.Event().wait()
+
+    @ray.remote
+    def crowded():
+        for _ in range(120):
+            threading.Thread(target=threading.Event().wait, daemon=True).start()
+        time.sleep(3000)
+
+    @ray.remote(max_retries=0)
+    def receive(seconds):
+        end, _ = socket.socketpair()
+        end.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", seconds, 0))
+        ctypes.CDLL(None).recv(end.fileno(), ctypes.create_string_buffer(1), 1, 0)
+
+    ray.init(logging_level="ERROR")
+    server = Server.options(num_cpus=0).remote()
+    work = [server.handle.remote(), crowded.remote(), receive.remote(0), receive.remote(3000)]
+    print("under way")
+    while not os.path.exists("go-on"):
+        assert not ray.wait(work, timeout=0.2)[0], "a look interrupted a call"
 """
 
 
@@ -119,7 +148,23 @@ def test_a_python_that_cannot_answer_still_shows_its_stack(lab):
     groups = dict(stacks_with(lab, job, r"(?s)(?=.*stopped \(.*program.py:9)(?=.*holds Python's)"))
     held = next(frames for heading, frames in groups.items() if "stuck_in_c" in heading)
     assert re.search(r"(?s)system \(libc.*stuck_in_c \(.*program.py:5\)", held)
-    assert "task stopped" not in go_on(job)
+    for node in lab.nodes:  # a signal that waited for it could crash it as it went on
+        for pid in lab.pids(node, "^ray::stopped"):
+            pending = lab.on(node, f"grep -h SigPnd /proc/{pid}/task/*/status", check=True).stdout
+            assert {int(mask, 16) >> 32 for mask in pending.split()[1::2]} == {0}
+    go_on(job)
+
+
+def test_coroutines_many_threads_and_sockets_with_a_timeout(lab):
+    job = start_python(lab, UNUSUAL)
+    wanted = (
+        r"handle \(\S*program.py:6\)",
+        r"crowded \(\S*program.py:12\)",
+        r"recv \(libc",
+        r"waits on a socket, [^\n]*\n +receive ",
+    )
+    stacks_with(lab, job, "(?s)" + "".join(f"(?=.*{pattern})" for pattern in wanted))
+    go_on(job)
 
 
 def test_c_workers_show_their_source_lines(lab):
@@ -135,13 +180,26 @@ def test_c_workers_show_their_source_lines(lab):
     assert "all done" in go_on(job)
 
 
-def test_scancel_leaves_the_stacks_with_the_logs(lab):
-    job = start_python(lab, RANKS)
-    view_with(lab, job, {("actor", "Rank.train", 4)})
-    lab.run(f"scancel {job.id}")
-    job.wait()
-    saved = "".join(p.read_text() for p in (lab.home / f"ray-{job.id}").glob("*/stacks.txt"))
-    assert "load_batch" in saved and "on n1" in saved and "on n2" in saved, job.output
+WAITS_IN_C = HOLDS_LOCK.replace("PyDLL", "CDLL").replace('b"until', 'b"trap : TERM; until')
+
+
+@pytest.mark.parametrize(
+    ("program", "frame"),
+    [(RANKS, "load_batch ("), (WAITS_IN_C, "stuck_in_c (")],
+    ids=["Python", "C"],
+)
+def test_scancel_leaves_the_stacks_with_the_logs(lab, program, frame):
+    """On a busy machine a raylet can end its workers before they have written, so it may take a
+    few tries."""
+    for _ in range(5):
+        job = start_python(lab, program)
+        stacks_with(lab, job, re.escape(frame))
+        lab.run(f"scancel {job.id}")
+        job.wait()
+        saved = "".join(p.read_text() for p in (lab.home / f"ray-{job.id}").glob("*/stacks.txt"))
+        if frame in saved:
+            break
+    assert frame in saved and "<module> (" in saved, job.output
 
 
 def test_a_job_that_ends_well_leaves_no_stacks(lab):

@@ -52,6 +52,17 @@ MIXED = f"""
     print("under way")
     wait()
 """
+FORKS = """
+    import os, ray
+
+    ray.init(logging_level="ERROR")
+    ballast = b"x" * (300 << 20)
+    wait = "until [ -e go-on ]; do sleep 0.2; done"
+    for _ in range(4):
+        if os.fork() == 0:
+            os._exit(os.system(wait))
+    os.system("echo under way; " + wait)
+"""
 RUNNING = {("driver", "program.py", 1), ("task", "simulate", 3), ("actor", "Trainer.spin", 1)}
 WAITING = {("task", "simulate", 7), ("call", "Trainer.spin", 2), ("group", "(placement group)", 1)}
 
@@ -163,6 +174,14 @@ class TestABusyCluster:
         for command in "top --once", "stack", "report --json":
             done = busy.lab.run(f"sray {command} --job {busy.id}", user="bob", check=False)
             assert done.returncode != 0 and not done.stdout
+
+
+def test_a_drivers_children_are_a_part_of_it_and_share_its_memory(lab):
+    job = start_python(lab, FORKS)
+    view = view_with(lab, job, {("driver", "program.py", 1)})
+    (driver,) = (row for row in view["running"] if row["kind"] == "driver")
+    assert 300 << 20 < driver["memory"] < 600 << 20
+    go_on(job)
 
 
 def test_a_c_program_shows_its_tasks_and_actors_by_name(lab):

@@ -66,6 +66,7 @@ void agent_take(struct agent *agent, enum agent_input input, const struct messag
                                                                                : ENDING_GRACE_MS);
         break;
     case DO_SAY_FAREWELL_AND_END_RAY:
+        stacks_ask_for_last(agent);
         meter_finish(agent);
         link_send(agent->link, cause);
         daemons_end(agent, ENDING_GRACE_MS);

@@ -220,6 +220,11 @@ static void start_look(void *context)
         background_add(&meter->background, look, on_looked, meter);
 }
 
+struct processes agent_processes(const struct agent *agent)
+{
+    return (struct processes){getpid(), agent->job ? 0 : getppid(), .is_step = agent->is_of_step};
+}
+
 void meter_start(struct agent *agent)
 {
     struct meter *meter = agent->meter = allocate(sizeof(*meter));
@@ -228,7 +233,7 @@ void meter_start(struct agent *agent)
 
     *meter = (struct meter){
         .agent = agent,
-        .processes = {getpid(), agent->job ? 0 : getppid(), .is_step = agent->is_of_step},
+        .processes = agent_processes(agent),
         .cpu_file =
             cpu_group_find(membership ? membership : "", "/sys/fs/cgroup", agent->is_of_step),
         .gpus = allocate(gpus * sizeof(*meter->gpus)),

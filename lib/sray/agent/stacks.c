@@ -65,7 +65,7 @@ void stacks_take(struct agent *agent)
     if (taker->child.pid || !agent->folder)
         return;
     strv_add_all(&argv, (char *[]){(char *)process_self(), "_stacks", agent->folder, NULL});
-    strv_addf(&argv, "%d", agent->job ? 0 : getppid());
+    strv_addf(&argv, "%d", agent_processes(agent).leader);
     strv_add(&argv, agent->is_of_step ? "step" : "job");
 
     int output = lines_open(&taker->output, on_line, taker);
@@ -76,6 +76,15 @@ void stacks_take(struct agent *agent)
         child_watch(&taker->child, pid, on_ended, agent);
     else
         on_ended(agent, process_failure_status(errno) << 8);
+}
+
+void stacks_ask_for_last(const struct agent *agent)
+{
+    struct processes processes = agent_processes(agent);
+
+    processes_scan(&processes);
+    dumps_ask_for_last(&processes);
+    free(processes.items);
 }
 
 static void ignore_signal(void *context, const struct signalfd_siginfo *signal)

@@ -5,6 +5,7 @@
 #include "agent/cleanup.h"
 #include "agent/container.h"
 #include "core/agent.h"
+#include "inspect/processes.h"
 #include "proto/link.h"
 #include "proto/tunnel.h"
 #include "slurm/cgroup.h"
@@ -137,12 +138,14 @@ bool clients_any_runs(const struct agent *agent); /* that a signal to the steps 
 void client_end(struct agent *agent, pid_t pid);
 
 /* meter.c: the order is a SAMPLE or a LOOK. The last sends a last SAMPLED. */
+struct processes agent_processes(const struct agent *agent); /* not yet scanned */
 void meter_start(struct agent *agent);
 void meter_on_order(struct agent *agent, enum message_type order);
 void meter_finish(struct agent *agent);
 
-/* stacks.c: carries out a TAKE_STACKS. */
+/* stacks.c: carries out a TAKE_STACKS. The second has them kept with the logs. */
 void stacks_take(struct agent *agent);
+void stacks_ask_for_last(const struct agent *agent);
 
 /* tunnels.c: carries out a CONNECT. */
 void tunnels_connect(struct agent *agent, const struct message *order);

@@ -65,17 +65,23 @@ static void use_our_thread_ids(pid_t pid, const json_t *python)
     size_t i;
 
     for (i = 0; i < tids.count; i++) {
-        AUTO_FREE char *ids = thread_field(pid, tids.items[i], "status", "NSpid:");
-        AUTO_STRV struct strv each = strv_split(ids ? ids : tids.items[i], " \t");
+        pid_t tid = (pid_t)strtol(tids.items[i], NULL, 10);
+        AUTO_FREE char *theirs = format("%d", procfs_inner_pid(tid));
 
-        if (each.count > 0)
-            put_number(ours, each.items[each.count - 1], strtol(tids.items[i], NULL, 10));
+        put_number(ours, theirs, tid);
     }
     json_array_foreach (json_object_get(python, "threads"), i, thread) {
         AUTO_FREE char *theirs = format("%lld", (long long)get_number(thread, "tid"));
 
         put_number(thread, "tid", get_number(ours, theirs));
     }
+}
+
+static bool is_in_state(pid_t pid, pid_t thread, const char *letters)
+{
+    AUTO_FREE char *tid = format("%d", thread), *state = thread_field(pid, tid, "status", "State:");
+
+    return state && *state && strchr(letters, *state);
 }
 
 /* The signal goes to sray's own thread, so that none of the program's calls is interrupted. */
@@ -124,12 +130,22 @@ static size_t await_answers(struct question *questions, size_t count)
     }
 }
 
+/* Its thread has slept all this time for want of the lock, and not of a CPU. */
+static bool is_locked_out(const struct question *question)
+{
+    struct stat file;
+
+    return stat(question->path, &file) == 0 && file.st_size == 0 &&
+           is_in_state(question->pid, question->thread, "S");
+}
+
 /* Reading frames without Python's lock is safe only because they have stood still for so long. */
 static void ask_without_lock(struct question *questions, size_t count)
 {
     for (struct question *question = questions; question < questions + count; question++) {
         if (question->program &&
-            (!handles(question->pid, SIGNAL_DUMP_UNLOCKED) || !ask(question, SIGNAL_DUMP_UNLOCKED)))
+            (!is_locked_out(question) || !handles(question->pid, SIGNAL_DUMP_UNLOCKED) ||
+             !ask(question, SIGNAL_DUMP_UNLOCKED)))
             question->program = NULL;
     }
     (void)usleep(UNLOCKED_PATIENCE_MS * 1000);
@@ -148,7 +164,9 @@ void dumps_collect(const json_t *programs)
         struct question question = {program, pid, find_thread(pid),
                                     procfs_open_file(pid, "*/" DUMPS_FOLDER "/*.dump")};
 
-        if (question.thread && question.path && ask(&question, SIGNAL_DUMP))
+        /* One that is stopped would get its signals later, while its frames change. */
+        if (question.thread && question.path && !is_in_state(pid, question.thread, "Tt") &&
+            ask(&question, SIGNAL_DUMP))
             questions[count++] = question;
         else
             free(question.path);
@@ -157,6 +175,17 @@ void dumps_collect(const json_t *programs)
         ask_without_lock(questions, count);
     for (i = 0; i < count; i++)
         free(questions[i].path);
+}
+
+void dumps_ask_for_last(const struct processes *processes)
+{
+    for (size_t i = 0; i < processes->count; i++) {
+        pid_t pid = processes->items[i].stat.pid;
+        pid_t thread = processes->items[i].kinship >= KIN_JOB ? find_thread(pid) : 0;
+
+        if (thread)
+            (void)syscall(SYS_tgkill, pid, thread, SIGNAL_DUMP); /* it may have ended */
+    }
 }
 
 static void add_ended(json_t *stacks, const char *path, const char *node)

@@ -21,7 +21,7 @@ struct thread {
 static bool is_plumbing(const char *file)
 {
     static const char *const patterns[] = {
-        "*/ray/_private/*",        "*/ray/util/tracing/*", "*/_sray_*.py",
+        "*/ray/_private/*",        "*-packages/ray/*",     "*/_sray_*.py",
         "*/python3*/threading.py", "*/python3*/queue.py",  "*/python3*/selectors.py",
         "*/python3*/signal.py",    "*/python3*/asyncio/*", "*/python3*/concurrent/*",
         "<frozen runpy>",
@@ -38,7 +38,8 @@ static void add_frame(struct thread *thread, const char *function, const char *f
 {
     const char *package = strstr(file, "-packages/");
 
-    if (fnmatch("*/ray/_private/*_hook.py", file, 0) == 0) /* around each of Ray's calls */
+    /* The first are around each of Ray's calls. */
+    if (fnmatch("*/ray/_private/*_hook.py", file, 0) == 0 || strstr(file, "/_sray_stacks.py"))
         return;
     thread->is_idle |= thread->frames.count == 0 && strcmp(function, "main_loop") == 0;
     strv_addf(&thread->frames, "%s (%s:%ld)", function,

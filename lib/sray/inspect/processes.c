@@ -103,7 +103,7 @@ void processes_scan(struct processes *processes)
         process->kinship = earlier ? earlier->kinship : kinship_of(&now, process);
         if (process->kinship == KIN_OTHER_JOB)
             continue;
-        process->memory = procfs_private_memory(process->stat.pid);
+        process->memory = procfs_private_memory(&process->stat);
         if (process->kinship >= KIN_JOB)
             now.memory += process->memory;
         now.object_store += object_store_of(process);

@@ -14,7 +14,7 @@ enum {
 };
 
 struct search {
-    char *drivers_log; /* a pattern for the file that each of the cluster's drivers has open */
+    const char *folder_name;
     json_t *waiting;
     bool has_c_driver;
 };
@@ -118,16 +118,18 @@ static json_t *identify(struct search *search, const struct process *process, co
     if (in_c || get_flag(owner, "is_c") || (process->kinship == KIN_RAY && !owner))
         return in_c;
 
-    AUTO_FREE char *log = procfs_open_file(pid, search->drivers_log);
+    /* Each driver has its log open, and so may the programs that it has started. */
+    AUTO_FREE char *pattern =
+        format("*/%s/*/python-core-driver-*_%d.log", search->folder_name, procfs_inner_pid(pid));
+    AUTO_FREE char *log = procfs_open_file(pid, pattern);
     AUTO_FREE char *name = programs_name_script(&words);
     return log ? program_new("driver", name) : NULL;
 }
 
 json_t *programs_find(const struct processes *processes, const char *folder, json_t *waiting)
 {
-    AUTO_FREE char *drivers_log = format("*/%s/*/python-core-driver-*", path_leaf(folder));
     AUTO_FREE json_t **owners = allocate(processes->count * sizeof(json_t *));
-    struct search search = {drivers_log, .waiting = waiting};
+    struct search search = {path_leaf(folder), .waiting = waiting};
     json_t *programs = list_new();
 
     for (size_t i = 0; i < processes->count; i++) {

@@ -3,9 +3,9 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
 
 #include "inspect/frames.h"
+#include "inspect/pausing.h"
 #include "inspect/stacks.h"
 #include "util/env.h"
 #include "util/io.h"
@@ -102,28 +102,6 @@ static bool plan(struct tracing *tracing, json_t *subject, const char *command, 
     return true;
 }
 
-/* Why the thread must not be stopped, or NULL. The kernel does not resume these calls. */
-static const char *reason_to_spare(int64_t tid)
-{
-    static const long fragile[] = {
-#ifdef SYS_epoll_wait
-        SYS_epoll_wait,
-#endif
-        SYS_epoll_pwait, SYS_rt_sigtimedwait, SYS_semop, SYS_semtimedop, SYS_io_getevents};
-    AUTO_FREE char *status = format("/proc/%lld/status", (long long)tid);
-    AUTO_FREE char *syscall = format("/proc/%lld/syscall", (long long)tid);
-    AUTO_FREE char *state = read_field(status, "State:");
-    long long number = read_number_field(syscall, "");
-
-    if (state && state[0] == 'D')
-        return "(waits in the kernel, as for a disk or a file server)";
-    for (size_t i = 0; i < LENGTH(fragile); i++) {
-        if (number == fragile[i] && number != 0)
-            return "(waits for an event, in a call that tracing would interrupt)";
-    }
-    return NULL;
-}
-
 static void add_c_threads(json_t *program)
 {
     pid_t pid = (pid_t)get_number(program, "pid");
@@ -168,7 +146,8 @@ static void plan_threads(struct tracing *tracing, const json_t *program)
     json_array_foreach (json_object_get(program, "threads"), i, thread) {
         int64_t tid =
             get_flag(thread, "is_main") ? get_number(program, "pid") : get_number(thread, "tid");
-        const char *reason = tid ? reason_to_spare(tid) : NULL;
+        const char *reason =
+            tid ? pausing_objection((pid_t)get_number(program, "pid"), (pid_t)tid) : NULL;
 
         put_text(thread, "spared", reason);
         if (tid && !reason && !plan(tracing, thread, command, tid))

@@ -40,9 +40,8 @@ def describe_reserved(state: Any, members: Sequence[Member]) -> dict[str, Any]:
 
 
 def watch() -> None:
-    stuck, cost, sent = demand.Watch(), 0.0, None
+    stuck, sent = demand.Watch(), None
     while True:
-        time.sleep(max(LOOK_EVERY_SECONDS, cost / CPU_SHARE))
         began = time.thread_time()
         try:
             state = reader().state()
@@ -56,8 +55,8 @@ def watch() -> None:
             send("warning", text=f"{text}; if work waits, run `ray status`")
             return
         except Exception:  # the GCS is busy; its death is reported elsewhere
-            continue
-        cost = time.thread_time() - began
+            pass
+        time.sleep(max(LOOK_EVERY_SECONDS, (time.thread_time() - began) / CPU_SHARE))
 
 
 def look_at_work(view: dict[str, Any]) -> None:

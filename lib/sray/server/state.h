@@ -25,7 +25,7 @@ struct member {
     json_t *arrivals;      /* at the GCS proxy, for its next IDENTIFY; or NULL */
     json_t *view, *stacks; /* its last answers, or NULL */
     struct stay stay;
-    int64_t settled_at; /* when Ray's start there is over */
+    int64_t settling_ms, settled_at; /* until Ray's start there is over */
 };
 
 /* Beside an allocation of the core. */

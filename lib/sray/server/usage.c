@@ -12,7 +12,9 @@
 #include "util/message.h"
 
 enum {
-    SETTLING_MS = 10000 /* after a raylet's start, its workers and servers still load */
+    /* After a raylet's start, its workers and servers still load, each as slowly as Python does. */
+    SETTLING_MS = 10000,
+    SETTLING_LOADS = 5,
 };
 
 static struct history *history_now(const struct server *server)
@@ -73,8 +75,10 @@ void usage_on_message(struct member *member, const struct message *message)
     enum node_state state = member->node->state;
     bool is_starting = state >= NODE_PREPARING && state < NODE_RUNNING;
 
-    if (message->type == MESSAGE_STARTED || message->type == MESSAGE_SERVICES_STARTED)
-        member->settled_at = server->core.time.now + SETTLING_MS;
+    if (message->type == MESSAGE_PREPARED)
+        member->settling_ms = SETTLING_MS + SETTLING_LOADS * message->prepared.load_ms;
+    else if (message->type == MESSAGE_STARTED || message->type == MESSAGE_SERVICES_STARTED)
+        member->settled_at = server->core.time.now + member->settling_ms;
     else if (message->type == MESSAGE_RESERVED)
         note_reserved(server, message);
     else if (message->type == MESSAGE_SAMPLED)
@@ -123,6 +127,7 @@ static struct advice_facts facts_for_advice(const struct server *server)
                          get_number(job, "restarts") == 0,
         .has_memory = get_number(share, "memory") > 0 || get_number(share, "memory_per_cpu") > 0,
         .seconds_before = get_number(job, "seconds_run"),
+        .gpu_type = get_text_or(share, "gpu_type", NULL),
     };
 }
 

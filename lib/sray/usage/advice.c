@@ -1,6 +1,6 @@
 /* Wrong advice costs a user a job, so less is advised only after a whole run that ended well and
- * was measured throughout. It never goes below what Ray's tasks had reserved, or they would not
- * start. */
+ * was measured throughout. It never goes below what Ray's tasks were seen to reserve, or they
+ * would not start. */
 #include "usage/advice.h"
 
 #include <inttypes.h>
@@ -11,11 +11,17 @@
 #include "util/units.h"
 
 #define GIB 0x1p30
-#define LEAST_MEASURED 0.8 /* of each node's time */
-#define WORTHWHILE 0.7     /* of the present request; a smaller saving is not worth the risk */
+#define IDLE_MEMORY(cpus) (GIB + 0.1 * GIB * (cpus)) /* Ray's daemons, and a worker for each */
+#define LEAST_MEASURED 0.8                           /* of each node's time */
+#define WORTHWHILE 0.7 /* of the present request; a smaller saving is not worth the risk */
 #define CPU_MARGIN 1.25
 #define MARGIN 1.5      /* on memory and time, which kill a job that lacks them */
 #define FULL_MEMORY 0.9 /* Ray kills tasks at 0.95 */
+
+/* Slurm refuses these beside the advised flags, or lets them win. */
+#define NO_OTHER_CPUS " Remove any --ntasks, --cpus-per-gpu or --exclusive."
+#define NO_OTHER_GPUS " Remove any --gpus, --gpus-per-task or --gres=gpu."
+#define NO_OTHER_MEMORY " Remove any --mem-per-cpu or --mem-per-gpu."
 
 enum {
     LEAST_GIB = 4, /* with less, the head has no dashboard */
@@ -32,6 +38,7 @@ struct study {
     json_t *advice;
     int64_t own_nodes;
     bool is_uniform, can_reduce;
+    bool has_cut_gpus, has_cut_cpus; /* a job may get CPUs for each GPU, and memory for either */
 };
 
 static int64_t round_up(double value)
@@ -80,10 +87,15 @@ static int64_t gpus_needed(const json_t *node)
     return used > reserved ? used : reserved;
 }
 
+/* An actor that only holds data uses no CPU, and by default reserves none. */
 static bool is_spare(const json_t *node)
 {
-    return !get_flag(node, "head") && get_flag(node, "cpus_idle") && gpus_needed(node) == 0 &&
-           get_real(node, "peak_cpus_reserved") == 0 && get_real(node, "peak_memory_reserved") == 0;
+    bool is_empty = get_real(node, "peak_memory") <= IDLE_MEMORY(get_real(node, "cpus")) &&
+                    get_real(node, "peak_object_store") <= 0.1 * GIB;
+
+    return !get_flag(node, "head") && is_empty && get_flag(node, "cpus_idle") &&
+           gpus_needed(node) == 0 && get_real(node, "peak_cpus_reserved") == 0 &&
+           get_real(node, "peak_memory_reserved") == 0;
 }
 
 static void advise_on_nodes(struct study *study)
@@ -103,7 +115,7 @@ static void advise_on_nodes(struct study *study)
     AUTO_FREE char *names = hostlist_compress(&spare);
     if (spare.count > 0 && study->can_reduce && most(study, "peak_spilled") == 0) {
         advise(study, format("--nodes=%" PRId64, study->own_nodes - (int64_t)spare.count),
-               "No work was seen on %s.", names);
+               "No work was seen on %s. Lower any --ntasks or --gpus to match.", names);
     } else if (waiting >= MOSTLY_WAITING_PERCENT && busy >= BUSY_PERCENT && !has_grown) {
         advise(study, format("--ray-max-nodes=%" PRId64, 2 * study->own_nodes),
                "The cluster was %.0f%% busy, and more work waited for %.0f%% of the time. With "
@@ -112,20 +124,45 @@ static void advise_on_nodes(struct study *study)
     }
 }
 
+/* The object store is a part of the memory, and so is what tasks can reserve. */
+static double memory_needed(const struct study *study)
+{
+    double has = get_real(study->typical, "memory"),
+           store = get_real(study->typical, "object_store");
+    double for_store = most(study, "peak_object_store") * MARGIN * has / store;
+    double for_tasks = most(study, "peak_memory_reserved") * has / (has - store);
+
+    return fmax(fmax(most(study, "peak_memory") * MARGIN, LEAST_GIB * GIB),
+                fmax(for_store, for_tasks));
+}
+
+static char *cpu_flags(int64_t cpus)
+{
+    return format("--ntasks-per-node=1\n--cpus-per-task=%" PRId64, cpus);
+}
+
+/* If no reservation was seen, the tasks fell between the samples, and their size is unknown. */
 static void advise_on_cpus(struct study *study)
 {
     double used = most(study, "peak_cpus"), reserved = most(study, "peak_cpus_reserved");
     int64_t has = get_number(study->typical, "cpus");
     int64_t needed = round_up(fmax(fmax(used * CPU_MARGIN, reserved), 1));
 
-    if (!study->can_reduce)
-        return;
-    if ((double)needed <= WORTHWHILE * (double)has) {
-        advise(study, format("--ntasks-per-node=1\n--cpus-per-task=%" PRId64, needed),
-               "No node used more than %.1f of its %" PRId64 " CPUs, and Ray's tasks reserved at "
-               "most %g.",
+    if (!study->facts->has_memory) /* then Ray's share of it follows the CPUs */
+        needed = round_up(fmax((double)needed, (double)has * memory_needed(study) /
+                                                   get_real(study->typical, "memory")));
+    study->has_cut_cpus =
+        study->can_reduce && reserved > 0 && (double)needed <= WORTHWHILE * (double)has;
+    if (study->has_cut_cpus) {
+        advise(study, cpu_flags(needed),
+               "No node used more than %.1f of its %" PRId64
+               " CPUs, and Ray's tasks were seen to reserve at "
+               "most %g. Keep enough for your largest task, since a short one can go "
+               "unseen." NO_OTHER_CPUS,
                used, has, reserved);
-    } else if (used * 2 < reserved) {
+    } else if (study->has_cut_gpus) {
+        advise(study, cpu_flags(has), "Keep the CPUs as they were." NO_OTHER_CPUS);
+    } else if (study->can_reduce && used * 2 < reserved) {
         advise(study, NULL,
                "Ray's tasks reserved up to %g CPUs on a node, but no node used more than %.1f. If "
                "they mostly wait, a smaller num_cpus lets more of them run at once.",
@@ -141,14 +178,18 @@ static void advise_on_gpus(struct study *study)
 
     json_array_foreach (study->nodes, i, node)
         needed = gpus_needed(node) > needed ? gpus_needed(node) : needed;
-    if (!study->can_reduce || needed >= has)
+    study->has_cut_gpus = study->can_reduce && needed < has;
+    if (!study->has_cut_gpus)
         return;
+
+    const char *type = study->facts->gpu_type ? study->facts->gpu_type : "";
     if (needed == 0)
-        advise(study, NULL, "No GPU was used or reserved. Leave out --gpus and --gres.");
+        advise(study, NULL, "No GPU was seen in use or reserved, so ask for none.");
     else
-        advise(study, format("--gpus-per-node=%" PRId64, needed),
-               "No node used or reserved more than %" PRId64 " of its %" PRId64 " GPUs.", needed,
-               has);
+        advise(study, format("--gpus-per-node=%s%s%" PRId64, type, *type ? ":" : "", needed),
+               "No node used or reserved more than %" PRId64 " of its %" PRId64
+               " GPUs." NO_OTHER_GPUS,
+               needed, has);
 }
 
 static char *memory_flag(double bytes)
@@ -156,7 +197,6 @@ static char *memory_flag(double bytes)
     return format("--mem=%" PRId64 "G", round_up(bytes / GIB));
 }
 
-/* The object store is a part of the memory, and so is what tasks can reserve. */
 static void advise_on_memory(struct study *study)
 {
     double has = get_real(study->typical, "memory"), peak = most(study, "peak_memory");
@@ -165,25 +205,28 @@ static void advise_on_memory(struct study *study)
     if (!study->facts->has_memory || store <= 0 || store >= has)
         return;
 
-    double for_store = most(study, "peak_object_store") * MARGIN * has / store;
-    double for_tasks = most(study, "peak_memory_reserved") * has / (has - store);
-    double needed = fmax(fmax(peak * MARGIN, LEAST_GIB * GIB), fmax(for_store, for_tasks));
+    double needed = memory_needed(study);
     if (most(study, "oom_kills") > 0) {
-        advise(study, memory_flag(has * 2), "The job ran out of its %s of memory on a node.",
+        advise(study, memory_flag(has * 2),
+               "The job ran out of its %s of memory on a node." NO_OTHER_MEMORY,
                size_text((int64_t)has).text);
     } else if (peak >= FULL_MEMORY * has) {
-        advise(
-            study, memory_flag(has * MARGIN),
-            "A node used %.0f%% of its %s of memory, and Ray kills tasks when it is nearly full.",
-            100 * peak / has, size_text((int64_t)has).text);
+        advise(study, memory_flag(has * MARGIN),
+               "A node used %.0f%% of its %s of memory, and Ray kills tasks when it is nearly "
+               "full." NO_OTHER_MEMORY,
+               100 * peak / has, size_text((int64_t)has).text);
     } else if (spilled > 0) {
         advise(study, memory_flag((store + spilled) * has / store),
                "A node spilled %s to disk, since its object store of %s was full. The store grows "
-               "with the memory, unless --ray-object-store gives it a size.",
+               "with the memory, unless --ray-object-store gives it a size." NO_OTHER_MEMORY,
                size_text((int64_t)spilled).text, size_text((int64_t)store).text);
     } else if (study->can_reduce && (double)round_up(needed / GIB) * GIB <= WORTHWHILE * has) {
-        advise(study, memory_flag(needed), "No node used more than %s of its %s of memory.",
+        advise(study, memory_flag(needed),
+               "No node used more than %s of its %s of memory." NO_OTHER_MEMORY,
                size_text((int64_t)peak).text, size_text((int64_t)has).text);
+    } else if (study->has_cut_cpus || study->has_cut_gpus) {
+        advise(study, format("--mem=%" PRId64 "M", (int64_t)has >> 20),
+               "Keep the memory as it was." NO_OTHER_MEMORY);
     }
 }
 
@@ -260,8 +303,8 @@ json_t *advice_for(const json_t *report, const struct advice_facts *facts)
         return study.advice;
     if (study.is_uniform) { /* or no one line would fit them all */
         advise_on_nodes(&study);
-        advise_on_cpus(&study);
         advise_on_gpus(&study);
+        advise_on_cpus(&study);
         advise_on_memory(&study);
     }
     advise_on_time(&study);

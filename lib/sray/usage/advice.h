@@ -10,6 +10,7 @@ struct advice_facts {
     bool is_whole_work;     /* a command that is not a shell ran once, and was not stopped */
     bool has_memory;        /* Slurm allocates it */
     int64_t seconds_before; /* for which the job had run when the cluster began */
+    const char *gpu_type;   /* or NULL */
 };
 
 /* A list of records, each with a "reason" and its "sbatch" lines, of which there may be none. */

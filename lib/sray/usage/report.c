@@ -1,6 +1,8 @@
 #include "usage/report.h"
 
 #include <math.h>
+#include <stdlib.h>
+#include <string.h>
 
 enum {
     IDLE_LEAST_MS = 20000 /* of samples, to say that something stayed idle */
@@ -198,12 +200,26 @@ static json_t *describe_usage(const struct history *history)
     return usage;
 }
 
+/* The head, the job's other nodes, and then those that were added. */
+static int by_role_and_name(const void *left, const void *right)
+{
+    const struct node_share *a = &(*(struct node_history *const *)left)->share;
+    const struct node_share *b = &(*(struct node_history *const *)right)->share;
+    int order = (a->is_added - a->is_head) - (b->is_added - b->is_head);
+
+    return order ? order : strverscmp(a->name, b->name);
+}
+
 void report_put_history(json_t *report, struct history *history)
 {
+    AUTO_FREE struct node_history **sorted = allocate(history->node_count * sizeof(void *));
     json_t *nodes = list_new();
 
     for (size_t i = 0; i < history->node_count; i++)
-        list_add(nodes, describe_node(history, history->nodes[i]));
+        sorted[i] = history->nodes[i];
+    qsort(sorted, history->node_count, sizeof(void *), by_role_and_name);
+    for (size_t i = 0; i < history->node_count; i++)
+        list_add(nodes, describe_node(history, sorted[i]));
     put_number(report, "seconds", history->now / 1000);
     put(report, "usage", describe_usage(history));
     put(report, "nodes", nodes);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -45,17 +46,30 @@ char *report_file_objection(const char *path)
     return NULL;
 }
 
-/* The draft's name cannot be guessed, since others may write in its folder. */
+/* A link is followed only if it is the user's own, since others may write in the folder. */
+static char *target_of(const char *path)
+{
+    struct stat entry;
+    bool is_own_link =
+        lstat(path, &entry) == 0 && S_ISLNK(entry.st_mode) && entry.st_uid == getuid();
+    char *real = is_own_link ? realpath(path, NULL) : NULL;
+
+    return real ? real : copy(path);
+}
+
 char *report_file_write(const char *path, const json_t *report, bool as_json)
 {
     char name[DRAFT_NAME_LENGTH + 1];
+    struct stat old;
 
     if (random_text(name, DRAFT_NAME_LENGTH) < 0)
         return refusal(path, strerror(errno));
 
-    AUTO_FREE char *folder = path_parent(path), *draft = format("%s/.sray-%s", folder, name);
-    AUTO_FREE char *text = report_file_text(report, as_json);
-    if (write_file(draft, DEFFILEMODE, text, strlen(text)) == 0 && rename(draft, path) == 0)
+    AUTO_FREE char *target = target_of(path), *folder = path_parent(target);
+    AUTO_FREE char *draft = format("%s/.sray-%s", folder, name),
+                   *text = report_file_text(report, as_json);
+    mode_t mode = stat(target, &old) == 0 ? old.st_mode & DEFFILEMODE : DEFFILEMODE;
+    if (write_file(draft, mode, text, strlen(text)) == 0 && rename(draft, target) == 0)
         return NULL;
 
     char *error = refusal(path, strerror(errno));

@@ -45,7 +45,7 @@ static json_t *report_of(struct run run)
     json_t *report = record_new();
     struct stay stays[2];
 
-    for (size_t i = 0; i < 2; i++) {
+    for (size_t i = 2; i-- > 0;) { /* the head need not report first */
         json_auto_t *reserved = record_new();
 
         history_add_node(history, &stays[i],
@@ -63,7 +63,8 @@ static json_t *report_of(struct run run)
     put_text(report, "outcome", run.outcome ? run.outcome : "completed");
     put_number(report, "time_limit", 14400);
     report_put_history(report, history);
-    put(report, "advice", advice_for(report, &(struct advice_facts){true, true, true, 0}));
+    put(report, "advice",
+        advice_for(report, &(struct advice_facts){true, true, true, .gpu_type = "a40"}));
     history_free(history);
     return report;
 }
@@ -84,7 +85,9 @@ static void test_advice(void **state)
         {{{{FULL}, {FULL}}, .has_waiting_work = true}, "--ray-max-nodes=4", "94% busy"},
         {{{{FULL}, {FULL}}, .has_waiting_work = true, .has_added_node = true}, "", ""},
         {{{{FULL}, {FULL}}, .seconds = 1500}, "--time=0:40:00", "took 0:25:00 of its 4:00:00"},
-        {{.loads = {{3, 2, 70}, {1, 5, 70}}}, "--ntasks-per-node=1 --cpus-per-task=5", "at most 5"},
+        {{.loads = {{3, 2, 70}, {1, 5, 70}}},
+         "--ntasks-per-node=1 --cpus-per-task=5 --mem=102400M",
+         "at most 5"},
         {{.loads = {{1, 16, 70}, {0.05, 16, 70}}}, "", "smaller num_cpus"}, /* they must fit */
         {{.loads = {{15, 16, 10}, {15, 16, 20}}}, "--mem=30G", "more than 20.0 GiB"},
         {{.loads = {{15, 16, 10, 8}, {15, 16, 10}}}, "--mem=40G", ""}, /* or it would spill */
@@ -92,15 +95,17 @@ static void test_advice(void **state)
         {{.loads = {{FULL, .spilled_gib = 15}, {IDLE}}}, "--mem=150G", "spilled 15.0 GiB"},
         {{{{FULL}, {IDLE, .oom_kills = 1}}, .outcome = "failed"}, "--mem=200G", "ran out"},
         {{{{FULL, .gpus = ONE_GPU_BUSY}, {FULL, .gpus = ONE_GPU_BUSY}}, .gpus = 2},
-         "--gpus-per-node=1",
+         "--gpus-per-node=a40:1 --ntasks-per-node=1 --cpus-per-task=16 --mem=102400M",
          ""},
         {{{{FULL, .gpus = "[{'percent': 0}]"}, {FULL, .gpus = "[{'percent': 0}]"}}, .gpus = 1},
-         "",
+         "--ntasks-per-node=1 --cpus-per-task=16 --mem=102400M",
          "No GPU"},
         {{{{FULL}, {FULL}}, .outcome = "timeout"}, "--time=8:00:00", "still working"},
         {{{{FULL, .idle_from_s = 600}, {IDLE}}, .outcome = "timeout"}, "", "last 2:20:00"},
 
         /* The data does not support less. */
+        {{.loads = {{FULL}, {0.05, 0, 30}}}, "", ""},  /* n2 holds data */
+        {{.loads = {{1, 0, 70}, {1, 0, 70}}}, "", ""}, /* no task was seen */
         {{{{FULL}, {IDLE}}, .gpus = 2}, "", ""},
         {{{{IDLE}, {IDLE}}, .outcome = "failed"}, "", ""},
         {{{{IDLE}, {IDLE}}, .outcome = "running"}, "", ""},
@@ -241,7 +246,8 @@ static void test_an_empty_history_makes_a_page(void **state)
 
     (void)state;
     report_put_history(report, history);
-    put(report, "advice", advice_for(report, &(struct advice_facts){true, true, true, 0}));
+    put(report, "advice",
+        advice_for(report, &(struct advice_facts){true, true, true, .gpu_type = "a40"}));
     history_free(history);
 
     AUTO_FREE char *page = page_of_report(report);

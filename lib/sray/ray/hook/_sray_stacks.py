@@ -10,21 +10,60 @@ import contextlib
 import ctypes
 import faulthandler
 import functools
+import gc
+import itertools
 import os
 import signal
+import sys
 import threading
+from types import FrameType
+from typing import Any
 
 DUMP, DUMP_UNLOCKED = signal.SIGRTMAX - 2, signal.SIGRTMAX - 1
 PR_SET_PTRACER = 0x59616D61
+MOST_FRAMES, MOST_TASKS = 200, 1000
+
+
+def coroutine_frames(coroutine: Any) -> list[FrameType]:
+    """Ray's own coroutines are Cython's, which have no frame and await through a wrapper."""
+    frames: list[FrameType] = []
+    while coroutine is not None:
+        if type(coroutine).__name__ == "coroutine_wrapper":
+            coroutine = next(iter(gc.get_referents(coroutine)), None)
+        if frame := getattr(coroutine, "cr_frame", None):
+            frames.insert(0, frame)
+        coroutine = getattr(coroutine, "cr_await", None)
+    return frames
+
+
+def suspended_tasks() -> dict[int, list[FrameType]]:
+    """An async actor waits in no thread. asyncio has no public list of every loop's tasks."""
+    module = sys.modules.get("asyncio.tasks")
+    tasks = getattr(module, "_scheduled_tasks", None) or getattr(module, "_all_tasks", ())
+    with contextlib.suppress(RuntimeError):  # the set has changed meanwhile
+        waiting = [t.get_coro() for t in itertools.islice(tasks, MOST_TASKS) if not t.done()]
+        return {id(c): coroutine_frames(c) for c in waiting if not getattr(c, "cr_running", True)}
+    return {}
 
 
 def dump(file: int) -> None:
-    """This holds the interpreter's lock, so no frame changes meanwhile."""
-    lines = [f"tid {t.ident:#018x} {t.native_id}" for t in threading.enumerate() if t.ident]
+    """In faulthandler's format, with the main thread last. The first line shows that it has begun."""
+    os.write(file, b"begin\n")
+    lines = [f"tid {t.ident:#x} {t.native_id}" for t in threading.enumerate() if t.ident]
     lines += [f"rank {os.environ['RANK']}"] if os.environ.get("RANK", "").isdecimal() else []
-    os.write(file, "".join(line + "\n" for line in lines).encode())
-    faulthandler.dump_traceback(file)
-    os.write(file, b"\nend\n")
+    stacks = suspended_tasks()
+    main = threading.main_thread().ident
+    for ident, top in sorted(sys._current_frames().items(), key=lambda item: item[0] == main):
+        stacks[ident] = [top]
+        while len(stacks[ident]) < MOST_FRAMES and (caller := stacks[ident][-1].f_back):
+            stacks[ident].append(caller)
+    for ident, frames in stacks.items():
+        lines.append(f"Thread {ident:#x}")
+        lines += [
+            f'  File "{f.f_code.co_filename}", line {f.f_lineno} in {f.f_code.co_name}'
+            for f in frames
+        ]
+    os.write(file, ("\n".join(lines) + "\nend\n").encode(errors="backslashreplace"))
 
 
 def serve(file: int) -> None:
@@ -74,6 +113,16 @@ def start() -> int:
 
 
 def dump_at_sigterm() -> None:
-    """Slurm's signal reaches every process at once, so nobody has time to ask."""
-    faulthandler.register(signal.SIGTERM, start(), chain=True)
-    signal.siginterrupt(signal.SIGTERM, True)  # as it was; or a wait for a lock would go on
+    """Slurm's signal reaches every process at once, so nobody has time to ask. A handler in C would
+    read frames that other threads are changing, and could crash."""
+    file, rays_own = start(), signal.getsignal(signal.SIGTERM)
+    if not callable(rays_own):
+        return
+
+    @functools.wraps(rays_own)
+    def handle(number: int, frame: FrameType | None) -> None:
+        with contextlib.suppress(Exception):
+            dump(file)
+        rays_own(number, frame)
+
+    signal.signal(signal.SIGTERM, handle)
