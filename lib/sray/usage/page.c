@@ -137,8 +137,7 @@ static void add_advice(struct strv *page, const json_t *report)
         add_element(page, "pre", NULL, script);
     if (json_array_size(advice) == 0)
         add_element(page, "p", "dim",
-                    "These figures give no reason to change the request. Less is advised only "
-                    "after a whole run of a minute or more has completed.");
+                    "These figures support no change to the request; sray-usage(7) has the rules.");
 }
 
 static bool is_any_above_zero(const json_t *report, const char *key)
