@@ -112,7 +112,8 @@ def test_a_lopsided_job_is_told_what_stayed_idle_and_what_to_ask_for(lab):
     assert max(filter(None, report["series"]["cpus"])) == 16
     assert max(filter(None, report["series"]["gpus_used"])) == 1.6
     assert re.fullmatch(
-        "--gpus-per-node=[a-z0-9:]*1 --ntasks-per-node=1 --cpus-per-task=[123] --mem=4G --time=0:10:00",
+        "--gpus-per-node=[a-z0-9:]*1 --ntasks-per-node=1 --cpus-per-task=[123] "
+        "--mem=4G --time=0:10:00",
         " ".join(lines_advised(report)).replace("#SBATCH ", ""),
     )
 

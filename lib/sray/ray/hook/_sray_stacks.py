@@ -47,7 +47,7 @@ def suspended_tasks() -> dict[int, list[FrameType]]:
 
 
 def dump(file: int) -> None:
-    """In faulthandler's format, with the main thread last. The first line shows that it has begun."""
+    """In faulthandler's format, with the main thread last. The first line shows it has begun."""
     os.write(file, b"begin\n")
     lines = [f"tid {t.ident:#x} {t.native_id}" for t in threading.enumerate() if t.ident]
     lines += [f"rank {os.environ['RANK']}"] if os.environ.get("RANK", "").isdecimal() else []
