@@ -39,7 +39,7 @@ def coroutine_frames(coroutine: Any) -> list[FrameType]:
 def suspended_tasks() -> dict[int, list[FrameType]]:
     """An async actor waits in no thread. asyncio has no public list of every loop's tasks."""
     module = sys.modules.get("asyncio.tasks")
-    tasks = getattr(module, "_scheduled_tasks", None) or getattr(module, "_all_tasks", ())
+    tasks: Any = getattr(module, "_scheduled_tasks", None) or getattr(module, "_all_tasks", ())
     with contextlib.suppress(RuntimeError):  # the set has changed meanwhile
         waiting = [t.get_coro() for t in itertools.islice(tasks, MOST_TASKS) if not t.done()]
         return {id(c): coroutine_frames(c) for c in waiting if not getattr(c, "cr_running", True)}
