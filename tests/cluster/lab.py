@@ -54,6 +54,11 @@ class Job:
 
     @property
     def output(self):
+        """Without the line on usage, which a job gets or not by how long it happens to take."""
+        return re.sub(r"(?m)^sray: usage of .*\n", "", self.whole_output)
+
+    @property
+    def whole_output(self):
         """Its stdout and stderr so far."""
         path = self.lab.home / f"slurm-{self.id}.out"
         return path.read_text(errors="replace") if path.exists() else ""

@@ -4,6 +4,8 @@ import subprocess
 
 import pytest
 from lab import ACTIVATE, CACHE, public_folder, result_in
+from looking import SHAPE, go_on, view_with
+from test_stack import RANKS, stacks_with
 
 LOAD = f"PATH=$PATH:{CACHE}/conda/bin"  # as `module load apptainer` would
 APPTAINER = CACHE / "conda/bin/apptainer"
@@ -140,3 +142,13 @@ def test_an_image_that_cannot_be_repeated_names_the_launcher(lab, image):
     assert job.wait() != 0
     assert "cannot start on the other nodes; say how with --ray-launcher" in job.output
     lab.on("n1", "rm -rf /tmp/rootfs-*")
+
+
+@pytest.mark.slow
+def test_top_and_stack_see_into_an_image(lab, image):
+    lab.write("ranks.py", RANKS)
+    job = lab.sbatch(SHAPE, f"{LOAD}; apptainer exec {image} python -u ranks.py")
+    job.wait_for("under way")
+    view_with(lab, job, {("driver", "ranks.py", 1), ("actor", "Rank.train", 4)})
+    stacks_with(lab, job, r"1 process: Rank.train on n\d, rank 2, .*(\n .*)*\n +load_batch")
+    assert "all done" in go_on(job)

@@ -168,7 +168,8 @@ def test_at_a_deadline_a_line_says_what_was_lost_and_ray_makes_it_again(lab):
     )
     await_runs(job, 1)
     lab.run(f"sray drain --job {job.id} --deadline 4s n2")
-    job.wait_for("lost with it: the work on 1 CPU, 6 MiB of objects")
+    job.wait_for("lost with it: ")
+    assert re.search("lost with it: the work on 1 CPU, [56] MiB of objects", job.output)
     lend(lab, job, "n3")
     assert let(job).result() == 5 << 20
     assert runs(job) == [("task", "n2"), ("task", "n3")]

@@ -1,5 +1,6 @@
 """Ray really running under Slurm's limit on memory, in cgroups of version 1."""
 
+import json
 import subprocess
 import sys
 
@@ -52,9 +53,13 @@ def test_a_greedy_task_fails_with_rays_error_and_the_job_lives(lab, before):
 
 def test_where_the_kernel_kills_it_first_only_that_task_fails(lab):
     unwatched = "RAY_memory_monitor_refresh_ms=0"
-    job = lab.sbatch("--ray-cluster -N2 --mem=2G", f"{ACTIVATE}; {unwatched} python greedy.py 0")
+    options = "--ray-cluster -N2 --mem=2G --ray-report=greedy.json"
+    job = lab.sbatch(options, f"{ACTIVATE}; {unwatched} python greedy.py 0")
     assert job.result()["errors"] == ["WorkerCrashedError"]
     assert "n2: the job ran out of memory here" in job.output
+    report = json.loads((lab.home / "greedy.json").read_text())
+    assert ("out-of-memory", "n2") in {(event["kind"], event["node"]) for event in report["events"]}
+    assert [advice["sbatch"] for advice in report["advice"]] == [["#SBATCH --mem=4G"]]
 
 
 def test_a_neighbours_use_and_cached_files_kill_nothing(lab):

@@ -97,7 +97,8 @@ def test_a_lopsided_job_is_told_what_stayed_idle_and_what_to_ask_for(lab):
         )
 
     until(is_long_enough, "a minute of samples")
-    line = re.search(r"^sray: usage .*", go_on(job), re.M)[0]
+    go_on(job)
+    (line,) = re.findall(r"^sray: usage .*", job.whole_output, re.M)
     report = saved(lab, f"use-{job.id}.json")
     print(line, json.dumps(report["advice"], indent=1))
     assert re.fullmatch(
@@ -184,7 +185,7 @@ def test_a_job_that_times_out_leaves_its_report_and_its_stacks(lab):
     job = start_python(lab, RANKS, "-t 2 --ray-report=late.json --ray-usage=off")
     job.wait(timeout=400)
     assert job.field("JobState") == "TIMEOUT"
-    assert saved(lab, "late.json")["outcome"] == "timeout" and "sray: usage" not in job.output
+    assert saved(lab, "late.json")["outcome"] == "timeout" and "sray: usage" not in job.whole_output
     assert not any("--mem" in line for line in lines_advised(saved(lab, "late.json")))
     path = re.search(r"near its time limit; the stacks .* are in (\S+)", job.output)[1]
     assert path == f"{lab.home}/ray-{job.id}/stacks.txt"
@@ -202,7 +203,7 @@ def test_a_cancelled_job_and_each_of_its_runs_has_a_report(lab):
         "interrupted",
         "completed",
     ]
-    assert "sray: usage" not in job.output
+    assert "sray: usage" not in job.whole_output
 
 
 def test_a_report_keeps_the_users_link_and_its_privacy(lab):

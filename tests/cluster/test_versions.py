@@ -49,6 +49,9 @@ RAY_MATTERS = [
     "test_draining.py::test_a_node_stays_for_what_its_running_task_makes_elsewhere",
     "test_demand.py::test_an_earlier_programs_detached_actor_is_named",
     "test_idle.py",
+    "test_top.py::TestABusyCluster",
+    "test_stack.py::test_the_rank_that_differs_stands_out",
+    "test_stack.py::test_scancel_leaves_the_stacks_with_the_logs[Python]",
     "test_memory.py",
     "test_large_nodes.py::test_a_worker_has_few_threads_on_a_node_of_many_cores",
 ]
