@@ -1,5 +1,6 @@
 """A node that is about to leave takes no new work, and finishes what it has."""
 
+import re
 import shlex
 
 import pytest
