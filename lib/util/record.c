@@ -27,6 +27,12 @@ json_t *list_new(void)
     return checked(json_array());
 }
 
+void replace_record(json_t **kept, json_t *record)
+{
+    json_decref(*kept);
+    *kept = json_incref(record);
+}
+
 void list_add(json_t *list, json_t *value)
 {
     if (value && json_array_append_new(list, value) < 0)

@@ -15,6 +15,9 @@ void record_setup(void);
 json_t *record_new(void) NEVER_NULL;
 json_t *list_new(void) NEVER_NULL;
 
+/* Lets go of *kept, and makes it another reference to `record`, which may be NULL. */
+void replace_record(json_t **kept, json_t *record);
+
 /* These take over the reference to `value`. A NULL value or text leaves the field out. */
 void list_add(json_t *list, json_t *value);
 void put(json_t *record, const char *key, json_t *value);

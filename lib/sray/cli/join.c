@@ -38,15 +38,6 @@ int queued_main(int argc, char **argv)
     return answered && *found ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-/* The last element of an array has the id that also stands for all of them. */
-static char *own_name(const struct plan *plan)
-{
-    long long array = get_number(plan->slurm_job, "array_job");
-
-    return array ? format("%lld_%lld", array, (long long)get_number(plan->slurm_job, "array_task"))
-                 : format("%u", plan->job);
-}
-
 /* Returns why not, to be freed; or NULL. */
 static char *requeue(const struct plan *plan, const char *own)
 {
@@ -67,7 +58,8 @@ static char *requeue(const struct plan *plan, const char *own)
 
 static _Noreturn void wait_in_queue(const struct plan *plan, const char *name, const json_t *job)
 {
-    AUTO_FREE char *own = own_name(plan), *id = without_step(name), *obstacle = requeue(plan, own);
+    AUTO_FREE char *own = job_exact_id(plan->slurm_job), *id = without_step(name),
+                   *obstacle = requeue(plan, own);
     AUTO_FREE char *which = format("JobId=%s", own), *after = format("Dependency=after:%s", id);
     const char *reason = get_text(job, "reason");
     bool succeeded;

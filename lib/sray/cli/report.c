@@ -27,11 +27,11 @@ static bool is_read_by_a_person(void)
 static bool check_file(const char *path, bool has_json_flag)
 {
     AUTO_FREE char *objection = report_file_objection(path);
-    bool is_json;
+    bool is_json, has_format = parse_report_format(path, &is_json);
 
-    if (!parse_report_format(path, &is_json) && !has_json_flag)
+    if (!has_format && !has_json_flag)
         die_usage("'%s' does not say which format to write; end it in .html or .json", path);
-    if (parse_report_format(path, &is_json) && has_json_flag && !is_json)
+    if (has_format && has_json_flag && !is_json)
         die_usage("--json does not go with '%s'; end it in .json, or leave out --json", path);
     if (objection)
         die_usage("%s", objection);

@@ -60,8 +60,7 @@ static void show(struct top *top, json_t *view)
     int64_t pause =
         REFRESH_MS + PAUSE_PER_NODE_MS * (int64_t)json_array_size(json_object_get(view, "nodes"));
 
-    json_decref(top->view);
-    top->view = json_incref(view);
+    replace_record(&top->view, view);
     top->due_at = clock_ms() + pause;
     top->is_asking = false;
     timer_start(&top->refresh, pause, refresh, top);

@@ -243,6 +243,12 @@ static inline bool core_is_serving(const struct core *core)
     return core->state == CLUSTER_READY || core->state == CLUSTER_AWAITING_JOBS;
 }
 
+/* Its maximum, or the site's if that is lower. */
+static inline int64_t pool_most_jobs(const struct core *core, const struct pool *pool)
+{
+    return pool->max < core->config.scale_limit ? pool->max : core->config.scale_limit;
+}
+
 #define for_each_pool_job(job, core)                                                               \
     for (struct pool_job *job = (core)->scaling.jobs; /* NOLINT(bugprone-macro-parentheses) */     \
          (job) && (job) < (core)->scaling.jobs + (core)->scaling.job_count; (job)++)

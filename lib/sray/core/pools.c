@@ -199,7 +199,7 @@ static void shrink(struct core *core, struct pool *pool)
 static struct supply supply_of(const struct core *core, const struct pool *pool)
 {
     struct census census = count_jobs(core, pool);
-    int64_t max = pool->max < core->config.scale_limit ? pool->max : core->config.scale_limit;
+    int64_t max = pool_most_jobs(core, pool);
 
     return (struct supply){pool->node, pool->nodes, pool->min - census.serving,
                            pool->is_paused ? census.coming : max - census.serving - census.draining,

@@ -28,7 +28,8 @@ static json_t *program_new(const char *kind, const char *name)
     return program;
 }
 
-char *programs_name_script(const struct strv *words)
+/* A short name for a Python's command line, without its arguments. */
+static char *script_name(const struct strv *words)
 {
     const char *program = words->count > 0 ? path_leaf(words->items[0]) : "?";
 
@@ -77,7 +78,7 @@ static json_t *as_c_program(struct search *search, pid_t pid, const struct strv 
 
     bool is_driver = strstr(file, ACTIVITY_OF_DRIVER) != NULL;
     const struct activity_row *shown = running ? running : actor;
-    AUTO_FREE char *name = shown ? copy(shown->name) : programs_name_script(words);
+    AUTO_FREE char *name = shown ? copy(shown->name) : script_name(words);
     json_t *program = program_new(is_driver         ? "driver"
                                   : !shown          ? "idle"
                                   : shown->of_actor ? "actor"
@@ -122,7 +123,7 @@ static json_t *identify(struct search *search, const struct process *process, co
     AUTO_FREE char *pattern =
         format("*/%s/*/python-core-driver-*_%d.log", search->folder_name, procfs_inner_pid(pid));
     AUTO_FREE char *log = procfs_open_file(pid, pattern);
-    AUTO_FREE char *name = programs_name_script(&words);
+    AUTO_FREE char *name = script_name(&words);
     return log ? program_new("driver", name) : NULL;
 }
 

@@ -19,7 +19,4 @@ json_t *programs_find(const struct processes *processes, const char *folder, jso
  * has their "count", their "cpus" and "memory" if they run, and "nodes" if they have a "node". */
 json_t *programs_merge(const json_t *programs) NEVER_NULL;
 
-/* A short name for a Python's command line, without its arguments. To be freed. */
-char *programs_name_script(const struct strv *words) NEVER_NULL;
-
 #endif

@@ -13,12 +13,6 @@ void agents_add(struct server *server, size_t id, size_t place)
     server->members[id] = member;
 }
 
-static void keep(json_t **kept, json_t *record)
-{
-    json_decref(*kept);
-    *kept = json_incref(record);
-}
-
 static void note_hardware(struct member *member, const struct message *surveyed)
 {
     const json_t *hardware = surveyed->surveyed.hardware, *interface;
@@ -60,13 +54,13 @@ static void on_message(void *context, const struct message *message)
         member->spilled = message->measured.spilled;
         break;
     case MESSAGE_LOOKED:
-        keep(&member->view, message->looked.view);
+        replace_record(&member->view, message->looked.view);
         break;
     case MESSAGE_WORK:
-        keep(&server->work, message->work.view);
+        replace_record(&server->work, message->work.view);
         break;
     case MESSAGE_STACKS:
-        keep(&member->stacks, message->stacks.stacks);
+        replace_record(&member->stacks, message->stacks.stacks);
         break;
     case MESSAGE_CLIENT:
         gcs_proxy_identify(&server->proxy, message->client.id, !message->client.is_foreign,

@@ -27,7 +27,7 @@ static json_t *job_record(const struct core *core, const struct pool_job *job)
 
     for (size_t i = 0; allocation && i < allocation->size; i++)
         strv_add(&nodes, core->nodes[allocation->first_node + i]->name);
-    put(record, "job", job->id ? json_integer(job->id) : json_null());
+    put_number_if(record, "job", job->id != 0, job->id);
     put_text(record, "state", state_of(core, job));
     put_text_or_null(record, "reason", job->state == POOL_JOB_QUEUED ? job->reason : NULL);
     put_strv(record, "nodes", &nodes);
@@ -48,7 +48,7 @@ static json_t *pool_record(const struct core *core, const struct pool *pool,
     put_text_or_null(record, "problem", pool->trouble);
     put_number(record, "min", pool->min);
     put_number(record, "max", pool->max);
-    put(record, "idle", pool->idle_ms ? json_integer(pool->idle_ms / 1000) : json_null());
+    put_number_if(record, "idle", pool->idle_ms != 0, pool->idle_ms / 1000);
     put(record, "flags", json_incref(json_object_get(definition, "flags")));
     put_number(record, "nodes_per_job", pool->nodes);
     put_number(record, "cpus", pool->node.cpus / WHOLE);

@@ -11,6 +11,7 @@
 #include "ray/start_line.h"
 #include "server/state.h"
 #include "slurm/call.h"
+#include "slurm/job.h"
 #include "slurm/pool_job.h"
 #include "slurm/pyxis.h"
 #include "util/env.h"
@@ -45,11 +46,9 @@ static json_t *settings_for(const struct server *server, const json_t *definitio
 static json_t *definition_like_own_job(const struct server *server, struct message *request)
 {
     const struct member *head = head_member(server);
-    bool has_memory =
-        get_number(head->share, "memory") || get_number(head->share, "memory_per_cpu");
     AUTO_STRV struct strv flags =
         pool_job_flags_like(server->plan->slurm_job, head->share, head->allocated_cpus,
-                            has_memory ? server->core.head_memory : 0);
+                            job_node_has_memory(head->share) ? server->core.head_memory : 0);
     json_t *definition = record_new();
 
     request->scale.nodes = 1;
@@ -84,8 +83,7 @@ void pools_complete_request(struct server *server, struct message *request)
 {
     bool is_new = !core_find_pool(&server->core, request->scale.name);
 
-    json_decref(server->new_definition);
-    server->new_definition = json_incref(request->scale.definition);
+    replace_record(&server->new_definition, request->scale.definition);
     if (!server->new_definition && is_new && head_member(server)->hardware)
         server->new_definition = definition_like_own_job(server, request);
     request->scale.definition = server->new_definition;
@@ -97,8 +95,7 @@ void pools_complete_request(struct server *server, struct message *request)
 
 void pools_define(struct server *server, size_t id)
 {
-    json_decref(server->definitions[id]);
-    server->definitions[id] = json_incref(server->new_definition);
+    replace_record(&server->definitions[id], server->new_definition);
 }
 
 void pools_add_default(struct server *server)
@@ -139,7 +136,7 @@ json_t *pools_for_ray(const struct server *server)
     for (size_t i = 0; i < core->scaling.pool_count; i++) {
         const struct pool *pool = &core->scaling.pools[i];
         const struct node *sample = core->nodes[pool->sample];
-        int64_t max = pool->max < core->config.scale_limit ? pool->max : core->config.scale_limit;
+        int64_t max = pool_most_jobs(core, pool);
         json_auto_t *settings = settings_for(server, server->definitions[i]);
         json_t *record = record_new();
 

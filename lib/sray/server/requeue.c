@@ -5,6 +5,7 @@
 
 #include "slurm/call.h"
 #include "slurm/config.h"
+#include "slurm/job.h"
 #include "util/message.h"
 
 static char *find_obstacle(const json_t *job, int64_t most)
@@ -63,14 +64,9 @@ static void on_answer(void *leader, enum slurm_result result, const struct strv 
     leader_post(leader, (struct event){EVENT_JOB_REQUEUED, .number = result, .text = complaint});
 }
 
-/* The id of an array's last element also stands for the whole array. */
 void requeue_ask_slurm(struct leader *leader)
 {
-    const json_t *job = leader->plan->slurm_job;
-    AUTO_FREE char *name = get_number(job, "array_job")
-                               ? format("%" PRId64 "_%" PRId64, get_number(job, "array_job"),
-                                        get_number(job, "array_task"))
-                               : format("%u", leader->plan->job);
+    AUTO_FREE char *name = job_exact_id(leader->plan->slurm_job);
 
     slurm_call((char *[]){"scontrol", "requeue", name, NULL}, NULL, on_answer, leader);
 }

@@ -5,6 +5,7 @@
 
 #include "server/folders.h"
 #include "server/state.h"
+#include "slurm/job.h"
 #include "usage/advice.h"
 #include "usage/report.h"
 #include "usage/report_file.h"
@@ -125,7 +126,7 @@ static struct advice_facts facts_for_advice(const struct server *server)
              json_array_size(plan->nodes) == json_array_size(json_object_get(job, "nodes"))),
         .is_whole_work = plan->command && !plan->is_interactive && !server->core.is_shutting_down &&
                          get_number(job, "restarts") == 0,
-        .has_memory = get_number(share, "memory") > 0 || get_number(share, "memory_per_cpu") > 0,
+        .has_memory = job_node_has_memory(share),
         .seconds_before = get_number(job, "seconds_run"),
         .gpu_type = get_text_or(share, "gpu_type", NULL),
     };

@@ -101,6 +101,19 @@ json_t *job_query_patiently(const struct job_name *name, int64_t seconds)
     }
 }
 
+char *job_exact_id(const json_t *job)
+{
+    long long array = get_number(job, "array_job");
+
+    return array ? format("%lld_%lld", array, (long long)get_number(job, "array_task"))
+                 : format("%lld", (long long)get_number(job, "id"));
+}
+
+bool job_node_has_memory(const json_t *node)
+{
+    return get_number(node, "memory") > 0 || get_number(node, "memory_per_cpu") > 0;
+}
+
 int64_t job_time_left_ms(const json_t *job)
 {
     int64_t limit = get_number(job, "time_limit"),

@@ -28,6 +28,13 @@ json_t *job_query(const struct job_name *name, char **error);
 /* The same, but it waits so long for a controller that does not answer, and dies on failure. */
 json_t *job_query_patiently(const struct job_name *name, int64_t seconds) NEVER_NULL;
 
+/* The id with which scontrol changes this job alone, to be freed. That of an array's last element
+ * would stand for the whole array. */
+char *job_exact_id(const json_t *job) NEVER_NULL;
+
+/* Whether Slurm allocates memory on that node of a job. */
+bool job_node_has_memory(const json_t *node);
+
 /* 0 if it has no time limit. */
 int64_t job_time_left_ms(const json_t *job);
 
