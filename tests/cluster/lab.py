@@ -17,6 +17,7 @@ CACHE = Path(os.environ.get("SRAY_DEV_CACHE", "/var/cache/sray-dev"))
 VENV = Path(os.environ.get("SRAY_TEST_VENV", CACHE / "venv"))
 ACTIVATE = f". {VENV}/bin/activate"
 PATIENCE = int(os.environ.get("SRAY_TEST_PATIENCE", "300"))  # seconds; only ever reached by a hang
+RUNNING = ("RUNNING", "SIGNALING")  # Slurm shows the second for a moment when it signals a job
 
 # Patterns for Lab.pids. A batch job's supervisor is the oldest of those that its own finds.
 SUPERVISOR = r"^\S*/sray( /run/slurmd/\S*)?$"

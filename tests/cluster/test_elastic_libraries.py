@@ -4,7 +4,7 @@ import re
 
 import pytest
 from elastic import pool_jobs, run_again
-from lab import CACHE, until
+from lab import CACHE, RUNNING, until
 from test_libraries import SETTINGS, SLOWLY
 
 pytestmark = pytest.mark.slow
@@ -82,7 +82,7 @@ def test_an_example_finishes_across_short_jobs(lab, example, result):
     place = "--chdir=examples/requeue -o ../../slurm-%j.out --ray-dashboard=off"
     job = lab.submit(f"{place} --export=ALL,{','.join(SETTINGS)} examples/requeue/{example}.sbatch")
     run = 1
-    while until(lambda: (state := job.field("JobState")) != "RUNNING" and state, "a run to end"):
+    while until(lambda: job.field("JobState") not in RUNNING, "a run to end"):
         if job.ended():
             break
         if job.field("Restarts") == str(run):

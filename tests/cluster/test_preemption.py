@@ -1,7 +1,7 @@
 """A preempted job ends in the state that it would without sray."""
 
 import pytest
-from lab import ACTIVATE, check_clean, running_lab, until
+from lab import ACTIVATE, RUNNING, check_clean, running_lab, until
 
 # Ray's drivers would wait a minute for the GCS, and so the grace time would have to be longer.
 DRIVER = """
@@ -33,7 +33,7 @@ def preempt(lab, options, body):
     job = lab.sbatch(f"{options} -w n[1-2] --exclusive", f"{ACTIVATE}; {IMPATIENT}; {body}")
     job.wait_for("holding")
     lab.sbatch("-p urgent -w n[1-2] --exclusive", "sleep 600")
-    until(lambda: job.field("JobState") not in ("RUNNING", "COMPLETING"), "the job to stop")
+    until(lambda: job.field("JobState") not in (*RUNNING, "COMPLETING"), "the job to stop")
     return job
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 from elastic import SMALL, end_in, run_again
-from lab import ACTIVATE, check_clean, running_lab, until
+from lab import ACTIVATE, RUNNING, check_clean, running_lab, until
 
 REQUEUE = f"{SMALL} -t 10 --ray-requeue=5m"
 
@@ -62,7 +62,7 @@ def test_a_program_that_takes_no_signal_is_ended_and_the_requeues_run_out(lab):
     run_again(job, 2)
     job.wait_for("this job will not be requeued, since --ray-max-requeues=1 allows no more")
     job.wait_for("near its time limit")
-    assert job.field("JobState") == "RUNNING"
+    assert job.field("JobState") in RUNNING
 
 
 def test_what_is_not_requeued(lab):
