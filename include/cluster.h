@@ -30,6 +30,7 @@ extern "C" {
 #define CLUSTER_MAX_SIZE (UINT64_C(1) << 36) /* 64 GiB */
 #define CLUSTER_MAX_NAME 127                 /* bytes in a function, node or resource name */
 #define CLUSTER_MAX_INPUTS 1048576
+#define CLUSTER_MAX_OUTPUTS 1048576
 #define CLUSTER_FOREVER (-1.0) /* as a time-out */
 
 enum {
@@ -79,9 +80,9 @@ void cluster_serve(void);
 int cluster_init(const cluster_config_t *config, cluster_t **cluster);
 
 /*
- * Cancels what is unfinished, ends the actors and workers, and frees `cluster`. Futures must still
- * be released. They stay readable, except for objects that have not been read yet. Accepts NULL.
- * Only the driver may call it.
+ * Cancels what is unfinished, fetches the unreleased results, ends the actors and workers, and
+ * frees `cluster`. Futures must still be released. They stay readable, except for objects that have
+ * not been read yet. Accepts NULL. Only the driver may call it.
  */
 int cluster_finalize(cluster_t *cluster);
 
@@ -113,6 +114,7 @@ int cluster_map(cluster_t *cluster, const char *name, const void *items, size_t 
 /*
  * Waits for the result, or returns the task's error. The data is valid until the future is
  * released, and is followed by a NUL that `size` does not count. `data` and `size` may be NULL.
+ * A large result leaves the node that made it only if `data` is given.
  */
 int cluster_get(cluster_future_t *future, const void **data, size_t *size);
 int cluster_get_timed(cluster_future_t *future, double seconds, const void **data, size_t *size);
@@ -125,6 +127,9 @@ int cluster_get_timed(cluster_future_t *future, double seconds, const void **dat
 int cluster_wait(cluster_future_t **futures, size_t count, size_t needed, double seconds,
                  size_t *finished);
 
+/* A future for one result of a task that has several, without waiting. Release it too. */
+int cluster_output(cluster_future_t *future, size_t index, cluster_future_t **output);
+
 /* Fails an unfinished future with CLUSTER_ECANCELED. A running task's worker is killed. */
 int cluster_cancel(cluster_future_t *future);
 
@@ -136,6 +141,13 @@ void cluster_release(cluster_future_t *future);
 int cluster_set_result(cluster_task_t *task, const void *data, size_t size);
 /* A result of `size` bytes for the task to fill, which saves a copy. The library frees it. */
 void *cluster_result_buffer(cluster_task_t *task, size_t size);
+/* The same for one of several results. The result of index 0 is the one above. */
+void *cluster_output_buffer(cluster_task_t *task, size_t index, size_t size);
+/*
+ * The task's result, or failure, will be that of a future that it made. So it can return at once,
+ * and holds no process meanwhile. The caller still releases the future.
+ */
+int cluster_set_result_future(cluster_task_t *task, cluster_future_t *future);
 /* Fails the task, whatever it returns, with no retry. Returns CLUSTER_ETASK. */
 int cluster_fail(cluster_task_t *task, int code, const char *message);
 
@@ -170,6 +182,15 @@ int cluster_opts_retries(cluster_opts_t *opts, int retries);
 /* How often an actor is built again after a crash or a lost node. The default is 0. */
 int cluster_opts_restarts(cluster_opts_t *opts, int restarts);
 
+/* Nonzero: the task has no side effects, so a lost result is computed again and needs no copy. */
+int cluster_opts_pure(cluster_opts_t *opts, int pure);
+/* Among ready tasks that ask for the same resources, higher runs first. The default is 0. */
+int cluster_opts_priority(cluster_opts_t *opts, int priority);
+/* Nonzero: a parent that waits for this task may run it in its own process. */
+int cluster_opts_inline(cluster_opts_t *opts, int allowed);
+/* How many results the task has. The default is 1. See cluster_output(). */
+int cluster_opts_outputs(cluster_opts_t *opts, size_t count);
+
 /*
  * The task starts when these futures have finished, and gets their values. The array is copied.
  * Each future must be unreleased whenever `opts` is used; a submitted task keeps what it needs.
@@ -197,7 +218,7 @@ void *cluster_task_state(cluster_task_t *task);
 /* Does not wait: if the constructor fails, so does each call. The actor holds its resources. */
 int cluster_actor_create(cluster_t *cluster, const char *type, const void *arg, size_t size,
                          const cluster_opts_t *opts, cluster_actor_t *actor);
-/* Calls run one at a time, in order. Of `opts`, only the inputs and retries count. */
+/* Calls run one at a time, in order. Of `opts`, only the inputs, outputs and retries count. */
 int cluster_actor_call(cluster_t *cluster, cluster_actor_t actor, const char *method,
                        const void *arg, size_t size, const cluster_opts_t *opts,
                        cluster_future_t **future);

@@ -4,9 +4,9 @@ CLUSTER_SONAME := libcluster.so.0
 CLUSTER_FILE := libcluster.so.$(VERSION)
 CLUSTER_PYTHON := $(wildcard lib/cluster/ray/*.py)
 CLUSTER_SOURCES := $(wildcard lib/cluster/*.c lib/cluster/*/*.c) \
-	$(addprefix lib/util/,clock.c event_loop.c io.c listener.c oom.c random.c secret_listener.c)
+	$(addprefix lib/util/,clock.c event_loop.c io.c listener.c oom.c random.c secret_listener.c verbs.c)
 CLUSTER_OBJECTS := $(call objects,$(CLUSTER_SOURCES)) $(CLUSTER_PYTHON:%.py=$(BUILD)/%.o)
-CLUSTER_LIBS = $(call package_libs,hwloc) $(call package_libs,jansson) -lm -pthread
+CLUSTER_LIBS = $(foreach name,hwloc jansson libibverbs,$(call package_libs,$(name))) -lm -pthread
 SHIPPED_PYTHON += $(CLUSTER_PYTHON)
 
 # The version script hides all but the public calls, so none of the rest can be interposed.

@@ -6,6 +6,8 @@
 
 #include <stdbool.h>
 
+#define STORE_RESOURCE "object_store_memory" /* Ray's name for the size of a node's store */
+
 enum {
     NAME_SIZE = CLUSTER_MAX_NAME + 1,
     MAX_RESOURCES = 32,

@@ -2,11 +2,19 @@
 
 #include <stdlib.h>
 
+static size_t index_of(const struct table *table, uint64_t key)
+{
+    return (key * UINT64_C(0x9e3779b97f4a7c15)) >> 32 & table->mask;
+}
+
+static struct entry *first_in(const struct table *table, size_t index)
+{
+    return table->buckets ? table->buckets[index] : table->only_bucket;
+}
+
 static struct entry **bucket_of(struct table *table, uint64_t key)
 {
-    if (!table->buckets)
-        return &table->only_bucket;
-    return &table->buckets[(key * UINT64_C(0x9e3779b97f4a7c15)) >> 32 & table->mask];
+    return table->buckets ? &table->buckets[index_of(table, key)] : &table->only_bucket;
 }
 
 static void chain(struct table *table, struct entry *entry)
@@ -53,9 +61,18 @@ void table_remove(struct table *table, struct entry *entry)
     }
 }
 
-struct entry *table_find(struct table *table, uint64_t key)
+struct entry *table_next(const struct table *table, const struct entry *entry)
 {
-    struct entry *entry = *bucket_of(table, key);
+    struct entry *next = entry ? entry->next : NULL;
+
+    for (size_t i = entry ? index_of(table, entry->key) + 1 : 0; !next && i <= table->mask; i++)
+        next = first_in(table, i);
+    return next;
+}
+
+struct entry *table_find(const struct table *table, uint64_t key)
+{
+    struct entry *entry = first_in(table, index_of(table, key));
 
     while (entry && entry->key != key)
         entry = entry->next;

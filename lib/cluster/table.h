@@ -20,7 +20,9 @@ struct table {
 void table_insert(struct table *table, struct entry *entry);
 /* Does nothing if `entry` is not in the table. */
 void table_remove(struct table *table, struct entry *entry);
-struct entry *table_find(struct table *table, uint64_t key);
+struct entry *table_find(const struct table *table, uint64_t key);
+/* The first entry if `entry` is NULL, and NULL after the last. */
+struct entry *table_next(const struct table *table, const struct entry *entry);
 void table_free(struct table *table);
 
 #endif

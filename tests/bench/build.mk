@@ -5,8 +5,8 @@ $(BUILD)/tests/bench/agents $(BUILD)/tests/bench/history: %: %.o $(BUILD)/sray.a
 $(BUILD)/tests/bench/workers: %: %.o $(CLUSTER_OBJECTS)
 	$(CC) $(ALL_LDFLAGS) -o $@ $^ $(CLUSTER_LIBS)
 
-tidy/tests/bench/tasks/with_mpi.c: TIDY_CPPFLAGS += \
-	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags ompi-c))
+tidy/tests/bench/tasks/%: TIDY_CPPFLAGS += \
+	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags ompi-c starpumpi-1.3))
 
 .PHONY: bench
 bench:

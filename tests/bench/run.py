@@ -5,6 +5,7 @@ import sys
 
 import bursts
 import faults
+import graphs
 import looking_cost
 import overhead
 import start
@@ -25,6 +26,7 @@ BENCHMARKS = {
     "agents": (1, overhead.simulated_agents),
     "faults": (2, faults.delays),
     "tasks": (2, throughput.compare),
+    "graphs": (3, graphs.compare),
     "workers": (1, overhead.simulated_workers),
 }
 

@@ -28,11 +28,16 @@ BUILD = """
     cc $flags with_tcp.c -o with_tcp
     cc $flags spin.c -o spin
     mpicc $flags with_mpi.c -lm -o with_mpi
+    mpicc $flags with_starpu.c $(pkg-config --cflags --libs starpumpi-1.3) -lm -o with_starpu
 """
 SYSTEMS = {
     "libcluster": "./with_libcluster",
     "TCP": "srun --overlap ./with_tcp",
     "MPI": 'mpirun --hostfile "$SRAY_HOSTFILE" --bind-to none ./with_mpi',
+    "StarPU": """
+        STARPU_NCPU=1 STARPU_WORKERS_NOBIND=1 STARPU_SILENT=1 \\
+            mpirun --hostfile "$SRAY_HOSTFILE" --bind-to none ./with_starpu
+    """,
     "Ray": "python with_ray.py",
     "HyperQueue": f"taskset -c {CORES[0]},{CORES[1]} python with_hyperqueue.py 2>hyperqueue.log",
     "Dask": """

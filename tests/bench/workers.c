@@ -2,8 +2,8 @@
  * workers NODES: one real driver with 64 simulated workers on each node, a connection each, and a
  * second process that answers every task at once. It starts with the usual 1024 descriptors.
  */
+#include "cluster/driver/driver.h"
 #include "cluster/registry.h"
-#include "cluster/sched/peer.h"
 #include "util/io.h"
 
 #include <err.h>
@@ -26,6 +26,8 @@ enum {
 static struct sockaddr_un address = {.sun_family = AF_UNIX};
 static socklen_t address_size = sizeof address;
 static cluster_future_t *futures[TASKS];
+static uint64_t leases[TASKS];
+static size_t ordered, connected;
 
 static void send_frame(int fd, enum frame_kind kind, const void *body, uint32_t size)
 {
@@ -38,15 +40,14 @@ static void send_frame(int fd, enum frame_kind kind, const void *body, uint32_t 
 /* Each task claims to have taken a second, so the driver sends them singly, as it would then. */
 static void answer(int fd)
 {
-    struct {
-        struct frame_header header;
-        struct run run;
-    } frame;
+    struct frame_header header;
+    uint64_t body[MAX_BODY / sizeof(uint64_t)]; /* a RUN starts with the task's id */
 
-    if (recv(fd, &frame, sizeof frame, 0) != sizeof frame)
+    if (recv(fd, &header, sizeof header, 0) != sizeof header ||
+        (header.body_size && recv(fd, body, header.body_size, 0) != header.body_size))
         close_fd(&fd);
-    else
-        send_frame(fd, FRAME_RESULT, &(struct outcome){frame.run.id, NS_PER_SECOND, 0, 0},
+    else if (header.kind == FRAME_RUN && header.body_size)
+        send_frame(fd, FRAME_RESULT, &(struct outcome){body[0], NS_PER_SECOND, 0, 0},
                    sizeof(struct outcome));
 }
 
@@ -65,24 +66,34 @@ static _Noreturn void simulate_workers(int listener, int driver_lives)
         }
         event.data.fd = accept(listener, NULL, NULL);
         require(epoll_ctl(epoll, EPOLL_CTL_ADD, event.data.fd, &event) == 0);
-        send_frame(event.data.fd, FRAME_READY, &(struct ready){registry_fingerprint(), 0},
-                   sizeof(struct ready));
+        send_frame(event.data.fd, FRAME_READY,
+                   &(struct ready){.fingerprint = registry_fingerprint()}, sizeof(struct ready));
     }
     _exit(0);
 }
 
-static void acquire(struct driver *driver, struct lease *lease)
+static void connect_workers(void *driver)
 {
-    int fd = socket(AF_UNIX, SOCK_STREAM, 0);
+    for (; connected < ordered; connected++) {
+        int fd = socket(AF_UNIX, SOCK_STREAM, 0);
+        char node[32];
 
-    (void)driver;
-    require(connect(fd, (struct sockaddr *)&address, address_size) == 0);
-    require(peer_open(lease, fd, "simulated") == 0);
+        (void)snprintf(node, sizeof node, "n%zu", connected / CPUS);
+        require(connect(fd, (struct sockaddr *)&address, address_size) == 0);
+        driver_add_worker(driver, fd, leases[connected], node, NULL);
+    }
 }
 
-static void release(struct driver *driver, struct lease *lease)
+static void take_order(struct driver *driver, const struct order *order)
 {
-    (void)driver, (void)lease;
+    static struct timer timer = {.callback = connect_workers};
+
+    if (order->kind != ORDER_ACQUIRE)
+        return;
+    require(ordered < TASKS);
+    leases[ordered++] = order->id;
+    timer.context = driver;
+    event_loop_set_timer(&driver->transport.loop, &timer, 1);
 }
 
 static int unused(cluster_task_t *task, const void *arg, size_t size)
@@ -126,7 +137,7 @@ static double run_all_tasks(cluster_t *cluster)
 
 int main(int argc, char **argv)
 {
-    static const struct provider provider = {.acquire = acquire, .release = release};
+    static const struct provider provider = {.order = take_order};
     size_t count = argc > 1 ? strtoul(argv[1], NULL, 10) : 1000;
     struct blob *nodes = blob_new(count * sizeof(struct node));
     struct driver *driver;
@@ -135,19 +146,22 @@ int main(int argc, char **argv)
     require(nodes && cluster_register("task", unused, NULL) == 0);
     cluster_serve();
     start_simulator();
-    for (size_t i = 0; i < count; i++)
-        ((struct node *)nodes->bytes)[i] =
-            (struct node){"n", {1, {{"CPU", (int64_t)CPUS * UNITS}}}};
-    require(driver_new(&driver) == 0 && driver_open_loop(driver) == 0);
+    for (size_t i = 0; i < count; i++) {
+        struct node *node = &((struct node *)nodes->bytes)[i];
+
+        *node = (struct node){"", {1, {{"CPU", (int64_t)CPUS * UNITS}}}};
+        (void)snprintf(node->name, sizeof node->name, "n%zu", i);
+    }
+    require(driver_new(false, &driver) == 0);
     driver->provider = &provider;
-    driver_set_nodes(driver, nodes);
-    require(driver_start_thread(driver) == 0);
+    driver_set_nodes(driver, nodes, &(struct outlook){0}, "n0");
+    require(driver_start(driver) == 0);
 
     run_all_tasks(&driver->cluster); /* to start the workers */
     double task_us = run_all_tasks(&driver->cluster);
     require(getrusage(RUSAGE_SELF, &usage) == 0);
     pthread_mutex_lock(&driver->cluster.lock);
-    printf("{\"workers\": %zu, \"task_us\": %f, \"memory_mib\": %ld}\n", driver->leases.count,
-           task_us, usage.ru_maxrss / 1024);
+    printf("{\"workers\": %zu, \"task_us\": %f, \"memory_mib\": %ld}\n", connected, task_us,
+           usage.ru_maxrss / 1024);
     return 0;
 }

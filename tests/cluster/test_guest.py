@@ -4,6 +4,7 @@ Its RDMA is soft-RoCE, so no speed here means anything.
 """
 
 import json
+import shutil
 import subprocess
 import textwrap
 
@@ -129,3 +130,27 @@ def test_a_driver_holds_1000_simulated_nodes_within_the_limits_that_slurmd_gives
         guest = ["env", "GUEST_MEM=4096", "GUEST_TIMEOUT=1800", ROOT / "scripts/guest"]
         command = [*guest, "prlimit", "--nofile=1024:131072", program, "1000"]
         assert json.loads(subprocess.check_output(command, cwd=folder))["workers"] == 64_000
+
+
+@pytest.mark.parametrize(
+    ("how", "uses_rdma"),
+    [("", True), ("env CLUSTER_RDMA=off", False), ("prlimit --memlock=65536", False)],
+)
+def test_libclusters_stores_copy_by_rdma_where_they_can(how, uses_rdma):
+    """As a user, since root may lock any amount of memory."""
+    packets = "cat /sys/class/infiniband/rxe0/ports/1/hw_counters/rcvd_pkts"
+    program = ROOT / "build/tests/unit/cluster/test_nodes"
+    subprocess.run(["make", "-s", "-C", ROOT, program.relative_to(ROOT)], check=True)
+    with public_folder() as folder:
+        shutil.copy(program, folder)
+        user = "setpriv --reuid=65534 --regid=65534 --clear-groups"
+        script = f"{how} {user} ./test_nodes 'results_go*' && {packets}"
+        done = subprocess.run(
+            [ROOT / "scripts/guest", "bash", "-c", script],
+            cwd=folder,
+            capture_output=True,
+            text=True,
+        )
+    assert done.returncode == 0 and "[       OK ]" in done.stdout, done.stdout + done.stderr
+    # Each MiB that is read takes 256 packets, and the stores have memory for a few.
+    assert (int(done.stdout.split()[-1]) > 512) == uses_rdma, done.stdout

@@ -14,7 +14,7 @@ PROBE = ROOT / "tests/libcluster/probe.c"
 
 def build(lab, source, *more):
     """Builds against the installed library, in the shared home, and returns how to run it."""
-    flags = f"-I{lab.prefix}/include -L{lab.prefix}/lib -lcluster -D_GNU_SOURCE -O1 -pthread"
+    flags = f"-I{lab.prefix}/include -L{lab.prefix}/lib -lcluster -D_GNU_SOURCE -O1 -pthread -lm"
     subprocess.run(
         ["cc", source, *more, *flags.split(), "-o", lab.home / source.stem], check=True, umask=0o022
     )
@@ -25,6 +25,7 @@ class Cluster:
     """A job that serves Ray, and in which the tests run their commands on the first node."""
 
     def __init__(self, lab, options):
+        """`options` add to SHAPE, or override it."""
         self.lab = lab
         self.probe = build(lab, PROBE)
         self.job = lab.sbatch(
@@ -95,7 +96,9 @@ def cluster(module_lab):
     until(lambda: not module_lab.leftovers(), "the nodes to be clean", timeout=20)
 
 
-@pytest.mark.parametrize("part", ["tasks", "failures", "actors", "placement", "objects"])
+@pytest.mark.parametrize(
+    "part", ["tasks", "failures", "actors", "placement", "objects", "results", "nesting"]
+)
 def test_the_suite_that_runs_on_local_workers(cluster, part):
     more = SUITE / "suite.c", f"-I{ROOT}/lib", "-lcmocka"
     assert "[       OK ]" in cluster.run(build(cluster.lab, SUITE / f"test_{part}.c", *more)).stdout

@@ -13,7 +13,8 @@ $(BUILD)/sray_%: $(BUILD)/tests/fuzz/sray_%.o $(BUILD)/sray.a
 	$(CC) $(ALL_LDFLAGS) -fsanitize=fuzzer -o $@ $^ $(SRAY_LIBS)
 
 $(BUILD)/cluster_%: $(BUILD)/tests/fuzz/cluster_%.o $(CLUSTER_OBJECTS)
-	$(CC) $(ALL_LDFLAGS) -fsanitize=fuzzer -o $@ $^ $(CLUSTER_LIBS)
+	$(CC) $(ALL_LDFLAGS) -fsanitize=fuzzer $(WRAP) -o $@ $^ $(CLUSTER_LIBS)
+$(BUILD)/cluster_stream: WRAP := -Wl,--wrap=contact_dial
 
 run-fuzzer/%: $(BUILD)/% FORCE
 	@mkdir -p $<.corpus

@@ -6,10 +6,14 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from lab import PATIENCE, ROOT, until
+from lab import PATIENCE, ROOT, result_in, until
 
 HEADER = ROOT / "include/cluster.h"
 DECLARED = set(re.findall(r"\b(cluster_\w+)\(", re.sub(r"(?s)/\*.*?\*/", "", HEADER.read_text())))
+SECOND_VERSION = {
+    *(f"cluster_opts_{name}" for name in ["inline", "outputs", "priority", "pure"]),
+    *("cluster_output", "cluster_output_buffer", "cluster_set_result_future"),
+}
 ENVIRONMENT = {"PATH": "/usr/bin:/bin"}
 CPUS = sorted(os.sched_getaffinity(0))[:2]
 
@@ -49,19 +53,22 @@ def probe(prefix):
     return build(prefix, ROOT / "tests/libcluster/probe.c")
 
 
+@pytest.fixture(scope="module")
+def graphs(prefix):
+    return build(prefix, ROOT / "tests/libcluster/graphs.c", "cc", "-Wl,--no-as-needed", "-lm")
+
+
 def test_it_exports_what_the_header_declares_and_nothing_else(prefix):
     lines = run("nm", "-D", "--defined-only", prefix / "lib/libcluster.so").stdout.splitlines()
-    exported = {line.split()[-1] for line in lines} - {"CLUSTER_0"}
-    assert exported == {f"{name}@@CLUSTER_0" for name in DECLARED}
+    exported = {line.split()[-1] for line in lines} - {"CLUSTER_0", "CLUSTER_1"}
+    assert exported == {f"{name}@@CLUSTER_{int(name in SECOND_VERSION)}" for name in DECLARED}
 
 
 def test_it_has_a_soname_and_needs_nothing_of_slurm_or_python(prefix):
     dynamic = run("readelf", "-d", prefix / "lib/libcluster.so").stdout
     assert "soname: [libcluster.so.0]" in dynamic
     needed = set(re.findall(r"Shared library: \[(lib\w+)", dynamic))
-    assert (
-        {"libc", "libhwloc"} <= needed <= {"libc", "libm", "libpthread", "libhwloc", "libjansson"}
-    )
+    assert needed - {"libm", "libpthread"} == {"libc", "libhwloc", "libjansson", "libibverbs"}
 
 
 def test_every_call_has_a_manual_page(prefix):
@@ -84,6 +91,7 @@ def test_the_header_stands_alone(prefix, tmp_path, compiler):
     [
         ("monte_carlo", "pi is about 3.14"),
         ("sweep", "below 1024000: 837799 takes 524 steps"),
+        ("sort", "sorted 8388608 keys"),
         ("actor", "after 10000000 comes 10000019"),
     ],
 )
@@ -108,6 +116,9 @@ def test_the_manual_s_example(prefix, tmp_path):
         "actors",
         "placement",
         "objects",
+        "results",
+        "nesting",
+        "nodes",
         pytest.param("memory", marks=pytest.mark.slow),
     ],
 )
@@ -217,6 +228,30 @@ def test_a_worker_is_not_bound_among_cores_that_are_not_all_its_node_s(probe, tm
     siblings = Path(f"/sys/devices/system/cpu/cpu{CPUS[0]}/topology/thread_siblings").read_text()
     is_one_core = int(siblings.replace(",", ""), 16) >> CPUS[1] & 1
     assert words[-1] == ("1" if is_one_core else "2")
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "stencil 8 0.5 40",
+        "pure stencil 2 0.01 2000",
+        "shuffle 16 8 split",
+        "pure shuffle 16 32 outputs",
+        "reduce 64 4",
+        f"paths {os.uname().nodename} 4",
+        "quadrature 20 nested",
+    ],
+)
+def test_a_graph_is_right_and_its_data_stays_out_of_the_driver(graphs, words):
+    assert result_in(run(graphs, *words.split()).stdout)["driver_mib"] < 32
+
+
+def test_a_recursion_needs_a_process_for_each_level_and_an_inline_one_fewer(graphs):
+    def processes(*words):
+        return result_in(run(graphs, *words, SLURM_CPUS_ON_NODE="1").stdout)["processes"]
+
+    assert processes("fibonacci", "12") <= 16
+    assert processes("inline", "fibonacci", "12") == 1
 
 
 def test_a_queued_task_takes_under_300_bytes(probe, tmp_path):

@@ -29,6 +29,19 @@ def test_seeds_under_the_sanitizers():
     assert run(SANITIZED, "--seeds", "1000").startswith("seeds: 1000,")
 
 
+def test_libclusters_scheduler():
+    output = run(ROOT / "build/cluster-sim", "--seeds", "5000")
+    assert re.fullmatch(r"seeds: 5000, steps: \d+, failed: 0\n", output)
+
+
+def test_libclusters_scheduler_under_the_sanitizers_and_with_the_same_trace():
+    fast, sanitized = ROOT / "build/cluster-sim", ROOT / "build/asan/cluster-sim"
+    assert run(sanitized, "--seeds", "500").startswith("seeds: 500,")
+    for seed in map(str, range(1, 11)):
+        trace = run(fast, "--seed", seed)
+        assert "the program finalizes" in trace and run(sanitized, "--seed", seed) == trace
+
+
 def test_a_seed_gives_the_same_trace_in_any_build():
     traces = {seed: run(FAST, "--seed", str(seed)) for seed in range(91, 111)}
     assert len(set(traces.values())) == len(traces)

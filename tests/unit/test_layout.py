@@ -9,8 +9,8 @@ ROOT = Path(__file__).resolve().parents[2]
 ROWS = re.findall(r"^\| `(\S+)`", (ROOT / "CONTRIBUTING.md").read_text(), re.M)
 SEARCH_PATH = "include", "lib", "lib/sray", "spank"
 
-# The circles that remain in libcluster. cluster_init() chooses where leases come from.
-EXCEPTIONS = {("lib/cluster/sched/driver.c", "lib/cluster/ray/provider.h")}
+# The one circle in libcluster: cluster_init() chooses where leases come from.
+EXCEPTIONS = {("lib/cluster/driver/init.c", "lib/cluster/ray/provider.h")}
 
 
 def includes(folder):
@@ -66,5 +66,19 @@ def test_the_core_includes_no_system_json_or_clock_header():
         *(
             f"<{name}.h>"
             for name in ["stdarg", "stdbool", "stddef", "stdint", "inttypes", "stdlib", "string"]
+        ),
+    )
+
+
+def test_libclusters_scheduler_includes_nothing_that_does_io():
+    assert not outside(
+        "lib/cluster/sched",
+        "lib/cluster/sched/",
+        *(f"lib/cluster/{name}.h" for name in ["api/request", "store/place", "registry", "table"]),
+        *(f"lib/util/{name}.h" for name in ["activity", "hash", "queue"]),
+        # The last four are for snprintf(), and for putting an exit status into words.
+        *(
+            f"<{name}.h>"
+            for name in ["stdbool", "stdlib", "string", "stdio", "signal", "sys/wait", "sysexits"]
         ),
     )

@@ -86,10 +86,19 @@ void client_unlock_and_drop(cluster_t *cluster)
         cluster->backend->destroy(cluster);
 }
 
+bool client_sleep(cluster_t *cluster, int64_t deadline)
+{
+    struct timespec until = {deadline / NS_PER_SECOND, deadline % NS_PER_SECOND};
+
+    return (deadline == NEVER
+                ? pthread_cond_wait(&cluster->changed, &cluster->lock)
+                : pthread_cond_timedwait(&cluster->changed, &cluster->lock, &until)) == 0;
+}
+
 struct request request_new(enum call_kind kind, const cluster_opts_t *opts)
 {
     struct request request = {
-        .call = {.kind = kind, .retries = kind == CALL_METHOD ? 0 : DEFAULT_RETRIES},
+        .call = {.kind = kind, .retries = kind == CALL_METHOD ? 0 : DEFAULT_RETRIES, .outputs = 1},
         .shape = &default_shape,
     };
 
@@ -101,20 +110,19 @@ struct request request_new(enum call_kind kind, const cluster_opts_t *opts)
         request.inputs = opts->inputs;
         request.input_count = opts->input_count;
     }
+    if (opts && kind == CALL_TASK) {
+        request.call.flags = opts->flags;
+        request.call.priority = opts->priority;
+    }
+    if (opts && (kind == CALL_TASK || kind == CALL_METHOD))
+        request.call.outputs = opts->outputs;
     return request;
 }
 
-int request_submit(cluster_t *cluster, struct request *request, const void *arg, size_t size,
-                   cluster_future_t **future)
+int request_post(cluster_t *cluster, const struct request *request, cluster_future_t **future)
 {
-    for (size_t i = 0; i < request->input_count; i++) {
-        if (request->inputs[i]->cluster != cluster)
-            return fail(CLUSTER_EINVAL, "input %zu belongs to another cluster", i);
-    }
+    int error = client_lock(cluster);
 
-    int error = blob_from_user(arg, size, &request->arg);
-    if (!error)
-        error = client_lock(cluster);
     if (error) {
         blob_drop(request->arg);
         return error;
@@ -128,4 +136,34 @@ int request_submit(cluster_t *cluster, struct request *request, const void *arg,
     blob_drop(request->arg);
     client_unlock(cluster);
     return error;
+}
+
+/* The argument becomes an object, which need not pass through the driver. */
+static int submit_large(cluster_t *cluster, struct request *request, const void *arg, size_t size,
+                        cluster_future_t **future)
+{
+    int error = check_size(size);
+
+    if (error || request->call.kind == CALL_PUT)
+        return error ? error : cluster->backend->put(cluster, arg, size, future);
+    if ((error = cluster->backend->put(cluster, arg, size, &request->stored_arg)))
+        return error;
+    request->call.flags |= CALL_STORED_ARG;
+    error = request_post(cluster, request, future);
+    cluster_release(request->stored_arg);
+    return error;
+}
+
+int request_submit(cluster_t *cluster, struct request *request, const void *arg, size_t size,
+                   cluster_future_t **future)
+{
+    for (size_t i = 0; i < request->input_count; i++) {
+        if (request->inputs[i]->cluster != cluster)
+            return fail(CLUSTER_EINVAL, "input %zu belongs to another cluster", i);
+    }
+    if (size >= LARGE_VALUE && arg && cluster->backend->put)
+        return submit_large(cluster, request, arg, size, future);
+
+    int error = blob_from_user(arg, size, &request->arg);
+    return error ? error : request_post(cluster, request, future);
 }

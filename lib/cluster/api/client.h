@@ -5,34 +5,28 @@
 #ifndef CLUSTER_CLIENT_H
 #define CLUSTER_CLIENT_H
 
-#include "cluster/store/blob.h"
-#include "cluster/transport/protocol.h"
+#include "cluster/api/request.h"
 
 #include <pthread.h>
 
-#define NS_PER_MS INT64_C(1000000)
-#define NS_PER_SECOND (1000 * NS_PER_MS)
-#define NEVER INT64_MAX
-
-struct request {
-    struct call call;
-    const struct shape *shape;
-    const char *target; /* of a Python call */
-    struct blob *arg;   /* the backend holds it if it needs it */
-    cluster_future_t *const *inputs;
-    size_t input_count;
-};
-
-/* All but `destroy` are called with the lock held. */
+/* All but `put` and `destroy` are called with the lock held. */
 struct backend {
     int (*submit)(cluster_t *cluster, const struct request *request, cluster_future_t **future);
     void (*cancel)(cluster_future_t *future);
     void (*release)(cluster_future_t *future);
-    /* Starts to bring back an object's bytes; the future is unfinished until they come. */
-    void (*fetch)(cluster_future_t *future);
-    /* A thread starts or stops waiting. May be NULL. */
-    void (*waiting)(cluster_t *cluster, bool waiting);
+    /* The result of a future that has succeeded. Its bytes are there unless it is stored. */
+    const char *(*bytes)(cluster_future_t *future);
+    size_t (*size)(cluster_future_t *future);
+    /* As client_sleep(). */
+    bool (*sleep)(cluster_t *cluster, int64_t deadline);
     void (*destroy)(cluster_t *cluster);
+
+    /* These are for a worker, and may be NULL. `put` makes an object of large data. */
+    int (*put)(cluster_t *cluster, const void *data, size_t size, cluster_future_t **object);
+    /* Before a wait with no time-out: may run as many as `lacking` of the tasks by itself. */
+    void (*help)(cluster_future_t *const *futures, size_t count, size_t lacking);
+    /* A thread starts or stops waiting. */
+    void (*waiting)(cluster_t *cluster, bool waiting);
 };
 
 struct cluster {
@@ -44,17 +38,6 @@ struct cluster {
     unsigned forks;    /* that had led to this process when the cluster was made */
     bool closed;
     bool wake_waiters;
-};
-
-struct cluster_future {
-    cluster_t *cluster;
-    struct blob *value; /* the result or, after a failure, the message */
-    int64_t run_ns;
-    int32_t code, task_code;
-    uint32_t watchers;
-    bool finished;
-    bool evicted; /* an object whose bytes are only in the store */
-    bool marked;  /* while cluster_wait() looks for repeats */
 };
 
 struct cluster_nodes {
@@ -71,16 +54,18 @@ int client_lock(cluster_t *cluster);
 void client_unlock(cluster_t *cluster);
 /* As client_unlock(), and gives up a reference. The last one destroys the cluster. */
 void client_unlock_and_drop(cluster_t *cluster);
+/* Lets go of the lock until something may have changed. Returns false at the deadline. */
+bool client_sleep(cluster_t *cluster, int64_t deadline);
 
 /* Fills in what `opts`, which may be NULL, says. */
 struct request request_new(enum call_kind kind, const cluster_opts_t *opts);
 /* Copies the argument, and submits. */
 int request_submit(cluster_t *cluster, struct request *request, const void *arg, size_t size,
                    cluster_future_t **future);
+/* Submits a request that has its argument, which this drops. */
+int request_post(cluster_t *cluster, const struct request *request, cluster_future_t **future);
 
-/* Takes over `value`. */
-void future_finish(cluster_future_t *future, int code, struct blob *value);
-/* For a future that has failed. */
-const char *future_message(const cluster_future_t *future);
+/* Counts a future that has just finished toward the threads that wait for it. */
+void future_announce(const cluster_future_t *future);
 
 #endif

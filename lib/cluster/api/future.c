@@ -15,25 +15,16 @@ struct waiter {
     size_t lacking;
 };
 
-void future_finish(cluster_future_t *future, int code, struct blob *value)
+void future_announce(const cluster_future_t *future)
 {
     cluster_t *cluster = future->cluster;
 
-    blob_drop(future->value);
-    future->value = value;
-    future->code = code;
-    future->finished = true;
     if (!future->watchers)
         return;
     for (struct waiter *waiter = cluster->waiters; waiter; waiter = waiter->next) {
         if (waiter->lacking && --waiter->lacking == 0)
             cluster->wake_waiters = true;
     }
-}
-
-const char *future_message(const cluster_future_t *future)
-{
-    return future->value ? future->value->bytes : cluster_strerror(future->code);
 }
 
 static int deadline_after(double seconds, int64_t *deadline)
@@ -51,19 +42,15 @@ static int deadline_after(double seconds, int64_t *deadline)
 static bool sleep_until_woken(cluster_t *cluster, size_t lacking, int64_t deadline)
 {
     struct waiter self = {cluster->waiters, lacking}, **at = &cluster->waiters;
-    struct timespec until = {deadline / NS_PER_SECOND, deadline % NS_PER_SECOND};
-    int error = 0;
+    bool in_time = true;
 
     cluster->waiters = &self;
-    while (self.lacking && !error) {
-        error = deadline == NEVER
-                    ? pthread_cond_wait(&cluster->changed, &cluster->lock)
-                    : pthread_cond_timedwait(&cluster->changed, &cluster->lock, &until);
-    }
+    while (self.lacking && in_time)
+        in_time = cluster->backend->sleep(cluster, deadline);
     while (*at != &self)
         at = &(*at)->next;
     *at = self.next;
-    return !error;
+    return in_time;
 }
 
 static size_t count_finished(cluster_future_t *const *futures, size_t count)
@@ -82,7 +69,11 @@ static int wait_for(cluster_future_t *const *futures, size_t count, size_t neede
 
     if (finished >= needed)
         return 0;
-    if (deadline == NEVER || deadline > clock_ns()) {
+    if (deadline == NEVER && cluster->backend->help) {
+        cluster->backend->help(futures, count, needed - finished);
+        finished = count_finished(futures, count);
+    }
+    if (finished < needed && (deadline == NEVER || deadline > clock_ns())) {
         for (size_t i = 0; i < count; i++)
             futures[i]->watchers++;
         if (cluster->backend->waiting)
@@ -101,19 +92,45 @@ static int wait_for(cluster_future_t *const *futures, size_t count, size_t neede
     return 0;
 }
 
-static int wait_for_value(cluster_future_t *future, int64_t deadline)
+/* Brings a stored result here. The task has finished, so no time-out applies. */
+static int fetch(cluster_future_t *future)
 {
-    int error = wait_for(&future, 1, 1, deadline);
+    cluster_t *cluster = future->cluster;
+    struct request request = request_new(CALL_FETCH, NULL);
 
-    if (!error && future->evicted) {
-        if (future->cluster->closed)
-            return fail(CLUSTER_ESTATE, "the object went with the cluster; read it earlier");
-        future->cluster->backend->fetch(future);
-        error = wait_for(&future, 1, 1, deadline);
-    }
-    if (!error && future->code)
-        error = fail(future->code, "%s", future_message(future));
-    return error;
+    request.inputs = &future;
+    request.input_count = 1;
+    if (!future->fetched && cluster->closed)
+        return fail(CLUSTER_ESTATE, "the object went with the cluster; read it earlier");
+
+    int error = future->fetched ? 0 : cluster->backend->submit(cluster, &request, &future->fetched);
+    return error ? error : wait_for(&future->fetched, 1, 1, NEVER);
+}
+
+/* The future itself, or the one that could not fetch its result; NULL if neither has failed. */
+static const cluster_future_t *failed_part(const cluster_future_t *future)
+{
+    const cluster_future_t *part = future->fetched ? future->fetched : future;
+
+    return part->finished && part->code ? part : NULL;
+}
+
+static int read_value(cluster_future_t *future, int64_t deadline, const void **data)
+{
+    future->is_wanted |= data != NULL;
+
+    int error = wait_for(&future, 1, 1, deadline);
+    if (!error && data && future->is_stored)
+        error = fetch(future);
+    if (error)
+        return error;
+
+    const cluster_future_t *failed = failed_part(future);
+    if (failed)
+        return fail(failed->code, "%s", future_message(failed));
+    if (data)
+        *data = future->cluster->backend->bytes(future->fetched ? future->fetched : future);
+    return 0;
 }
 
 int cluster_get_timed(cluster_future_t *future, double seconds, const void **data, size_t *size)
@@ -130,11 +147,9 @@ int cluster_get_timed(cluster_future_t *future, double seconds, const void **dat
     int error = deadline_after(seconds, &deadline);
     if (error || (error = client_lock(future->cluster)))
         return error;
-    error = wait_for_value(future, deadline);
-    if (!error && data)
-        *data = blob_bytes(future->value);
+    error = read_value(future, deadline, data);
     if (!error && size)
-        *size = blob_size(future->value);
+        *size = future->cluster->backend->size(future);
     client_unlock(future->cluster);
     return error;
 }
@@ -226,6 +241,9 @@ void cluster_release(cluster_future_t *future)
     int saved_errno = errno;
 
     if (client_lock(cluster) == 0) {
+        if (future->fetched)
+            cluster->backend->release(future->fetched);
+        future->fetched = NULL;
         cluster->backend->release(future);
         client_unlock_and_drop(cluster);
     }
@@ -237,7 +255,8 @@ const char *cluster_error(const cluster_future_t *future)
     if (!future || client_lock(future->cluster))
         return "";
 
-    const char *message = future->code ? future_message(future) : "";
+    const cluster_future_t *failed = failed_part(future);
+    const char *message = failed ? future_message(failed) : "";
     client_unlock(future->cluster);
     return message;
 }
@@ -247,7 +266,7 @@ int cluster_error_code(const cluster_future_t *future)
     if (!future || client_lock(future->cluster))
         return 0;
 
-    int code = future->code == CLUSTER_ETASK ? future->task_code : 0;
+    int code = future->finished && future->code == CLUSTER_ETASK ? future->task_code : 0;
     client_unlock(future->cluster);
     return code;
 }

@@ -97,6 +97,7 @@ static int submit_batch(struct map *map)
     cluster_future_t *future;
 
     request.call.items = count;
+    request.call.outputs = 1;
     request.call.result_size = map->result_size;
 
     int error = request_submit(map->cluster, &request, map->items + map->next * map->item_size,

@@ -2,6 +2,7 @@
 #include "cluster/api/options.h"
 
 #include "cluster/error.h"
+#include "cluster/transport/protocol.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -15,7 +16,7 @@ cluster_opts_t *cluster_opts_new(void)
         (void)fail_memory();
         return NULL;
     }
-    *opts = (cluster_opts_t){.shape = default_shape, .retries = RETRIES_UNSET};
+    *opts = (cluster_opts_t){.shape = default_shape, .retries = RETRIES_UNSET, .outputs = 1};
     return opts;
 }
 
@@ -93,6 +94,43 @@ int cluster_opts_retries(cluster_opts_t *opts, int retries)
 int cluster_opts_restarts(cluster_opts_t *opts, int restarts)
 {
     return opts ? set_count(&opts->restarts, restarts, "restarts") : fail_null("opts");
+}
+
+static int set_flag(cluster_opts_t *opts, enum call_flag flag, int value)
+{
+    opts->flags = (uint16_t)(value ? opts->flags | flag : opts->flags & ~flag);
+    return 0;
+}
+
+int cluster_opts_pure(cluster_opts_t *opts, int pure)
+{
+    return opts ? set_flag(opts, CALL_PURE, pure) : fail_null("opts");
+}
+
+int cluster_opts_inline(cluster_opts_t *opts, int allowed)
+{
+    return opts ? set_flag(opts, CALL_INLINE, allowed) : fail_null("opts");
+}
+
+int cluster_opts_priority(cluster_opts_t *opts, int priority)
+{
+    if (!opts)
+        return fail_null("opts");
+    opts->priority = priority;
+    return 0;
+}
+
+int cluster_opts_outputs(cluster_opts_t *opts, size_t count)
+{
+    if (!opts)
+        return fail_null("opts");
+    if (count == 0)
+        return fail(CLUSTER_EINVAL, "a task cannot have 0 outputs; give 1 or more");
+    if (count > CLUSTER_MAX_OUTPUTS)
+        return fail(CLUSTER_ETOOBIG, "%zu outputs is over the limit of %d; split them in stages",
+                    count, CLUSTER_MAX_OUTPUTS);
+    opts->outputs = (uint32_t)count;
+    return 0;
 }
 
 int cluster_opts_inputs(cluster_opts_t *opts, cluster_future_t *const *inputs, size_t count)

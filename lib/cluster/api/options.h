@@ -9,7 +9,9 @@ enum {
 
 struct cluster_opts {
     struct shape shape;
-    int retries, restarts;
+    int retries, restarts, priority;
+    uint16_t flags; /* of enum call_flag */
+    uint32_t outputs;
     cluster_future_t **inputs;
     size_t input_count;
 };

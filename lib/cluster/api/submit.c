@@ -47,6 +47,24 @@ int cluster_put(cluster_t *cluster, const void *data, size_t size, cluster_futur
     return error ? error : request_submit(cluster, &request, data, size, object);
 }
 
+int cluster_output(cluster_future_t *future, size_t index, cluster_future_t **output)
+{
+    struct request request = request_new(CALL_OUTPUT, NULL);
+
+    if (output)
+        *output = NULL;
+    if (!future || !output)
+        return fail_null("future or output");
+    if (index >= future->outputs)
+        return fail(CLUSTER_EINVAL,
+                    "there is no output %zu; cluster_opts_outputs() gave the task %u", index,
+                    future->outputs);
+    request.call.output = index;
+    request.inputs = &future;
+    request.input_count = 1;
+    return request_post(future->cluster, &request, output);
+}
+
 static int check_target(const char *target)
 {
     if (!target)

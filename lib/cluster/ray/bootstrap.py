@@ -14,7 +14,8 @@ for number in signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2:
 
 driver = socket.socket(fileno=3)
 try:
-    for name in "libcluster_remote", "libcluster_holder", "libcluster_nodes", "libcluster_bridge":
+    for part in "remote", "launch", "holder", "store", "nodes", "values", "bridge":
+        name = f"libcluster_{part}"
         size = struct.unpack("=IIQ", driver.recv(16, socket.MSG_WAITALL))[2]
         module = sys.modules[name] = types.ModuleType(name)
         exec(compile(driver.recv(size, socket.MSG_WAITALL), name, "exec"), vars(module))

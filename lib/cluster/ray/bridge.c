@@ -16,8 +16,15 @@ enum {
 };
 
 /* The Python files here, which build.mk turns into C strings. */
-extern const char python_bootstrap[], python_libcluster_remote[], python_libcluster_holder[],
-    python_libcluster_nodes[], python_libcluster_bridge[];
+extern const char python_bootstrap[], python_libcluster_remote[], python_libcluster_launch[],
+    python_libcluster_holder[], python_libcluster_store[], python_libcluster_nodes[],
+    python_libcluster_values[], python_libcluster_bridge[];
+
+/* In the order in which bootstrap.py names them. */
+static const char *const modules[] = {python_libcluster_remote, python_libcluster_launch,
+                                      python_libcluster_holder, python_libcluster_store,
+                                      python_libcluster_nodes,  python_libcluster_values,
+                                      python_libcluster_bridge};
 
 /* These come on its socket, so that Python needs no file of ours. */
 static int send_module(struct bridge *bridge, const char *source)
@@ -35,21 +42,19 @@ int bridge_start(struct driver *driver, struct bridge *bridge, loop_fn *ready)
 {
     char *chosen = getenv("SRAY_PYTHON"), *python = chosen && *chosen ? chosen : "python3";
     char *arguments[] = {python, "-c", (char *)python_bootstrap, NULL}, *settings[] = {NULL};
-    int socket, error = spawn(&(struct spawn){python, arguments, settings}, &bridge->pid, &socket);
+    int socket,
+        error = spawn(&(struct spawn){python, arguments, settings, NULL}, &bridge->pid, &socket);
 
     if (error)
         return fail(CLUSTER_ECLUSTER,
                     "%s: %s; activate the environment that has Ray, or set "
                     "SRAY_PYTHON to its interpreter",
                     python, cluster_last_error());
-    if ((error = link_open(&bridge->link, &driver->transport, socket, ready, driver)) ||
-        (error = send_module(bridge, python_libcluster_remote)) ||
-        (error = send_module(bridge, python_libcluster_holder)) ||
-        (error = send_module(bridge, python_libcluster_nodes)) ||
-        (error = send_module(bridge, python_libcluster_bridge)))
-        return error;
+    error = link_open(&bridge->link, &driver->transport, socket, ready, driver);
+    for (size_t i = 0; !error && i < sizeof modules / sizeof *modules; i++)
+        error = send_module(bridge, modules[i]);
     driver_flush(driver);
-    return 0;
+    return error;
 }
 
 /* The bridge holds its socket open until it has ended. */
@@ -175,7 +180,8 @@ static int read_sizes(const json_t *pairs, size_t count, struct blob **sizes)
 int outlook_from_json(const char *text, size_t size, struct outlook *outlook)
 {
     json_t *all = json_loadb(text, size, 0, NULL), *groups = json_object_get(all, "groups");
-    struct outlook read = {.ending = json_is_true(json_object_get(all, "ending"))};
+    struct outlook read = {.ending = json_is_true(json_object_get(all, "ending")),
+                           .alone = json_is_true(json_object_get(all, "alone"))};
     int error;
 
     if ((error = read_nodes(groups, &read.groups)) ||

@@ -2,7 +2,7 @@
 #ifndef CLUSTER_BRIDGE_H
 #define CLUSTER_BRIDGE_H
 
-#include "cluster/sched/driver.h"
+#include "cluster/driver/driver.h"
 
 #include <jansson.h>
 

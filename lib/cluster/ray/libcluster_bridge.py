@@ -1,4 +1,4 @@
-"""The Ray driver behind a C driver: it takes leases, stores objects and calls Python for it.
+"""The Ray driver behind a C driver: it takes leases, starts stores and calls Python for it.
 
 It is the C driver's child, and ends when their socket does. provider.c is the other side.
 """
@@ -10,7 +10,6 @@ import functools
 import json
 import logging
 import os
-import pickle
 import queue
 import signal
 import socket
@@ -21,15 +20,17 @@ import time
 from typing import TYPE_CHECKING, Any, Callable, NoReturn
 
 import libcluster_holder as holder
+import libcluster_launch as launch
 import libcluster_remote as remote
+import libcluster_store as store
 import ray
 from libcluster_nodes import View, draining_ids
+from libcluster_values import Values
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
-ETASK, ECRASHED, ERESOURCES, ECLUSTER = -9, -10, -12, -15  # from cluster.h
 POLL_SECONDS = 1
 DRAIN_POLL_SECONDS = 0.2
 FAREWELL_SECONDS = 5
@@ -43,12 +44,12 @@ class Driver:
         self.reader = connection.makefile("rb")
         self.lock = threading.Lock()
 
-    def send(self, verb: str, payload: Any, name: int = 0, code: int = 0) -> None:
-        body = json.dumps({"verb": verb, "id": name, "code": code}).encode()
+    def send(self, verb: str, payload: Any, name: int = 0, code: int = 0, more: int = 0) -> None:
+        body = json.dumps({"verb": verb, "id": name, "code": code, "more": more}).encode()
         if isinstance(payload, str):
             payload = payload.encode(errors="replace")
         header = struct.pack(
-            holder.HEADER, holder.FRAME_BRIDGE, len(body), memoryview(payload).nbytes
+            launch.HEADER, launch.FRAME_BRIDGE, len(body), memoryview(payload).nbytes
         )
         with self.lock, contextlib.suppress(ConnectionError):  # receive() will see the end
             self.connection.sendall(header + body)
@@ -56,9 +57,9 @@ class Driver:
 
     def receive(self) -> tuple[dict[str, Any], bytes] | None:
         with contextlib.suppress(ConnectionError):
-            header = self.reader.read(struct.calcsize(holder.HEADER))
-            if len(header) == struct.calcsize(holder.HEADER):
-                _, body_size, size = struct.unpack(holder.HEADER, header)
+            header = self.reader.read(struct.calcsize(launch.HEADER))
+            if len(header) == struct.calcsize(launch.HEADER):
+                _, body_size, size = struct.unpack(launch.HEADER, header)
                 body, payload = self.reader.read(body_size), self.reader.read(size)
                 if (len(body), len(payload)) == (body_size, size):
                     return json.loads(body), payload
@@ -101,18 +102,18 @@ def holder_function(waiting: int) -> Any:
 
 
 class Bridge:
-    """Each on_VERB method handles one of the driver's messages."""
+    """Each on_VERB method, here or in Values, handles one of the driver's messages."""
 
     def __init__(self, driver: Driver, program: remote.Program) -> None:
         self.driver, self.program = driver, program
-        self.references: dict[int, Any] = {}  # leases, calls and objects, by the driver's ids
+        self.references: dict[int, Any] = {}  # leases, by the driver's ids
         self.holders: set[Any] = set()  # that have not returned, even if they are released
-        self.inputs: list[Any] = []  # of the next call
         self.finished: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self.view = View()
         self.view_lock = threading.Lock()
-        self.call: Any = ray.remote(remote.call)
-        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+        self.values = Values(self)
+        self.home = ray.get_runtime_context().get_node_id()
+        here = NodeAffinitySchedulingStrategy(self.home, soft=False)
         service: Any = ray.remote(remote.DriverService)
         self.service = service.options(
             num_cpus=0, max_concurrency=1 << 20, scheduling_strategy=here
@@ -128,9 +129,16 @@ class Bridge:
             if view != self.view:
                 self.view = view
                 self.program.nodes = view.for_holders()
+                self.report_home()
                 self.driver.send("outlook", json.dumps(view.outlook()))
                 self.driver.send("nodes", json.dumps(view.totals(leaving=False)))
                 self.service.set_nodes.remote(self.program.nodes)
+
+    def report_home(self) -> None:
+        for name, node in self.view.named.items():
+            if node["NodeID"] == self.home:
+                self.driver.send("home", name)
+                self.driver.send("spill", os.fsencode(store.spill_folder(node.get("Labels", {}))))
 
     def watch_nodes(self) -> None:
         """Drains are cheap to ask about, and a task that starts meanwhile may be cut short."""
@@ -161,23 +169,6 @@ class Bridge:
 
         reference.future().add_done_callback(enqueue)
 
-    def options(self, needs: dict[str, float], node: str, spread: bool = False) -> dict[str, Any]:
-        custom = dict(needs)
-        options: dict[str, Any] = {
-            "num_cpus": custom.pop("CPU", 0),
-            "num_gpus": custom.pop("GPU", 0),
-            "memory": int(custom.pop("memory", 0)) or None,
-            "resources": custom,
-        }
-        if node:
-            # A node that has just died gets an id that fails the task, as its own would.
-            known = self.view.named.get(node)
-            node_id = known["NodeID"] if known else os.urandom(28).hex()
-            options["scheduling_strategy"] = NodeAffinitySchedulingStrategy(node_id, soft=False)
-        elif spread:
-            options["scheduling_strategy"] = "SPREAD"
-        return options
-
     def on_arguments(self, payload: bytes, id: int) -> None:
         self.program.arguments = payload.split(b"\0")[:-1]
 
@@ -195,14 +186,22 @@ class Bridge:
         self.driver.start_thread(self.watch_nodes)
 
     def on_lease(
-        self, payload: bytes, id: int, width: int, needs: dict[str, float], node: str, waiting: int
+        self,
+        payload: bytes,
+        id: int,
+        width: int,
+        needs: dict[str, float],
+        node: str,
+        best: str,
+        waiting: int,
     ) -> None:
         total = {resource: round(amount * width, 4) for resource, amount in needs.items()}
         name = f"libcluster:{os.path.basename(self.program.path)}".encode(errors="replace").decode()
+        options = self.view.options(total, node)
+        if best:
+            options["scheduling_strategy"] = self.view.placement(best, soft=True)
         try:
-            task = holder_function(waiting).options(
-                name=name, max_retries=0, **self.options(total, node)
-            )
+            task = holder_function(waiting).options(name=name, max_retries=0, **options)
             reference = task.remote(self.program, self.service, id, width, needs.get("CPU", 0))
         except ValueError as error:
             self.driver.send("ended", f"Ray refuses its needs: {error}", id)
@@ -226,78 +225,23 @@ class Bridge:
         if reference is not None and not started:
             ray.cancel(reference, recursive=False)
 
-    def on_put(self, payload: bytes, id: int) -> None:
-        try:
-            # As a PickleBuffer it is laid in the store as it is, where workers can map it.
-            self.references[id] = ray.put(pickle.PickleBuffer(payload))
-        except ray.exceptions.RayError as error:
-            self.driver.send("done", f"cannot be stored: {error}", id, ECLUSTER)
-            return
-        kept = self.service.keep.remote(id, [self.references[id]])
-        self.answer(id, kept, "cannot be stored")
-
-    def on_fetch(self, payload: bytes, id: int) -> None:
-        self.answer(id, self.references[id], "was lost")
-
-    def answer(self, name: int, reference: Any, trouble: str) -> None:
-        def report(future: Future[Any]) -> None:
-            if error := future.exception():
-                self.driver.send("done", f"{trouble}: {error}", name, ECLUSTER)
-            else:
-                self.driver.send("done", future.result() or b"", name)
-
-        self.when_finished(reference, report)
-
-    def on_forget(self, payload: bytes, id: int) -> None:
-        self.references.pop(id, None)
-        self.service.forget.remote(id)
-
-    def on_cancel(self, payload: bytes, id: int) -> None:
-        if (reference := self.references.pop(id, None)) is not None:
-            ray.cancel(reference, force=True)
-
-    def on_input(self, payload: bytes, id: int) -> None:
-        self.inputs.append(self.references[id] if id else payload)
-
-    def on_call(
-        self, payload: bytes, id: int, target: str, as_json: bool, retries: int, **where: Any
-    ) -> None:
-        inputs, self.inputs = self.inputs, []
-        folders = [self.program.folder, *os.environ.get("PYTHONPATH", "").split(":")]
-        search_path = [os.path.abspath(folder) for folder in folders if folder]
-        try:
-            task = self.call.options(name=target, max_retries=retries, **self.options(**where))
-            self.references[id] = task.remote(target, as_json, search_path, payload, *inputs)
-        except ValueError as error:
-            self.driver.send("done", f"cannot run: Ray refuses its needs: {error}", id, ERESOURCES)
-            return
-
-        def report(future: Future[Any]) -> None:
-            self.references.pop(id, None)
-            error = future.exception()
-            if isinstance(error, ray.exceptions.RayTaskError):
-                self.driver.send("done", f"raised an exception:\n{error.cause}", id, ETASK)
-            elif error:
-                self.driver.send("done", f"did not finish: {error}", id, ECRASHED)
-            else:
-                self.driver.send("done", future.result(), id)
-
-        self.when_finished(self.references[id], report)
-
     def run(self) -> None:
         self.driver.start_thread(self.report_outcomes)
         printer = self.driver.start_thread(self.print_output)
         self.driver.send("connected", ray.util.get_node_ip_address())
         while received := self.driver.receive():
             message, payload = received
-            getattr(self, "on_" + message.pop("verb"))(payload, **message)
+            name = "on_" + message.pop("verb")
+            getattr(self if hasattr(self, name) else self.values, name)(payload, **message)
             del received, payload  # it may be large
 
-        # A holder hands over its workers' last output before it returns.
-        if holders := list(self.holders):
+        self.values.closing.set()
+        # A holder hands over its workers' last output before it returns, and a store cleans up.
+        if holders := [*self.holders, *self.values.stopping]:
             ray.wait(holders, num_returns=len(holders), timeout=FAREWELL_SECONDS)
         self.service.write.remote(0, b"")
         printer.join(FAREWELL_SECONDS)
+        self.view_lock.acquire()  # for good: a call after ray.shutdown() would connect again
 
 
 def follow(parent: int) -> None:
@@ -311,7 +255,7 @@ def main(connection: socket.socket) -> None:
     driver, parent = Driver(connection), os.getppid()
     connection.set_inheritable(False)
     driver.start_thread(functools.partial(follow, parent))
-    for module in holder, remote:
+    for module in holder, launch, remote, store:
         ray.cloudpickle.register_pickle_by_value(module)
     try:
         program = describe_program(parent)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import importlib
+import os
 from dataclasses import dataclass, field
 from operator import itemgetter
 from typing import Any
 
 import ray
 from libcluster_remote import node_key
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 Node = dict[str, Any]  # as ray.nodes() gives it
 
@@ -23,6 +25,11 @@ def ask_autoscaler(question: str) -> Any:
 
 def draining_ids() -> set[str]:
     return set(ask_autoscaler("get_draining_nodes") or ())
+
+
+def is_alone() -> bool:
+    """Whether this is the cluster's only driver."""
+    return sum(not job.get("IsDead") for job in ask_autoscaler("job_table") or ()) == 1
 
 
 def names_of(node: Node) -> tuple[str, str]:
@@ -58,6 +65,7 @@ class View:
     named: dict[str, Node] = field(default_factory=dict)
     draining: set[str] = field(default_factory=set)  # ids
     config: Any = None  # the autoscaler's
+    alone: bool = False
 
     def refreshed(self) -> View:
         # In this order, a node that leaves meanwhile is never taken for one that stays.
@@ -65,7 +73,7 @@ class View:
         alive = sorted((node for node in ray.nodes() if node["Alive"]), key=itemgetter("NodeID"))
         # A config is never withdrawn, so none means that the GCS did not answer.
         config = ask_autoscaler("get_cluster_config") or self.config
-        return View(alive, by_name(alive, self.named), draining, config)
+        return View(alive, by_name(alive, self.named), draining, config, is_alone())
 
     def ending(self) -> bool:
         return bool(self.alive) and all(node["NodeID"] in self.draining for node in self.alive)
@@ -88,7 +96,25 @@ class View:
             "sizes": [[group.min_count, group.max_count] for group in groups],
             "draining": self.totals(leaving=True),
             "ending": self.ending(),
+            "alone": self.alone,
         }
+
+    def placement(self, name: str, soft: bool = False) -> Any:
+        """A node that has just died gets an id that fails the task, as its own would."""
+        node_id = self.named[name]["NodeID"] if name in self.named else os.urandom(28).hex()
+        return NodeAffinitySchedulingStrategy(node_id, soft=soft, _spill_on_unavailable=soft)
+
+    def options(self, needs: dict[str, float], node: str, spread: bool = False) -> dict[str, Any]:
+        custom = dict(needs)
+        options: dict[str, Any] = {
+            "num_cpus": custom.pop("CPU", 0),
+            "num_gpus": custom.pop("GPU", 0),
+            "memory": int(custom.pop("memory", 0)) or None,
+            "resources": custom,
+        }
+        if node or spread:
+            options["scheduling_strategy"] = self.placement(node) if node else "SPREAD"
+        return options
 
     def for_holders(self) -> dict[str, tuple[str, int]]:
         """Each node's name and CPUs. A restarted raylet is alive under two ids for a while."""

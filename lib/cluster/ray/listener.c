@@ -1,12 +1,10 @@
 #include "cluster/ray/listener.h"
 
-#include "cluster/sched/peer.h"
+#include "cluster/transport/contact.h"
 #include "util/io.h"
 #include "util/random.h"
 
 #include <netdb.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -15,31 +13,20 @@ struct greeting {
     struct hello hello;
 };
 
-/* Sends without delay, and notices within half a minute that the other end has vanished. */
-static bool tune(int fd)
-{
-    return set_socket_option(fd, IPPROTO_TCP, TCP_NODELAY, 1) == 0 &&
-           set_socket_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1) == 0 &&
-           set_socket_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, 10) == 0 &&
-           set_socket_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, 5) == 0 &&
-           set_socket_option(fd, IPPROTO_TCP, TCP_KEEPCNT, 4) == 0;
-}
-
 static void on_greeting(void *context, int fd, const void *bytes)
 {
     const struct worker_listener *listener = context;
-    struct lease *lease = NULL;
     struct greeting greeting;
+    const struct hello *hello = &greeting.hello;
 
     memcpy(&greeting, bytes, sizeof greeting);
-    if (greeting.header.kind == FRAME_HELLO && greeting.header.body_size == sizeof greeting.hello &&
-        !greeting.header.payload_size)
-        lease = lease_find(listener->driver, greeting.hello.lease);
-    if (!lease || !lease->expected || !tune(fd) ||
-        send(fd, listener->driver_secret, SECRET_SIZE, MSG_DONTWAIT | MSG_NOSIGNAL) != SECRET_SIZE)
+    if (greeting.header.kind != FRAME_HELLO || greeting.header.body_size != sizeof *hello ||
+        greeting.header.payload_size || !tcp_tune(fd))
         close_fd(&fd);
-    else if (peer_open(lease, fd, greeting.hello.node))
-        lease_fail(lease, cluster_last_error());
+    else if (hello->node[0])
+        driver_add_worker(listener->driver, fd, hello->id, hello->node, listener->driver_secret);
+    else
+        driver_add_store(listener->driver, fd, hello->id, listener->driver_secret);
 }
 
 int worker_listener_open(struct driver *driver, struct worker_listener *listener,

@@ -1,12 +1,12 @@
 /*
- * The port to which the holders of Ray's leases connect their workers. A holder sends a secret and
- * a HELLO. It gets a second secret back, so that a worker never takes tasks from another process
- * that found the port free.
+ * The port to which Ray's tasks connect the workers and stores that they start. Each sends a secret
+ * and a HELLO. It gets a second secret back, so that a worker never takes tasks from another
+ * process that found the port free.
  */
 #ifndef CLUSTER_RAY_LISTENER_H
 #define CLUSTER_RAY_LISTENER_H
 
-#include "cluster/sched/driver.h"
+#include "cluster/driver/driver.h"
 #include "util/secret_listener.h"
 
 struct worker_listener {

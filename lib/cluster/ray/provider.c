@@ -3,15 +3,19 @@
 #include "cluster/program.h"
 #include "cluster/ray/bridge.h"
 #include "cluster/ray/listener.h"
-#include "cluster/sched/pool.h"
 
 #include <link.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#define TARGET_MESSAGE "{\"verb\": \"target\"}"
 
 struct ray {
     struct worker_listener listener;
     struct bridge bridge;
+    struct outlook outlook; /* these two are for the list of nodes that follows them */
+    char home[NAME_SIZE];
 };
 
 static struct bridge *bridge_of(const struct driver *driver)
@@ -24,65 +28,96 @@ static void tell(struct driver *driver, const char *verb, uint64_t id, struct bl
     bridge_send(bridge_of(driver), payload, "{ss sI}", "verb", verb, "id", (json_int_t)id);
 }
 
-static void acquire(struct driver *driver, struct lease *lease)
+static void acquire(struct bridge *bridge, const struct order *order)
 {
-    const struct shape *shape = &lease->pool->shape;
-
-    bridge_send(bridge_of(driver), NULL, "{ss sI si so ss sI}", "verb", "lease", "id",
-                (json_int_t)lease->id.key, "width", (int)lease->width, "needs",
-                needs_to_json(&shape->needs), "node", shape->node, "waiting",
-                (json_int_t)driver->waiting_peers);
+    bridge_send(bridge, NULL, "{ss sI si so ss ss sI}", "verb", "lease", "id",
+                (json_int_t)order->id, "width", (int)order->width, "needs",
+                needs_to_json(&order->shape->needs), "node", order->shape->node, "best",
+                order->node ? order->node : "", "waiting", (json_int_t)order->lent_leases);
 }
 
-static void release(struct driver *driver, struct lease *lease)
+static void tell_holder(const struct order *order, uint32_t verb)
 {
-    /* A holder that has started a worker ends by itself. */
-    bridge_send(bridge_of(driver), NULL, "{ss sI sb}", "verb", "release", "id",
-                (json_int_t)lease->id.key, "started", lease->has_started);
+    if (order->connection)
+        link_send(order->connection, FRAME_HOLDER, &verb, sizeof verb, NULL);
 }
 
-static void store(struct driver *driver, struct task *object)
+static void tell_of_segment(struct bridge *bridge, const char *verb, const struct order *order)
 {
-    task_await_provider(object);
-    tell(driver, "put", object->id.key, object->arg);
+    const struct segment_file *segment = &order->place.segment;
+
+    bridge_send(bridge, NULL, "{ss sI sI sI sb}", "verb", verb, "id", (json_int_t)order->id,
+                "segment", (json_int_t)segment->id, "size", (json_int_t)segment->size, "on_disk",
+                segment->on_disk);
 }
 
-static void fetch(struct driver *driver, struct task *object)
+static void tell_of_value(struct bridge *bridge, const char *verb, const struct order *order)
 {
-    task_await_provider(object);
-    tell(driver, "fetch", object->id.key, NULL);
+    bridge_send(bridge, order->blob, "{ss sI sI s[III]}", "verb", verb, "id", (json_int_t)order->id,
+                "object", (json_int_t)order->object, "place", (json_int_t)order->place.segment.id,
+                (json_int_t)order->place.offset, (json_int_t)order->place.size);
 }
 
-static void forget(struct driver *driver, struct task *task)
+/* The target goes first, as a payload, since JSON could not carry one that is not UTF-8. */
+static void call_python(struct bridge *bridge, const struct order *order)
 {
-    if (driver->provider_state) /* an object may be released after cluster_finalize() */
-        tell(driver, task->python ? "cancel" : "forget", task->id.key, NULL);
+    const struct call *call = order->call;
+
+    link_send_view(&bridge->link, FRAME_BRIDGE, TARGET_MESSAGE, strlen(TARGET_MESSAGE),
+                   order->target, strlen(order->target));
+    bridge_send(bridge, order->blob, "{ss sI sb sb so ss sb sI}", "verb", "call", "id",
+                (json_int_t)order->id, "as_json", call->kind == CALL_PYTHON_JSON, "stored_arg",
+                call->flags & CALL_STORED_ARG, "needs", needs_to_json(&order->shape->needs), "node",
+                order->shape->node, "spread", order->shape->spread != 0, "retries",
+                (json_int_t)call->retries);
 }
 
-static void call_python(struct driver *driver, struct task *task)
+static void take_order(struct driver *driver, const struct order *order)
 {
-    const struct python_call *call = task->python;
-    json_t *target = json_string(call->target);
+    struct bridge *bridge = bridge_of(driver);
+    json_int_t id = (json_int_t)order->id;
 
-    if (!target) {
-        task_fail(task, CLUSTER_EINVAL, "has a name that is not UTF-8");
-        return;
+    switch (order->kind) {
+    case ORDER_ACQUIRE:
+        acquire(bridge, order);
+        break;
+    case ORDER_ADD_WORKER:
+        for (unsigned i = 0; i < order->width; i++)
+            tell_holder(order, HOLDER_ADD_WORKER);
+        break;
+    case ORDER_LEND:
+        tell_holder(order, order->on ? HOLDER_LEND : HOLDER_TAKE_BACK);
+        break;
+    case ORDER_RELEASE: /* a holder that has started a worker ends by itself */
+        bridge_send(bridge, NULL, "{ss sI sb}", "verb", "release", "id", id, "started", order->on);
+        break;
+    case ORDER_START_STORE:
+        bridge_send(bridge, NULL, "{ss sI ss}", "verb", "start_store", "id", id, "node",
+                    order->node);
+        break;
+    case ORDER_STOP_STORE:
+        tell(driver, "stop_store", order->id, NULL);
+        break;
+    case ORDER_ADD_SEGMENT:
+    case ORDER_DROP_SEGMENT:
+        tell_of_segment(bridge, order->kind == ORDER_ADD_SEGMENT ? "add_segment" : "drop_segment",
+                        order);
+        break;
+    case ORDER_PYTHON_INPUT:
+    case ORDER_PYTHON_STORE:
+        tell_of_value(bridge, order->kind == ORDER_PYTHON_INPUT ? "input" : "store_result", order);
+        break;
+    case ORDER_PYTHON_CALL:
+        call_python(bridge, order);
+        break;
+    case ORDER_PYTHON_CANCEL:
+        tell(driver, "cancel", order->id, NULL);
+        break;
+    case ORDER_PYTHON_READ:
+    case ORDER_PYTHON_FORGET:
+        tell(driver, order->kind == ORDER_PYTHON_READ ? "read" : "forget", order->object, NULL);
+        break;
     }
-    task_await_provider(task);
-    driver_rebalance_by(driver, 0); /* idle workers may be in its way */
-    for (size_t i = 0; i < task->input_count; i++) {
-        const struct task *input = task->inputs[i].input;
-
-        if (input->stored_size)
-            tell(driver, "input", input->id.key, NULL);
-        else
-            tell(driver, "input", 0, input->future.value);
-    }
-    bridge_send(bridge_of(driver), task->arg, "{ss sI so sb so ss sb sI}", "verb", "call", "id",
-                (json_int_t)task->id.key, "target", target, "as_json",
-                task->call.kind == CALL_PYTHON_JSON, "needs", needs_to_json(&call->shape.needs),
-                "node", call->shape.node, "spread", call->shape.spread != 0, "retries",
-                (json_int_t)task->call.retries);
 }
 
 static int tell_bytes(struct driver *driver, const char *verb, const char *bytes, size_t size)
@@ -134,67 +169,103 @@ static int on_connected(struct driver *driver, const char *address)
 
 static int on_nodes(struct driver *driver, const struct blob *json)
 {
+    const struct ray *ray = driver->provider_state;
     struct blob *nodes;
     int error = nodes_from_json(blob_bytes(json), blob_size(json), &nodes);
 
-    if (!error)
-        driver_set_nodes(driver, nodes);
-    return error;
+    if (error)
+        return error;
+    driver_set_nodes(driver, nodes, &ray->outlook, ray->home);
+    blob_drop(nodes);
+    return 0;
 }
 
-static void on_done(struct driver *driver, uint64_t id, int code, struct blob *value)
+/* `more` is a second number, whose meaning depends on the verb. */
+struct message {
+    const char *verb;
+    json_int_t id, more;
+    int code;
+    struct blob *payload;
+};
+
+/* Each of these may concern something that has been given up since, which is no failure. */
+static void raise_event(struct driver *driver, const struct message *message, struct event event)
 {
-    struct entry *entry = table_find(&driver->awaited, id);
-
-    if (!entry)
-        return; /* it was cancelled */
-
-    struct task *task = container_of(entry, struct task, id);
-    task->future.task_code = code == CLUSTER_ETASK;
-    if (code)
-        task_fail(task, code, blob_bytes(value));
-    else if (task->call.kind == CALL_PUT && !task->stored_size)
-        task_stored(task);
-    else
-        task_finish(task, 0, blob_hold(value));
+    event.id = (uint64_t)message->id;
+    event.code = message->code;
+    event.text = blob_bytes(message->payload);
+    event.blob = message->payload;
+    (void)driver_tell(driver, &event);
 }
 
-static int act(struct driver *driver, const char *verb, uint64_t id, int code, struct blob *payload)
+static void on_segment(struct driver *driver, const struct message *message)
 {
+    json_t *numbers =
+        json_loadb(blob_bytes(message->payload), blob_size(message->payload), 0, NULL);
+    struct segment_file file = {0};
+    json_int_t offset = 0;
+    bool has_come = !message->code && json_unpack(numbers, "[Iiii]", &offset, &file.pid, &file.fd,
+                                                  &file.lifeline) == 0;
+
+    file.offset = (uint64_t)offset;
+    raise_event(driver, message, (struct event){EVENT_SEGMENT, .segment = has_come ? &file : NULL});
+    json_decref(numbers);
+}
+
+/* It speaks for the store, into which it has written a Python call's result. */
+static void on_copied(struct driver *driver, const struct message *message)
+{
+    struct outcome outcome = {.id = (uint64_t)message->more, .code = message->code};
+    struct frame frame = {FRAME_COPIED, sizeof outcome, (const char *)&outcome, 0, NULL};
+
+    raise_event(driver, message, (struct event){EVENT_STORE_SAID, .frame = &frame});
+}
+
+static int act(struct driver *driver, const struct message *message)
+{
+    struct ray *ray = driver->provider_state;
+    const char *verb = message->verb, *text = blob_bytes(message->payload);
+
     if (strcmp(verb, "connected") == 0)
-        return on_connected(driver, blob_bytes(payload));
-    if (strcmp(verb, "outlook") == 0) /* "nodes" follows, and has the pools act on both */
-        return outlook_from_json(blob_bytes(payload), blob_size(payload), &driver->outlook);
+        return on_connected(driver, text);
+    if (strcmp(verb, "outlook") == 0)
+        return outlook_from_json(text, blob_size(message->payload), &ray->outlook);
     if (strcmp(verb, "nodes") == 0)
-        return on_nodes(driver, payload);
-    if (strcmp(verb, "done") == 0) {
-        on_done(driver, id, code, payload);
-        return 0;
-    }
-    if (strcmp(verb, "ended") == 0) {
-        struct lease *lease = lease_find(driver, id);
-
-        if (lease)
-            lease_fail(lease, blob_bytes(payload));
-        return 0;
-    }
-    return fail(CLUSTER_ECLUSTER, "%s", blob_bytes(payload)); /* "fatal" */
+        return on_nodes(driver, message->payload);
+    if (strcmp(verb, "home") == 0)
+        (void)snprintf(ray->home, sizeof ray->home, "%s", text);
+    else if (strcmp(verb, "spill") == 0)
+        (void)snprintf(driver->spill_folder, sizeof driver->spill_folder, "%s", text);
+    else if (strcmp(verb, "ended") == 0)
+        raise_event(driver, message, (struct event){.kind = EVENT_LEASE_ENDED});
+    else if (strcmp(verb, "store_ended") == 0)
+        raise_event(driver, message, (struct event){.kind = EVENT_STORE_GONE});
+    else if (strcmp(verb, "done") == 0)
+        raise_event(driver, message,
+                    (struct event){EVENT_PYTHON_DONE, .size = (uint64_t)message->more});
+    else if (strcmp(verb, "read") == 0)
+        raise_event(driver, message, (struct event){.kind = EVENT_PYTHON_READ});
+    else if (strcmp(verb, "segment") == 0)
+        on_segment(driver, message);
+    else if (strcmp(verb, "copied") == 0)
+        on_copied(driver, message);
+    else
+        return fail(CLUSTER_ECLUSTER, "%s", text); /* "fatal" */
+    return 0;
 }
 
 static bool on_frame(void *driver, const struct frame *frame)
 {
-    json_t *message = json_loadb(frame->body, frame->body_size, 0, NULL);
-    const char *verb;
-    json_int_t id;
-    int code;
-    bool understood =
-        frame->kind == FRAME_BRIDGE &&
-        json_unpack(message, "{ss sI si}", "verb", &verb, "id", &id, "code", &code) == 0 &&
-        code <= 0;
+    json_t *body = json_loadb(frame->body, frame->body_size, 0, NULL);
+    struct message message = {.payload = frame->payload};
+    bool understood = frame->kind == FRAME_BRIDGE &&
+                      json_unpack(body, "{ss sI si s?I}", "verb", &message.verb, "id", &message.id,
+                                  "code", &message.code, "more", &message.more) == 0 &&
+                      message.code <= 0;
 
-    if (understood && act(driver, verb, (uint64_t)id, code, frame->payload))
-        driver_fail(driver, blob_printf("%s", cluster_last_error()));
-    json_decref(message);
+    if (understood && act(driver, &message))
+        driver_fail(driver, cluster_last_error());
+    json_decref(body);
     return understood;
 }
 
@@ -204,9 +275,9 @@ static void on_bridge_ready(void *driver)
 
     if (link_serve(link, on_frame))
         return;
-    driver_fail(driver, blob_printf("the connection to Ray was lost: %s",
-                                    link->reason ? link->reason->bytes
-                                                 : "its Python client ended; see stderr"));
+    error_set("the connection to Ray was lost: %s",
+              link_reason(link, "its Python client ended; see stderr"));
+    driver_fail(driver, cluster_last_error());
     link_close(link);
 }
 
@@ -216,20 +287,11 @@ static void close_ray(struct driver *driver)
 
     secret_listener_close(&ray->listener.tcp);
     bridge_stop(&ray->bridge);
+    outlook_free(&ray->outlook);
     free(ray);
-    driver->provider_state = NULL;
 }
 
-static const struct provider provider = {
-    .shared = true,
-    .acquire = acquire,
-    .release = release,
-    .store = store,
-    .fetch = fetch,
-    .call_python = call_python,
-    .forget = forget,
-    .close = close_ray,
-};
+static const struct provider provider = {take_order, close_ray};
 
 int ray_open(struct driver *driver)
 {

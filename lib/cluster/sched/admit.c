@@ -1,125 +1,51 @@
 /* Turns a request, from the program or from a task, into a task, and starts it. */
-#include "cluster/sched/actor.h"
+#include "cluster/sched/parts.h"
 
-#include <stdlib.h>
-#include <string.h>
-
-enum {
-    MIN_STORED_OBJECT = 64 << 10 /* a smaller one is cheaper to send with each task */
-};
-
-static bool is_python(const struct call *call)
+static int check_python(struct sched *sched, const struct shape *shape)
 {
-    return call->kind == CALL_PYTHON || call->kind == CALL_PYTHON_JSON;
-}
-
-static int check_python(struct driver *driver, const struct shape *shape)
-{
-    if (!driver->provider->call_python)
+    if (!sched->config.on_ray)
         return fail(CLUSTER_ECLUSTER, "Python calls need a Ray cluster; run the program with "
                                       "--ray-cluster, or under `sray run`");
-    return shape_check(driver, shape);
+    return shape_check(sched, shape);
 }
 
 /* Finds the pool that will run the request, if one will. */
-static int route(struct driver *driver, const struct request *request, struct pool **pool)
+static int route(struct sched *sched, const struct request *request, struct pool **pool)
 {
     switch (request->call.kind) {
     case CALL_TASK:
-        return pool_for_shape(driver, request->shape, pool);
+        return pool_for_shape(sched, request->shape, pool);
     case CALL_METHOD:
     case CALL_DESTROY:
     case CALL_KILL:
-        return actor_find(driver, &request->call, pool);
+        return actor_find(sched, &request->call, pool);
     default:
-        return is_python(&request->call) ? check_python(driver, request->shape) : 0;
+        return call_is_python(&request->call) ? check_python(sched, request->shape) : 0;
     }
 }
 
-static int remember_python_call(struct task *task, const struct request *request)
-{
-    task->python = malloc(offsetof(struct python_call, shape) + shape_size(request->shape));
-    if (!task->python)
-        return fail_memory();
-    memcpy(task->python->target, request->target, strlen(request->target) + 1);
-    memcpy(&task->python->shape, request->shape, shape_size(request->shape));
-    return 0;
-}
-
 /* The answer takes the argument's place. */
-static int count_slots(const struct driver *driver, struct task *task, const struct shape *shape)
+static int count_slots(const struct sched *sched, struct task *task, const struct shape *shape)
 {
     size_t count;
-    const struct node *nodes = driver_nodes(driver, &count);
-    size_t slots = outlook_slots(&driver->outlook, shape, nodes_slots(nodes, count, shape));
+    const struct node *nodes = sched_nodes(sched, &count);
+    size_t slots = outlook_slots(&sched->outlook, shape, nodes_slots(nodes, count, shape));
 
     blob_drop(task->arg);
     task->arg = NULL;
     return blob_from_user(&slots, sizeof slots, &task->arg);
 }
 
-static void refuse(struct task *task)
-{
-    task_finish(task, CLUSTER_ERESOURCES,
-                blob_printf("%s cannot run: %s", task_title(task), cluster_last_error()));
-}
-
-/* The nodes may have changed while it waited for its inputs. */
-static void start_python(struct driver *driver, struct task *task)
-{
-    if (shape_check(driver, &task->python->shape))
-        refuse(task);
-    else
-        driver->provider->call_python(driver, task);
-}
-
-void python_calls_nodes_changed(struct driver *driver)
-{
-    TAILQ_EACH (task, task, &driver->bridged, link) {
-        const struct shape *shape = task->python ? &task->python->shape : NULL;
-
-        /* Ray itself fails one that is pinned, and one may be running on a draining node. */
-        if (!shape || shape->node[0] || outlook_draining_fit(&driver->outlook, shape) ||
-            !shape_check(driver, shape))
-            continue;
-        driver->provider->forget(driver, task);
-        refuse(task);
-    }
-}
-
-void task_start(struct task *task)
-{
-    struct driver *driver = driver_of(task->future.cluster);
-
-    if (task->pool && task->pool->actor) {
-        actor_accept(task->pool, task);
-    } else if (task->unfinished_inputs) {
-        task->place = PLACE_PARKED;
-        task_count(task, 1);
-        TAILQ_INSERT_TAIL(&driver->parked, task, link);
-    } else if (task->pool) {
-        /* Children first: going deep before wide keeps few parents waiting at once. */
-        pool_enqueue(task->pool, task, task->parent != NULL);
-    } else if (task->python) {
-        start_python(driver, task);
-    } else if (task->call.kind == CALL_PUT && blob_size(task->arg) >= MIN_STORED_OBJECT) {
-        driver->provider->store(driver, task);
-    } else if (task->call.kind == CALL_PUT || task->call.kind == CALL_SLOTS) {
-        task_finish(task, 0, blob_hold(task->arg));
-    } else {
-        task_finish(task, 0, task->call.kind == CALL_NODES ? blob_hold(driver->nodes) : NULL);
-    }
-}
-
-int task_admit(struct driver *driver, const struct request *request, struct peer *parent,
-               uint32_t handle, struct task **admitted)
+int task_admit(struct sched *sched, const struct request *request, struct peer *parent,
+               struct task **admitted)
 {
     struct pool *pool = NULL;
 
-    if (driver->failed)
-        return fail(CLUSTER_ECLUSTER, "%s", blob_bytes(driver->failure));
+    /* What has been finished can still be read, if it is in the driver. */
+    if (sched->failed && request->call.kind != CALL_FETCH && request->call.kind != CALL_OUTPUT)
+        return fail(CLUSTER_ECLUSTER, "%s", blob_bytes(sched->failure));
 
-    int error = route(driver, request, &pool);
+    int error = route(sched, request, &pool);
     if (error)
         return error;
 
@@ -128,22 +54,90 @@ int task_admit(struct driver *driver, const struct request *request, struct peer
     if (request->call.kind == CALL_CREATE)
         own.input_count = 0;
 
-    struct task *task = task_new(driver, &own, pool);
+    struct task *task = task_new(sched, &own, pool);
     if (!task)
         return fail_memory();
-    if (is_python(&request->call))
-        error = remember_python_call(task, request);
+    if (call_is_python(&request->call))
+        error = python_remember(task, request);
     else if (request->call.kind == CALL_CREATE)
-        error = actor_create(driver, request);
+        error = actor_create(sched, request);
     else if (request->call.kind == CALL_SLOTS)
-        error = count_slots(driver, task, request->shape);
+        error = count_slots(sched, task, request->shape);
     if (error) {
-        task_finish(task, error, NULL);
+        task_finish(sched, task, error, NULL);
         return error;
     }
     task->parent = parent;
-    task->handle = handle;
+    task->is_held = true;
     *admitted = task_hold(task);
-    task_start(task);
     return 0;
+}
+
+/* A task's large object is in its node's store already. */
+static void start_put(struct sched *sched, struct task *task)
+{
+    if (!task->object && !task_set_bytes(sched, task, 0, task->arg)) {
+        task_finish(sched, task, CLUSTER_ENOMEM, NULL);
+        return;
+    }
+    if (task->object && task->object->bytes) {
+        task->object->is_put = true;
+        task->object->wants_bytes = false;
+    }
+    task_ran(sched, task);
+}
+
+static void adopt_input(struct sched *sched, struct task *task)
+{
+    struct value value = value_hold(task->inputs->value);
+
+    blob_drop(task->future.value);
+    task->future.value = value.bytes;
+    task->object = value.object;
+    task->is_alias = true;
+    task_publish(sched, task);
+}
+
+static void start_fetch(struct sched *sched, struct task *task)
+{
+    struct object *object = task->inputs->value.object;
+    int error = inputs_fetch(task, task->parent ? task->parent->lane->host : NULL);
+
+    if (error) {
+        task_finish(sched, task, error, NULL);
+    } else if (task->missing) {
+        task_put(sched, task, TASK_PARKED);
+    } else {
+        if (object && !task->parent)
+            object->wants_bytes = true;
+        adopt_input(sched, task);
+    }
+}
+
+void task_start(struct sched *sched, struct task *task, bool first)
+{
+    if (task->pool && task->pool->actor) {
+        actor_accept(task->pool, task, first);
+        return;
+    }
+    if (!task->is_alias)
+        inputs_await_lost(task);
+    if (task->missing) {
+        task_put(sched, task, TASK_PARKED);
+        follow_consider(sched, task, !first);
+    } else if (task->pool) {
+        pool_enqueue(task->pool, task, NULL, first);
+    } else if (task->is_alias) {
+        adopt_input(sched, task);
+    } else if (call_is_python(&task->call)) {
+        python_start(sched, task);
+    } else if (task->call.kind == CALL_PUT) {
+        start_put(sched, task);
+    } else if (task->call.kind == CALL_FETCH) {
+        start_fetch(sched, task);
+    } else {
+        struct blob *answer = task->call.kind == CALL_NODES ? sched->nodes : task->arg;
+
+        task_finish(sched, task, 0, task->call.kind == CALL_CREATE ? NULL : blob_hold(answer));
+    }
 }

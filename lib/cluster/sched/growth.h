@@ -2,7 +2,7 @@
 #ifndef CLUSTER_GROWTH_H
 #define CLUSTER_GROWTH_H
 
-#include "cluster/api/client.h"
+#include "cluster/api/request.h"
 
 #define BACKLOG_SAMPLE_NS (500 * NS_PER_MS)
 
@@ -10,12 +10,13 @@ struct group_size {
     size_t least, most; /* nodes */
 };
 
-/* What Ray's autoscaler has announced. It is all zero for a fixed cluster that keeps its nodes. */
+/* What Ray has announced besides its nodes. A fixed cluster that keeps its nodes has no groups. */
 struct outlook {
     struct blob *groups;   /* a struct node for each kind of node, present or not */
     struct blob *sizes;    /* a struct group_size for each of those */
     struct blob *draining; /* a struct node for each one that must take no new task */
     bool ending;           /* every node is draining, so Ray grants no more leases */
+    bool alone;            /* no other program uses the cluster */
 };
 
 void outlook_free(struct outlook *outlook);

@@ -1,11 +1,9 @@
 /* What follows when a worker has gone: whose fault it was, and what becomes of its tasks. */
-#include "cluster/sched/actor.h"
-#include "cluster/sched/peer.h"
+#include "cluster/sched/parts.h"
 
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/wait.h>
 #include <sysexits.h>
 
@@ -24,38 +22,30 @@ static const char *signal_name(int number)
     return known ? names[number] : "a signal";
 }
 
-static void describe(const struct peer *peer, char *text, size_t size)
+static void describe(const struct peer *peer, const char *reason, char *text, size_t size)
 {
     int status = peer->death.wait_status;
+    const char *node = peer->lane->host->name;
     const char *when = peer->state == PEER_STARTING ? " before it reached cluster_serve()" : "";
 
-    if (!peer->died || (peer->link.reason && peer->state == PEER_STARTING))
-        (void)snprintf(text, size, "the worker on %s was lost: %s", peer->node,
-                       peer->link.reason ? peer->link.reason->bytes : "its connection closed");
+    if (!peer->died || (reason && peer->state == PEER_STARTING))
+        (void)snprintf(text, size, "the worker on %s was lost: %s", node,
+                       reason ? reason : "its connection closed");
     else if (peer->death.orphaned)
         (void)snprintf(text, size,
                        "the worker on %s ended with the Ray task that held its lease, which Ray "
                        "kills if memory runs short; see Ray's logs",
-                       peer->node);
+                       node);
     else if (WIFSIGNALED(status))
         (void)snprintf(
-            text, size, "the worker on %s was killed by %s (%d)%s%s", peer->node,
+            text, size, "the worker on %s was killed by %s (%d)%s%s", node,
             signal_name(WTERMSIG(status)), WTERMSIG(status), when,
             peer->death.out_of_memory
                 ? ", probably for running out of memory; ask for more, or run fewer tasks at once"
                 : "");
     else
-        (void)snprintf(text, size, "the worker on %s exited with status %d%s", peer->node,
+        (void)snprintf(text, size, "the worker on %s exited with status %d%s", node,
                        WEXITSTATUS(status), when);
-}
-
-static void charge(struct task *task, const char *cause)
-{
-    if (task->call.retries)
-        task->call.retries--;
-    else
-        task_finish(task, CLUSTER_ECRASHED,
-                    blob_printf("%s did not finish: %s", task_title(task), cause));
 }
 
 static size_t bytes_sent_for(const struct task *task)
@@ -63,7 +53,7 @@ static size_t bytes_sent_for(const struct task *task)
     size_t bytes = blob_size(task->arg);
 
     for (size_t i = 0; i < task->input_count; i++)
-        bytes += blob_size(task->inputs[i].input->future.value);
+        bytes += blob_size(task->inputs[i].value.bytes);
     return bytes;
 }
 
@@ -88,29 +78,32 @@ static struct task *oversized_task(const struct peer *peer)
  */
 static bool charge_tasks(struct peer *peer, const char *cause)
 {
+    struct sched *sched = peer->lease->pool->sched;
+
     if (!peer->sent_count)
         return false;
     if (!peer->died) {
         TAILQ_EACH (task, task, &peer->sent, link)
-            charge(task, cause);
+            task_charge(sched, task, cause);
         return true;
     }
 
     struct task *first = TAILQ_FIRST(&peer->sent);
-    struct task *culprit = first->id.key == peer->death.last_started ? first : oversized_task(peer);
+    struct task *culprit = first->id == peer->death.last_started ? first : oversized_task(peer);
     if (culprit)
-        charge(culprit, cause);
+        task_charge(sched, culprit, cause);
     return culprit != NULL;
 }
 
-void peer_lost(struct peer *peer)
+void peer_lost(struct peer *peer, const char *reason)
 {
     struct lease *lease = peer->lease;
     struct pool *pool = lease->pool;
+    struct host *host = peer->lane->host;
     enum peer_state state = peer->state;
     char cause[1024];
 
-    describe(peer, cause, sizeof cause);
+    describe(peer, reason, cause, sizeof cause);
     peer_set_state(peer, PEER_STOPPING);
     nested_close(peer);
 
@@ -121,9 +114,17 @@ void peer_lost(struct peer *peer)
     else if (!charged && !peer->has_answered && state != PEER_STOPPING)
         pool_start_failed(pool, cause);
 
-    link_close(&peer->link);
+    TAILQ_UNLINK(&host->rooms, &peer->room, link);
+    grants_free(host, &peer->grants, !peer->died);
+    TAILQ_REMOVE(&host->peers, peer, in_host);
     TAILQ_REMOVE(&lease->peers, peer, in_lease);
+    host->idle_since = pool->sched->now;
     free(peer);
+
+    /* It may have been carrying an order for its lease's holder. */
+    lease->expected = lease->counted.unarrived;
+    if (pool->nests && !TAILQ_EMPTY(&lease->peers))
+        lease_repeat_lending(lease);
     lease_drain(lease);
     lease_close_if_empty(lease);
 }

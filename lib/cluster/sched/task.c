@@ -1,41 +1,13 @@
-#include "cluster/sched/task.h"
-
-#include "cluster/activity.h"
+/* A task's record: which list it is on, and how it ends. */
 #include "cluster/registry.h"
-#include "cluster/sched/actor.h"
-#include "cluster/sched/peer.h"
+#include "cluster/sched/parts.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
-_Static_assert(sizeof(struct task) <= 224, "with its argument's header, under 300 bytes of heap");
+_Static_assert(sizeof(struct task) <= 248, "with its argument's header, under 300 bytes of heap");
 
-static struct driver *driver_for(const struct task *task)
-{
-    return driver_of(task->future.cluster);
-}
-
-/* `queue` may be NULL. */
-static void move_edge(struct edge *edge, struct edge_queue *queue)
-{
-    if (edge->queue)
-        TAILQ_REMOVE(edge->queue, edge, link);
-    if (queue)
-        TAILQ_INSERT_TAIL(queue, edge, link);
-    edge->queue = queue;
-}
-
-static void link_input(struct task *task, struct edge *edge, struct task *input)
-{
-    *edge = (struct edge){.task = task, .input = task_hold(input)};
-    if (input->future.finished && !input->future.code)
-        return;
-    task->unfinished_inputs++;
-    move_edge(edge,
-              input->future.finished ? &driver_for(task)->finished_inputs : &input->dependents);
-}
-
-struct task *task_new(struct driver *driver, const struct request *request, struct pool *pool)
+struct task *task_new(struct sched *sched, const struct request *request, struct pool *pool)
 {
     struct task *task = malloc(sizeof *task);
     struct edge *inputs = NULL;
@@ -47,21 +19,22 @@ struct task *task_new(struct driver *driver, const struct request *request, stru
         return NULL;
     }
     *task = (struct task){
-        .future.cluster = &driver->cluster,
-        .id.key = ++driver->last_id,
+        .future = {.cluster = sched->config.cluster, .outputs = request->call.outputs},
+        .id = ++sched->last_id,
         .call = request->call,
         .arg = blob_hold(request->arg),
         .pool = pool,
         .inputs = inputs,
         .input_count = (uint32_t)request->input_count,
         .references = 1,
-        .stored_fd = -1,
+        .is_alias = request->call.kind == CALL_OUTPUT,
     };
     TAILQ_INIT(&task->dependents);
     for (size_t i = 0; i < request->input_count; i++)
-        link_input(task, &inputs[i], task_of(request->inputs[i]));
+        edge_link(sched, &inputs[i], task, request->inputs ? task_of(request->inputs[i]) : NULL);
     if (pool)
-        pool->tasks++;
+        pool->references++;
+    sched->fetches += request->call.kind == CALL_FETCH;
     return task;
 }
 
@@ -71,158 +44,223 @@ struct task *task_hold(struct task *task)
     return task;
 }
 
-void task_drop(struct task *task)
+void task_drop(struct sched *sched, struct task *task)
 {
     if (--task->references)
         return;
-
-    struct driver *driver = driver_for(task);
-    if (task->stored_size)
-        driver->provider->forget(driver, task);
-    blob_drop(task->future.value);
+    task_drop_results(sched, task);
     free(task);
 }
 
-void task_count(const struct task *task, int change)
+/* Shows that a task starts (1) or stops (-1) waiting in its state. */
+static void count(const struct sched *sched, const struct task *task, int change)
 {
-    if (task->call.kind <= CALL_METHOD &&
-        (task->place == PLACE_QUEUED || task->place == PLACE_PARKED))
-        activity_add(task->call.function,
-                     task->place == PLACE_QUEUED ? ACTIVITY_QUEUED : ACTIVITY_PARKED,
-                     change * (task->call.items ? (int64_t)task->call.items : 1));
+    bool is_parked = task->state == TASK_PARKED || task->state == TASK_FOLLOWING;
+
+    if (task->call.kind <= CALL_METHOD && !task->is_alias && task->state <= TASK_FETCHING)
+        sched->config.effects->count(task->call.function,
+                                     is_parked ? ACTIVITY_PARKED : ACTIVITY_QUEUED,
+                                     change * (task->call.items ? (int64_t)task->call.items : 1));
 }
 
-void task_take(struct task *task)
+static struct queue *queue_of(const struct task *task)
 {
-    task_count(task, -1);
-    if (task->place == PLACE_QUEUED) {
-        TAILQ_REMOVE(&task->pool->queue, task, link);
-        task->pool->queued--;
-    } else if (task->place == PLACE_SENT) {
-        TAILQ_REMOVE(&task->runner->sent, task, link);
-        task->runner->sent_count--;
-    } else if (task->place == PLACE_BRIDGED) {
-        TAILQ_REMOVE(&driver_for(task)->bridged, task, link);
-        table_remove(&driver_for(task)->awaited, &task->id);
-    } else if (task->place == PLACE_PARKED) {
-        TAILQ_REMOVE(&driver_for(task)->parked, task, link);
+    if (task->state == TASK_UNFETCHED)
+        return &task->lane->unfetched;
+    return task->lane ? &task->lane->ready : &task->pool->queue;
+}
+
+static struct task_list *list_of(struct sched *sched, const struct task *task)
+{
+    switch (task->state) {
+    case TASK_FOLLOWING:
+        return &task->runner->followers;
+    case TASK_SENT:
+        return &task->runner->sent;
+    case TASK_BRIDGED:
+        return &sched->bridged;
+    case TASK_RAN:
+        return task->pool && task->pool->actor ? &task->pool->actor->ran : &sched->parked;
+    default:
+        return &sched->parked;
     }
-    task->place = PLACE_HELD;
 }
 
-void task_await_provider(struct task *task)
+static bool is_queued(const struct task *task)
 {
-    struct driver *driver = driver_for(task);
-
-    task->place = PLACE_BRIDGED;
-    TAILQ_INSERT_TAIL(&driver->bridged, task, link);
-    table_insert(&driver->awaited, &task->id);
+    return task->state == TASK_QUEUED || task->state == TASK_UNFETCHED;
 }
 
-/* Frees all that the task needed in order to run, and gives up the scheduler's reference. */
-static void retire(struct task *task)
+/* `change` is 1 or -1, which unsigned arithmetic adds just the same. */
+static void tally(const struct sched *sched, const struct task *task, int change)
+{
+    count(sched, task, change);
+    if (task->state == TASK_SENT)
+        task->runner->sent_count += (size_t)change;
+    else if (task->state == TASK_FETCHING)
+        task->lane->fetching += (size_t)change;
+    else if (is_queued(task))
+        task->pool->queued += (size_t)change;
+    if ((is_queued(task) || task->state == TASK_FETCHING) && task->lane)
+        lane_changed(task->lane);
+}
+
+void task_put(struct sched *sched, struct task *task, enum task_state state)
+{
+    task->state = (uint8_t)state;
+    if (is_queued(task))
+        queue_add(queue_of(task), task);
+    else
+        TAILQ_INSERT_TAIL(list_of(sched, task), task, link);
+    tally(sched, task, 1);
+}
+
+void task_take(struct sched *sched, struct task *task)
+{
+    if (task->state == TASK_HELD)
+        return;
+    if (is_queued(task))
+        queue_remove(queue_of(task), task);
+    else
+        TAILQ_REMOVE(list_of(sched, task), task, link);
+    tally(sched, task, -1);
+    if (task->state == TASK_BRIDGED)
+        python_leave(sched, task);
+    task->link.tqe_prev = NULL;
+    task->lane = NULL;
+    task->state = TASK_HELD;
+}
+
+void task_unload(struct sched *sched, struct task *task)
 {
     struct pool *pool = task->pool;
 
-    task_take(task);
-    task->place = PLACE_DONE;
-    for (size_t i = 0; i < task->input_count; i++) {
-        move_edge(&task->inputs[i], NULL);
-        task_drop(task->inputs[i].input);
-    }
+    for (size_t i = 0; i < task->input_count; i++)
+        edge_unlink(sched, &task->inputs[i]);
     free(task->inputs);
-    free(task->python);
     blob_drop(task->arg);
     task->inputs = NULL;
     task->input_count = 0;
-    task->python = NULL;
     task->arg = NULL;
     task->pool = NULL;
     if (pool) {
-        pool->tasks--;
+        pool->references--;
         pool_wake(pool);
         if (pool->actor)
             actor_task_retired(pool, task);
     }
-    task_drop(task);
 }
 
-void task_finish(struct task *task, int code, struct blob *value)
+/* Frees all that the task needed in order to run, and gives up the scheduler's reference. */
+static void retire(struct sched *sched, struct task *task)
+{
+    task_take(sched, task);
+    task->state = TASK_DONE;
+    task_unload(sched, task);
+    if (task->is_rebuild)
+        recipe_done(sched, task);
+    else if (call_is_python(&task->call))
+        free(task->python);
+    else if (task->result_of)
+        task_drop(sched, task->result_of);
+    task->result_of = NULL;
+    if (task->future.is_stored && task->is_held && !task->parent && task->call.kind != CALL_PUT)
+        TAILQ_INSERT_TAIL(&sched->unread, task, link);
+    if (task->call.kind == CALL_FETCH && --sched->fetches == 0 && sched->phase == PHASE_FETCHING)
+        sched_wake_by(sched, sched->now);
+    task_drop(sched, task);
+}
+
+static void disown(struct object *object)
+{
+    if (!object)
+        return;
+    object->owner = NULL;
+    object->is_awaited = false;
+    object_changed(object);
+}
+
+void task_publish(struct sched *sched, struct task *task)
+{
+    cluster_future_t *future = &task->future;
+    struct object *object = task->object;
+
+    if (!future->finished) {
+        for (size_t i = task->is_alias; i < future->outputs; i++)
+            disown(task_result(task, i).object);
+        if (object && object->bytes && object->wants_bytes)
+            future->value = blob_hold(object->bytes);
+        future->is_stored = object && !future->value;
+        future->finished = true;
+        if (future->watchers)
+            sched->config.effects->finished(future);
+        if (task->parent)
+            nested_answer(task);
+        edges_wake(sched, &task->dependents);
+    }
+    if (task->state != TASK_SENT)
+        retire(sched, task);
+}
+
+void task_finish(struct sched *sched, struct task *task, int code, struct blob *value)
 {
     if (task->future.finished) {
         blob_drop(value);
     } else {
-        future_finish(&task->future, code, value);
-        if (task->parent)
-            nested_answer(task);
-        TAILQ_EACH (edge, edge, &task->dependents, link)
-            move_edge(edge, &driver_for(task)->finished_inputs);
+        task_drop_results(sched, task);
+        task->future.code = code;
+        task->future.value = value;
+        if (task->state == TASK_SENT)
+            peer_send(task->runner, FRAME_CANCEL, &task->id, sizeof task->id, NULL);
     }
-    if (task->place != PLACE_SENT)
-        retire(task);
+    task_publish(sched, task);
 }
 
-void task_fail(struct task *task, int code, const char *what)
+void task_fail(struct sched *sched, struct task *task, int code, const char *what)
 {
-    task_finish(task, code, blob_printf("%s %s", task_title(task), what));
+    task_finish(sched, task, code, blob_printf("%s %s", task_title(task), what));
 }
 
-void task_stored(struct task *object)
+/* The task that an alias stands for, if that is of no use to anyone else. */
+static struct task *sole_source(const struct task *task)
 {
-    object->stored_size = blob_size(object->arg);
-    object->future.evicted = true;
-    task_finish(object, 0, NULL);
+    struct task *source =
+        task->is_alias && task->call.kind != CALL_OUTPUT ? task->inputs->input : NULL;
+    const struct edge *first = source ? TAILQ_FIRST(&source->dependents) : NULL;
+
+    return first && !TAILQ_NEXT(first, link) ? source : NULL;
 }
 
-void task_input_finished(struct edge *edge)
+void task_cancel(struct sched *sched, struct task *task)
 {
-    struct task *task = edge->task;
-    const cluster_future_t *input = &edge->input->future;
-
-    move_edge(edge, NULL);
-    if (input->code == CLUSTER_EINPUT) {
-        /* Down a chain, every task gives the first cause, and the message does not grow. */
-        task_finish(task, CLUSTER_EINPUT, blob_hold(input->value));
-    } else if (input->code) {
-        task_finish(task, CLUSTER_EINPUT,
-                    blob_printf("an input failed: %s", future_message(input)));
-    } else if (--task->unfinished_inputs == 0 && task->place == PLACE_QUEUED) {
-        pool_wake(task->pool); /* an actor's call keeps its place in the queue while it waits */
-    } else if (task->unfinished_inputs == 0) {
-        task_take(task);
-        task_start(task);
+    for (struct task *source; task && !task->future.finished; task = source) {
+        source = sole_source(task);
+        if (task->state == TASK_BRIDGED)
+            python_cancel(sched, task);
+        task_fail(sched, task, CLUSTER_ECANCELED, "was cancelled");
     }
 }
 
-void task_cancel(struct task *task)
+const char *call_title(const struct call *call, const char *target)
 {
-    struct driver *driver = driver_for(task);
+    static _Thread_local char title[2 * NAME_SIZE + 32];
+    const struct function *function = registry_at(call->function);
 
-    if (task->future.finished || task->stored_size)
-        return;
-    if (task->place == PLACE_SENT)
-        link_send(&task->runner->link, FRAME_CANCEL, &task->id.key, sizeof task->id.key, NULL);
-    else if (task->place == PLACE_BRIDGED)
-        driver->provider->forget(driver, task);
-    task_fail(task, CLUSTER_ECANCELED, "was cancelled");
+    if (target)
+        (void)snprintf(title, sizeof title, "Python call '%s'", target);
+    else if (call->kind == CALL_TASK)
+        (void)snprintf(title, sizeof title, "task '%s'", function->name);
+    else if (call->kind == CALL_METHOD)
+        (void)snprintf(title, sizeof title, "method '%s.%s'", function->type, function->name);
+    else if (call->kind == CALL_CREATE || call->kind == CALL_DESTROY)
+        (void)snprintf(title, sizeof title, "the %s of '%s'",
+                       call->kind == CALL_CREATE ? "constructor" : "destructor", function->name);
+    else
+        return call->kind == CALL_PUT ? "the object" : "the result";
+    return title;
 }
 
 const char *task_title(const struct task *task)
 {
-    static _Thread_local char title[2 * NAME_SIZE + 32];
-    const struct function *function = registry_at(task->call.function);
-
-    if (task->python)
-        (void)snprintf(title, sizeof title, "Python call '%s'", task->python->target);
-    else if (task->call.kind == CALL_TASK)
-        (void)snprintf(title, sizeof title, "task '%s'", function->name);
-    else if (task->call.kind == CALL_METHOD)
-        (void)snprintf(title, sizeof title, "method '%s.%s'", function->type, function->name);
-    else if (task->call.kind == CALL_CREATE || task->call.kind == CALL_DESTROY)
-        (void)snprintf(title, sizeof title, "the %s of '%s'",
-                       task->call.kind == CALL_CREATE ? "constructor" : "destructor",
-                       function->name);
-    else
-        return "the object";
-    return title;
+    return call_title(&task->call, python_target(task));
 }

@@ -48,6 +48,7 @@ struct blob *blob_new(size_t size)
     if (!blob)
         return NULL;
     blob->references = 1;
+    blob->is_mapped = false;
     blob->size = size;
     blob->bytes[size] = '\0';
     return blob;
@@ -107,6 +108,10 @@ void blob_drop(struct blob *blob)
 {
     if (!blob || --blob->references)
         return;
+    if (blob->is_mapped) {
+        (void)munmap(blob, sizeof *blob + blob->size + 1); /* fails only for a wrong range */
+        return;
+    }
     if (blob->size >= LARGE && blob->size <= LARGEST_SPARE) {
         advise(blob, blob->size, MADV_FREE); /* the kernel takes it back if memory runs short */
         blob = atomic_exchange(&spare, blob);

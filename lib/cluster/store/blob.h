@@ -8,7 +8,8 @@
 
 /* The count is not atomic: the cluster's lock guards a blob that is shared. */
 struct blob {
-    size_t references;
+    uint32_t references;
+    bool is_mapped; /* from a file: see disk.h */
     size_t size;
     alignas(CLUSTER_ALIGNMENT) char bytes[];
 };

@@ -11,17 +11,19 @@ enum {
     INBOX_SIZE = 64 << 10
 };
 
-struct frame {
-    uint32_t kind;
-    size_t body_size;
-    const char *body;     /* valid until the inbox is filled again */
-    struct blob *payload; /* the receiver drops it */
-};
+/*
+ * May choose where a frame's payload goes: to `into`, or nowhere if it leaves that NULL. It can
+ * also give the frame a blob. If it returns false, the payload goes into a new blob.
+ */
+typedef bool payload_fn(void *context, struct frame *frame, char **into);
 
 /* All zeroes is an empty inbox. */
 struct inbox {
+    payload_fn *place_payload; /* may be NULL */
+    void *context;
     size_t start, end;
-    struct frame partial; /* its payload is still arriving, straight into the blob */
+    struct frame partial; /* its payload is still arriving, straight to `into` */
+    char *into;
     size_t received;
     char bytes[INBOX_SIZE];
 };
@@ -33,8 +35,5 @@ ssize_t inbox_fill(struct inbox *inbox, int fd, int flags);
 int inbox_take(struct inbox *inbox, struct frame *frame);
 
 void inbox_clear(struct inbox *inbox);
-
-/* Copies the body, if it is exactly this size. */
-bool frame_body(const struct frame *frame, void *body, size_t size);
 
 #endif

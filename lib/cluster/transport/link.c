@@ -1,6 +1,7 @@
 #include "cluster/transport/link.h"
 
 #include "util/io.h"
+#include "util/random.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -19,18 +20,16 @@ enum {
 struct chunk {
     TAILQ_ENTRY(chunk) link;
     size_t used, written;
-    struct blob *tail;
+    const char *tail;
+    size_t tail_size;
+    struct blob *held; /* if the tail is a blob's */
     char bytes[CHUNK_SIZE];
 };
 
 _Static_assert(sizeof(struct frame_header) + MAX_BODY + MAX_COPIED_PAYLOAD <= CHUNK_SIZE,
                "a frame must fit");
 
-/*
- * The usual soft limit of 1024 descriptors is there for programs that use select(). Past the first
- * few, links raise it and move above it, which leaves such a program its own.
- */
-static int move_above_select(int fd)
+int fd_move_above_select(int fd)
 {
     struct rlimit limit;
 
@@ -46,10 +45,17 @@ static int move_above_select(int fd)
     return moved;
 }
 
+int transport_open(struct transport *transport)
+{
+    TAILQ_INIT(&transport->unflushed);
+    return event_loop_open(&transport->loop) < 0 ? fail_system("make the event loop") : 0;
+}
+
 int link_open(struct link *link, struct transport *transport, int fd, loop_fn *ready, void *context)
 {
     link->transport = transport;
-    link->watch = (struct watch){move_above_select(fd), 0, ready, context};
+    link->watch = (struct watch){fd_move_above_select(fd), 0, ready, context};
+    link->inbox.context = context;
     TAILQ_INIT(&link->chunks);
     if (event_loop_watch(&transport->loop, &link->watch, EPOLLIN) == 0)
         return 0;
@@ -62,7 +68,7 @@ static void drop_first_chunk(struct link *link)
     struct chunk *chunk = TAILQ_FIRST(&link->chunks);
 
     TAILQ_REMOVE(&link->chunks, chunk, link);
-    blob_drop(chunk->tail);
+    blob_drop(chunk->held);
     free(chunk);
 }
 
@@ -90,6 +96,11 @@ void link_break(struct link *link, const char *reason)
     (void)shutdown(link->watch.fd, SHUT_RDWR); /* fails only if it is down already */
 }
 
+const char *link_reason(const struct link *link, const char *otherwise)
+{
+    return link->reason ? link->reason->bytes : otherwise;
+}
+
 static void break_with_errno(struct link *link)
 {
     char buffer[128];
@@ -97,18 +108,26 @@ static void break_with_errno(struct link *link)
     link_break(link, strerror_r(errno, buffer, sizeof buffer));
 }
 
+/* Counts `size` bytes as queued. Returns NULL if the link is broken. */
 static struct chunk *chunk_with_room(struct link *link, size_t size)
 {
     struct chunk *chunk = TAILQ_BACK(chunk, &link->chunks, link);
 
-    if (chunk && !chunk->tail && chunk->used + size <= CHUNK_SIZE)
-        return chunk;
-    chunk = malloc(sizeof *chunk);
-    if (chunk) {
-        chunk->used = chunk->written = 0;
+    if (link->broken)
+        return NULL;
+    if (!chunk || chunk->tail || chunk->used + size > CHUNK_SIZE) {
+        if (!(chunk = malloc(sizeof *chunk))) {
+            link_break(link, "there was no memory for a message");
+            return NULL;
+        }
+        chunk->used = chunk->written = chunk->tail_size = 0;
         chunk->tail = NULL;
+        chunk->held = NULL;
         TAILQ_INSERT_TAIL(&link->chunks, chunk, link);
     }
+    link->backlog += size;
+    if (!link->congested && !TAILQ_LINKED(link, unflushed))
+        TAILQ_INSERT_TAIL(&link->transport->unflushed, link, unflushed);
     return chunk;
 }
 
@@ -119,28 +138,75 @@ static void append(struct chunk *chunk, const void *bytes, size_t size)
     chunk->used += size;
 }
 
+/* Returns the chunk whose tail the payload has become, if it was not copied. */
+static struct chunk *queue_frame(struct link *link, struct frame_header header, const void *body,
+                                 const char *payload)
+{
+    size_t copied = header.payload_size <= MAX_COPIED_PAYLOAD ? header.payload_size : 0;
+    struct chunk *chunk = chunk_with_room(link, sizeof header + header.body_size + copied);
+
+    if (!chunk)
+        return NULL;
+    append(chunk, &header, sizeof header);
+    append(chunk, body, header.body_size);
+    append(chunk, payload, copied);
+    if (copied == header.payload_size)
+        return NULL;
+    chunk->tail = payload;
+    chunk->tail_size = header.payload_size;
+    link->backlog += header.payload_size;
+    return chunk;
+}
+
 void link_send(struct link *link, enum frame_kind kind, const void *body, size_t body_size,
                struct blob *payload)
 {
     struct frame_header header = {kind, (uint32_t)body_size, blob_size(payload)};
-    size_t copied = header.payload_size <= MAX_COPIED_PAYLOAD ? header.payload_size : 0;
+    struct chunk *chunk = queue_frame(link, header, body, blob_bytes(payload));
 
-    if (link->broken)
-        return;
+    if (chunk)
+        chunk->held = blob_hold(payload);
+}
 
-    struct chunk *chunk = chunk_with_room(link, sizeof header + body_size + copied);
-    if (!chunk) {
-        link_break(link, "the driver ran out of memory");
-        return;
+void link_send_view(struct link *link, enum frame_kind kind, const void *body, size_t body_size,
+                    const char *payload, size_t payload_size)
+{
+    (void)queue_frame(link, (struct frame_header){kind, (uint32_t)body_size, payload_size}, body,
+                      payload); /* there is nothing to hold */
+}
+
+void link_send_secret(struct link *link, const char *secret)
+{
+    struct chunk *chunk = chunk_with_room(link, CONTACT_SECRET_SIZE);
+
+    if (chunk)
+        append(chunk, secret, CONTACT_SECRET_SIZE);
+}
+
+void link_challenge(struct link *link, const char *secret, const char *reply)
+{
+    link_send_secret(link, secret);
+    memcpy(link->reply, reply, CONTACT_SECRET_SIZE);
+    link->reply_lacking = CONTACT_SECRET_SIZE;
+}
+
+bool link_is_trusted(const struct link *link)
+{
+    return !link->broken && !link->reply_lacking;
+}
+
+/* Returns false if the reply is wrong. It stays in the inbox until all of it has come. */
+static bool check_reply(struct link *link)
+{
+    if (link->inbox.end < link->reply_lacking)
+        return true;
+    if (!secrets_match(link->inbox.bytes, link->reply, CONTACT_SECRET_SIZE)) {
+        link_break(link, "another process has taken its port");
+        return false;
     }
-    append(chunk, &header, sizeof header);
-    append(chunk, body, body_size);
-    append(chunk, blob_bytes(payload), copied);
-    if (copied < header.payload_size)
-        chunk->tail = blob_hold(payload);
-    link->backlog += sizeof header + body_size + header.payload_size;
-    if (!link->congested && !TAILQ_LINKED(link, unflushed))
-        TAILQ_INSERT_TAIL(&link->transport->unflushed, link, unflushed);
+    link->inbox.start = link->reply_lacking;
+    link->reply_lacking = 0;
+    return true;
 }
 
 /* Returns whether the first chunk was written to its end. */
@@ -152,7 +218,7 @@ static bool write_first_chunk(struct link *link)
     size_t tail = chunk->written - head;
     struct iovec parts[] = {
         {chunk->bytes + head, chunk->used - head},
-        {(char *)blob_bytes(chunk->tail) + tail, blob_size(chunk->tail) - tail},
+        {chunk->tail ? (char *)chunk->tail + tail : NULL, chunk->tail_size - tail},
     };
     struct msghdr message = {.msg_iov = parts, .msg_iovlen = 2};
     ssize_t written = sendmsg(link->watch.fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
@@ -164,7 +230,7 @@ static bool write_first_chunk(struct link *link)
     }
     chunk->written += (size_t)written;
     link->backlog -= (size_t)written;
-    return chunk->written == chunk->used + blob_size(chunk->tail);
+    return chunk->written == chunk->used + chunk->tail_size;
 }
 
 static void link_flush(struct link *link)
@@ -199,8 +265,10 @@ bool link_serve(struct link *link, frame_handler handle)
         return !link->broken;
     if (got < 0)
         break_with_errno(link);
-    if (got <= 0)
+    if (got <= 0 || (link->reply_lacking && !check_reply(link)))
         return false;
+    if (link->reply_lacking)
+        return true;
 
     while ((taken = inbox_take(&link->inbox, &frame)) > 0) {
         bool understood = handle(link->watch.context, &frame);

@@ -1,7 +1,6 @@
 #include "cluster/transport/spawn.h"
 
-#include "cluster/error.h"
-#include "cluster/transport/protocol.h"
+#include "cluster/transport/link.h"
 #include "util/io.h"
 
 #include <dirent.h>
@@ -50,7 +49,7 @@ static char **amended_environment(char *const *settings)
 
 /* A child that held the program's pipes or locks would keep them open after the program closed
  * them. This returns an errno value, as posix_spawn does. */
-static int add_closing_of_inherited(posix_spawn_file_actions_t *actions)
+static int add_closing_of_inherited(posix_spawn_file_actions_t *actions, int last_kept)
 {
     DIR *open_ones = opendir("/proc/self/fd");
     int error = open_ones ? 0 : errno;
@@ -58,7 +57,7 @@ static int add_closing_of_inherited(posix_spawn_file_actions_t *actions)
     for (const struct dirent *entry; open_ones && !error && (entry = readdir(open_ones));) {
         int fd = (int)strtol(entry->d_name, NULL, 10);
 
-        if (fd > DRIVER_FD && fcntl(fd, F_GETFD) == 0)
+        if (fd > last_kept && fcntl(fd, F_GETFD) == 0)
             error = posix_spawn_file_actions_addclose(actions, fd);
     }
     if (open_ones)
@@ -67,7 +66,7 @@ static int add_closing_of_inherited(posix_spawn_file_actions_t *actions)
 }
 
 /* Returns an errno value too. */
-static int start(const struct spawn *what, char **environment, int socket, pid_t *pid)
+static int start(const struct spawn *what, char **environment, int socket, int requests, pid_t *pid)
 {
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
@@ -80,7 +79,9 @@ static int start(const struct spawn *what, char **environment, int socket, pid_t
     if ((error = posix_spawnattr_init(&attributes)) == 0) {
         if (!(error = posix_spawn_file_actions_adddup2(&actions, socket, DRIVER_FD)) &&
             !(error = posix_spawn_file_actions_addopen(&actions, 0, "/dev/null", O_RDONLY, 0)) &&
-            !(error = add_closing_of_inherited(&actions)) &&
+            !(requests >= 0 &&
+              (error = posix_spawn_file_actions_adddup2(&actions, requests, HOLDER_FD))) &&
+            !(error = add_closing_of_inherited(&actions, requests >= 0 ? HOLDER_FD : DRIVER_FD)) &&
             !(error = posix_spawnattr_setsigmask(&attributes, &none)) &&
             !(error = posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK)))
             error = posix_spawnp(pid, what->program, &actions, &attributes, what->arguments,
@@ -91,25 +92,82 @@ static int start(const struct spawn *what, char **environment, int socket, pid_t
     return error;
 }
 
+static int make_sockets(int type, int ends[2])
+{
+    return socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, ends) < 0 ? fail_system("make a socket") : 0;
+}
+
+/* The second pair is made last, so the child's end of it is never DRIVER_FD. */
 int spawn(const struct spawn *what, pid_t *pid, int *socket)
 {
     char **environment = amended_environment(what->settings);
-    int ends[2], error = 0;
+    int ends[2] = {-1, -1}, requests[2] = {-1, -1};
+    int error = environment ? make_sockets(SOCK_STREAM, ends) : fail_memory();
 
-    if (!environment)
-        return fail_memory();
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
-        free(environment);
-        return fail_system("make a socket");
-    }
-    if ((errno = start(what, environment, ends[1], pid))) {
+    if (!error && what->requests)
+        error = make_sockets(SOCK_SEQPACKET, requests);
+    if (!error && (errno = start(what, environment, ends[1], requests[1], pid)))
         error = fail_system("start a process");
+    if (error) {
         close_fd(&ends[0]);
+        close_fd(&requests[0]);
     }
     close_fd(&ends[1]);
+    close_fd(&requests[1]);
     free(environment);
     *socket = ends[0];
+    if (what->requests)
+        *what->requests = error ? -1 : fd_move_above_select(requests[0]);
     return error;
+}
+
+/* A packet of one byte, which carries a descriptor. */
+struct request_packet {
+    char byte;
+    struct iovec part;
+    struct msghdr message;
+    alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+};
+
+static struct cmsghdr *prepare(struct request_packet *packet)
+{
+    memset(packet, 0, sizeof *packet);
+    packet->part = (struct iovec){&packet->byte, 1};
+    packet->message = (struct msghdr){.msg_iov = &packet->part,
+                                      .msg_iovlen = 1,
+                                      .msg_control = packet->control,
+                                      .msg_controllen = sizeof packet->control};
+    return (void *)packet->control;
+}
+
+int spawn_beside(int requests, int *socket)
+{
+    struct request_packet packet;
+    struct cmsghdr *header = prepare(&packet);
+    int ends[2], error = make_sockets(SOCK_STREAM, ends);
+
+    if (error)
+        return error;
+    *header = (struct cmsghdr){
+        .cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    memcpy(CMSG_DATA(header), &ends[1], sizeof(int));
+    (void)sendmsg(requests, &packet.message,
+                  MSG_DONTWAIT | MSG_NOSIGNAL); /* else it seems to die at once */
+    close_fd(&ends[1]);
+    *socket = ends[0];
+    return 0;
+}
+
+int spawn_take_request(int requests)
+{
+    struct request_packet packet;
+    const struct cmsghdr *header = prepare(&packet);
+    int fd = -1;
+
+    if (recvmsg(requests, &packet.message, MSG_CMSG_CLOEXEC) > 0 &&
+        header->cmsg_len == CMSG_LEN(sizeof fd))
+        memcpy(&fd, CMSG_DATA(header), sizeof fd);
+    return fd;
 }
 
 bool reap(pid_t pid, bool wait)

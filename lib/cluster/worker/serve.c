@@ -7,16 +7,15 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <signal.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#define FLUSH_NS (NS_PER_MS / 2) /* how long results may collect */
-
-enum {
-    KEEP_MAPPED_MS = 1000
-};
+#define FLUSH_NS (NS_PER_MS / 2)  /* how long results may collect */
+#define SPIN_NS (200 * NS_PER_US) /* waking from sleep takes longer than a neighbour's result */
+#define PATIENCE_NS (5 * NS_PER_MS)
+#define TRIM_NS (2 * NS_PER_SECOND)
 
 static atomic_bool serving;
 
@@ -25,211 +24,165 @@ bool worker_is_serving(void)
     return serving;
 }
 
-static _Noreturn void end_quietly(void)
+/* The result is in the outbox first, so that a crash cannot show it to others and not the driver.
+ */
+static void pass_on(struct worker *worker, const struct job *job, const struct datum *result)
 {
-    _exit(EXIT_SUCCESS);
+    struct input value = {job->run.id, result->place};
+
+    if (worker->awaited.count)
+        jobs_supply(worker, &value, result->blob);
+    if (job->neighbours && !result->place.size && blob_size(result->blob) < LARGE_VALUE)
+        neighbours_send(worker, job->neighbours, job->run.id, result->blob);
 }
 
-void worker_post(enum frame_kind kind, const void *body, size_t size, const struct blob *payload)
+static int open_inputs(struct worker *worker, struct job *job)
 {
-    if (!outbox_post(this_worker.outbox, kind, body, size, payload))
-        end_quietly();
-}
+    int error = 0;
 
-void worker_flush(void)
-{
-    if (!outbox_flush(this_worker.outbox))
-        end_quietly();
-}
+    for (size_t i = 0; !error && i < job->inputs.count; i++) {
+        bool is_arg = job->run.flags & CALL_STORED_ARG && i + 1 == job->inputs.count;
 
-void worker_read(struct worker *worker, int flags)
-{
-    ssize_t got = inbox_fill(&worker->inbox, DRIVER_FD, flags);
-
-    if (got == 0 || (got < 0 && errno != EINTR && errno != EAGAIN))
-        end_quietly();
-}
-
-void values_free(struct values *values)
-{
-    for (size_t i = 0; i < values->count; i++)
-        blob_drop(values->items[i].blob);
-    free(values->items);
-}
-
-static void job_free(struct job *job)
-{
-    values_free(&job->inputs);
-    blob_drop(job->arg);
-    free(job);
-}
-
-void worker_drop_jobs(struct worker *worker)
-{
-    TAILQ_EACH (job, job, &worker->jobs, link)
-        job_free(job);
-    TAILQ_INIT(&worker->jobs);
-}
-
-static bool on_input(struct values *inputs, const struct frame *frame)
-{
-    if (inputs->count == inputs->capacity) {
-        inputs->capacity = inputs->capacity * 2 + 4;
-
-        struct value *grown = realloc(inputs->items, inputs->capacity * sizeof *grown);
-        if (!grown)
-            worker_abort("out of memory");
-        inputs->items = grown;
+        /* A program may sort its argument in place, as it could when that was a copy. */
+        error =
+            datum_open(worker, &job->inputs.items[i].datum, is_arg ? ACCESS_PRIVATE : ACCESS_READ);
     }
-
-    struct value *value = &inputs->items[inputs->count++];
-    *value = (struct value){.blob = blob_hold(frame->payload)};
-    return frame_body(frame, &value->source, sizeof value->source);
-}
-
-static bool on_run(struct worker *worker, const struct frame *frame)
-{
-    struct run run;
-
-    if (!frame_body(frame, &run, sizeof run) || !registry_at(run.function))
-        return false;
-
-    struct job *job = malloc(sizeof *job);
-    if (!job)
-        worker_abort("out of memory");
-    *job =
-        (struct job){.run = run, .arg = blob_hold(frame->payload), .inputs = worker->next_inputs};
-    worker->next_inputs = (struct values){0};
-    if (run.epoch == worker->epoch)
-        TAILQ_INSERT_TAIL(&worker->jobs, job, link);
-    else
-        job_free(job);
-    return true;
-}
-
-static bool on_cancel(struct worker *worker, const struct frame *frame)
-{
-    uint64_t id;
-
-    if (!frame_body(frame, &id, sizeof id))
-        return false;
-    /* An actor's state is worth more than the time that one call has left. */
-    if (worker->running && worker->running->run.id == id && worker->running->run.kind == CALL_TASK)
-        (void)raise(SIGKILL);
-    TAILQ_EACH (job, job, &worker->jobs, link)
-        job->cancelled |= job->run.id == id;
-    return true;
-}
-
-static bool on_frame(struct worker *worker, const struct frame *frame)
-{
-    switch (frame->kind) {
-    case FRAME_INPUT:
-        return on_input(&worker->next_inputs, frame);
-    case FRAME_RUN:
-        return on_run(worker, frame);
-    case FRAME_CANCEL:
-        return on_cancel(worker, frame);
-    case FRAME_ANSWER:
-        return remote_answer(worker, frame);
-    case FRAME_STOP:
-        return worker->stopping = true;
-    default:
-        return false;
-    }
-}
-
-int worker_handle_frames(struct worker *worker)
-{
-    struct frame frame;
-    int taken;
-
-    while ((taken = inbox_take(&worker->inbox, &frame)) > 0) {
-        bool understood = on_frame(worker, &frame);
-
-        blob_drop(frame.payload);
-        if (!understood)
-            return fail(CLUSTER_EINVAL, "a corrupt frame arrived");
-    }
-    return taken;
+    return error;
 }
 
 /* Returns the time at which it ended. */
 static int64_t run_job(struct worker *worker, struct job *job, int64_t now)
 {
-    struct outcome outcome = {.id = job->run.id, .code = CLUSTER_ECANCELED};
-    struct blob *value = NULL;
+    cluster_task_t task = {.worker = worker,
+                           .job = job,
+                           .function = registry_at(job->run.function),
+                           .room = job->run.place,
+                           .is_storeless = !job->run.large_kib};
 
-    if (!job->cancelled) {
-        worker->running = job;
-        worker->started_at = now;
-        atomic_store_explicit(&this_worker.outbox->last_started, job->run.id, memory_order_release);
-        watcher_wake(worker);
-        client_unlock(&worker->cluster);
+    worker->running = job;
+    worker->started_at = now;
+    atomic_store_explicit(&this_worker.outbox->last_started, job->run.id, memory_order_release);
+    watcher_wake(worker);
 
-        mappings_trim(&worker->mappings, &job->inputs, now - KEEP_MAPPED_MS * NS_PER_MS);
-        value = job_run(worker, job, &outcome);
-        now = clock_ns();
+    int error = open_inputs(worker, job);
+    client_unlock(&worker->cluster);
+    if (error)
+        task_set_error(&task, error, 0, cluster_last_error());
+    else
+        task_run(&task);
+    results_store(&task);
+    now = clock_ns();
+    pthread_mutex_lock(&worker->cluster.lock);
 
-        pthread_mutex_lock(&worker->cluster.lock);
-        outcome.run_ns = now - worker->started_at;
-        worker_lend_cpus(worker, false);
-        worker->running = NULL;
-        worker->stalled = false;
-    }
-    worker_post(FRAME_RESULT, &outcome, sizeof outcome, value);
-    blob_drop(value);
-    job_free(job);
+    /* Its children may outlive it, and only it could make their inputs again. */
+    while (worker->unsafe_puts)
+        (void)worker_sleep(&worker->cluster, NEVER); /* it cannot time out */
+    if (!mappings_are_intact(&worker->mappings))
+        worker_abort("the node's store of results has gone");
+    inline_publish_older(worker, NEVER);
+    worker_say_waiting(worker, false);
+
+    struct outcome outcome = {job->run.id, now - worker->started_at, task.error, task.code};
+    worker_post(FRAME_RESULT, &outcome, sizeof outcome, results_post(&task));
+    if (!task.error && !task.result_of)
+        pass_on(worker, job, &task.first);
+    worker->running = NULL;
+    worker->stalled = false;
+    results_clear(&task);
     return now;
+}
+
+static void poll_for_inputs(struct worker *worker, int timeout_ms)
+{
+    struct pollfd watched[] = {{worker->neighbours.transport.loop.epoll, POLLIN, 0},
+                               {DRIVER_FD, POLLIN, 0}};
+
+    if (poll(watched, worker->has_reader ? 1 : 2, timeout_ms) < 0 && errno != EINTR)
+        worker_abort("it cannot wait for an input");
+    /* The driver first, since a neighbour's value is dropped unless its task has come. */
+    if (watched[1].revents)
+        worker_read(worker);
+    if (watched[0].revents)
+        neighbours_serve(worker);
+}
+
+static void flush(struct worker *worker)
+{
+    worker_flush();
+    worker->flushed_at = clock_ns();
+}
+
+/* Returns false if they are too late. */
+static bool await_inputs(struct worker *worker, const struct job *job, int64_t *now)
+{
+    for (int64_t start = *now; job->missing && !job->cancelled; *now = clock_ns()) {
+        bool spins = *now - start < SPIN_NS;
+
+        if (job->is_hopeless || *now - start > PATIENCE_NS)
+            return false;
+        if (!spins)
+            flush(worker);
+        poll_for_inputs(worker, spins ? 0 : 1);
+        if (spins && job->missing)
+            (void)sched_yield(); /* the neighbour, or the driver, may share this CPU */
+    }
+    return true;
 }
 
 static void run_jobs(struct worker *worker)
 {
-    int64_t now = clock_ns(), flushed_at = now;
+    int64_t now = worker->flushed_at = clock_ns();
 
     for (struct job *job; (job = TAILQ_FIRST(&worker->jobs));) {
+        if (!await_inputs(worker, job, &now)) {
+            jobs_give_back(worker, FRAME_YIELDED);
+            return;
+        }
         TAILQ_REMOVE(&worker->jobs, job, link);
-        now = run_job(worker, job, now);
-        if (now - flushed_at > FLUSH_NS) {
-            worker_flush();
-            flushed_at = now = clock_ns();
+        if (job->cancelled)
+            worker_post(FRAME_RESULT,
+                        &(struct outcome){.id = job->run.id, .code = CLUSTER_ECANCELED},
+                        sizeof(struct outcome), NULL);
+        else
+            now = run_job(worker, job, now);
+        job_free(worker, job);
+        if (now - worker->flushed_at > FLUSH_NS) {
+            flush(worker);
+            if (worker->neighbours.dialled || worker->awaited.count)
+                poll_for_inputs(worker, 0);
+            now = worker->flushed_at;
+        }
+        if (now - worker->trimmed_at > TRIM_NS) {
+            mappings_trim(&worker->mappings);
+            worker->trimmed_at = now;
         }
     }
-}
-
-/* The watcher reads only while a task runs, so the inbox needs no lock here. */
-static void wait_for_frames(struct worker *worker)
-{
-    struct pollfd driver = {DRIVER_FD, POLLIN, 0};
-
-    client_unlock(&worker->cluster);
-    if (!TAILQ_EMPTY(&worker->mappings) && poll(&driver, 1, KEEP_MAPPED_MS) == 0)
-        mappings_trim(&worker->mappings, &(struct values){0}, NEVER);
-    worker_read(worker, 0);
-    pthread_mutex_lock(&worker->cluster.lock);
 }
 
 static _Noreturn void serve(void)
 {
     static struct worker worker;
-    struct ready ready = {registry_fingerprint(), clock_ns() - this_worker.started_at};
+    struct ready ready = {.fingerprint = registry_fingerprint()};
 
     if (client_init(&worker.cluster, &remote_backend))
         worker_abort(cluster_last_error());
     TAILQ_INIT(&worker.jobs);
-    TAILQ_INIT(&worker.mappings);
+    TAILQ_INIT(&worker.deferred);
+    mappings_init(&worker.mappings);
+    worker.main_thread = pthread_self();
+    worker.stack_start = (uintptr_t)__builtin_frame_address(0);
     if (this_worker.has_holder)
         activity_open(ACTIVITY_OF_WORKER);
+    neighbours_open(&worker);
     watcher_start(&worker);
 
     pthread_mutex_lock(&worker.cluster.lock);
+    ready.startup_ns = clock_ns() - this_worker.started_at;
+    ready.contact = worker.neighbours.listener.contact;
     worker_post(FRAME_READY, &ready, sizeof ready, NULL);
     while (!worker.stopping) {
         (void)fflush(stdout);
-        worker_flush();
-        wait_for_frames(&worker);
-        if (worker_handle_frames(&worker))
-            worker_abort(cluster_last_error());
+        worker_idle(&worker);
         run_jobs(&worker);
     }
     worker.cluster.closed = true;
@@ -238,7 +191,7 @@ static _Noreturn void serve(void)
     /* The program's exit handlers belong to the driver. */
     actor_end(&worker);
     (void)fflush(NULL);
-    end_quietly();
+    _exit(EXIT_SUCCESS);
 }
 
 void cluster_serve(void)

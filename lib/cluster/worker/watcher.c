@@ -1,3 +1,4 @@
+/* The thread that keeps a worker's line to the driver alive while a task computes. */
 #include "cluster/worker/worker.h"
 
 #include "cluster/thread.h"
@@ -6,18 +7,17 @@
 #include <errno.h>
 #include <poll.h>
 #include <sys/eventfd.h>
-#include <sys/socket.h>
 
 enum {
     TICK_MS = 2
 };
 
 #define STALL_NS (2 * NS_PER_MS) /* a task that has run so long holds up no others */
-#define LEND_NS (2 * NS_PER_MS)  /* a wait that is shorter keeps its CPUs */
+#define DEFER_NS (2 * NS_PER_MS) /* nor keeps its inline children from other workers */
 
 void watcher_wake(struct worker *worker)
 {
-    if (worker->watcher_is_parked && eventfd_write(worker->wake_fd, 1) < 0)
+    if (worker->watcher_is_parked && eventfd_write(worker->watcher_wake, 1) < 0)
         worker_abort("cannot wake the watcher");
     worker->watcher_is_parked = false;
 }
@@ -27,21 +27,16 @@ void worker_stall(struct worker *worker)
     if (!worker->running || worker->stalled)
         return;
     worker->stalled = true;
-    worker->epoch++;
-    worker_drop_jobs(worker);
-    worker_post(FRAME_STALLED, NULL, 0, NULL);
-    worker->watcher_is_parked = true; /* as far as the connection goes */
-    watcher_wake(worker);
+    jobs_give_back(worker, FRAME_STALLED);
 }
 
-void worker_lend_cpus(struct worker *worker, bool lend)
+void worker_say_waiting(struct worker *worker, bool waiting)
 {
-    if (worker->lent == lend)
+    if (worker->said_waiting == waiting || !worker->running)
         return;
-    worker->lent = lend;
-    worker_post(lend ? FRAME_WAITING : FRAME_RESUMED, NULL, 0, NULL);
-    worker_flush();
-    holder_tell((struct holder_request){.verb = lend ? HOLDER_WAITING : HOLDER_RESUMED});
+    worker->said_waiting = waiting;
+    worker_stall(worker);
+    worker_post(waiting ? FRAME_WAITING : FRAME_RESUMED, NULL, 0, NULL);
 }
 
 /* Returns whether to look again after a tick, even if nothing wakes it. */
@@ -55,38 +50,38 @@ static bool look(struct worker *worker, int64_t *last_start)
         worker_stall(worker);
     if (worker->running && !worker->stalled)
         return true;
+    inline_publish_older(worker, now - DEFER_NS);
 
     bool has_output = this_worker.outbox->used > 0;
-    worker_flush();
-    if (worker->running && worker->waiters && now - worker->waiting_since > LEND_NS)
-        worker_lend_cpus(worker, true);
-    return has_started_a_task || has_output ||
-           (worker->running && worker->waiters && !worker->lent);
+    if (worker->running || TAILQ_EMPTY(&worker->jobs))
+        worker_flush();
+    return has_started_a_task || has_output || !TAILQ_EMPTY(&worker->deferred);
 }
 
+/* A task that goes on writing to a lost store could spoil what Ray has put there since. */
 static void *watch(void *data)
 {
     struct worker *worker = data;
-    struct pollfd watched[] = {{worker->wake_fd, POLLIN, 0}, {DRIVER_FD, POLLIN, 0}};
+    struct pollfd watched[] = {{worker->watcher_wake, POLLIN, 0}, {-1, POLLIN, 0}, {-1, POLLIN, 0}};
     int64_t last_start = 0;
     eventfd_t ignored;
 
     for (;;) {
         pthread_mutex_lock(&worker->cluster.lock);
-        if (watched[1].revents && worker->stalled) {
-            worker_read(worker, MSG_DONTWAIT);
-            if (worker_handle_frames(worker))
-                worker_abort(cluster_last_error());
-        }
+        if (watched[1].revents && worker->stalled)
+            worker_read(worker);
+        if (watched[2].revents && !mappings_are_intact(&worker->mappings))
+            worker_abort("the node's store of results has gone");
 
         bool ticks = look(worker, &last_start);
-        nfds_t count = worker->stalled ? 2 : 1;
+        watched[1].fd = worker->stalled && !worker->has_reader ? DRIVER_FD : -1;
+        watched[2].fd = worker->mappings.views ? worker->mappings.lifeline : -1;
         worker->watcher_is_parked = !ticks;
         client_unlock(&worker->cluster);
 
-        watched[0].revents = watched[1].revents = 0;
-        if ((poll(watched, count, ticks ? TICK_MS : -1) < 0 && errno != EINTR) ||
-            (watched[0].revents && eventfd_read(worker->wake_fd, &ignored) < 0))
+        watched[0].revents = watched[1].revents = watched[2].revents = 0;
+        if ((poll(watched, 3, ticks ? TICK_MS : -1) < 0 && errno != EINTR) ||
+            (watched[0].revents && eventfd_read(worker->watcher_wake, &ignored) < 0))
             worker_abort("the watcher cannot wait");
     }
     return NULL;
@@ -96,8 +91,9 @@ void watcher_start(struct worker *worker)
 {
     pthread_t thread;
 
-    worker->wake_fd = eventfd(0, EFD_CLOEXEC);
-    if (worker->wake_fd < 0 ? fail_system("start the watcher")
-                            : thread_start(&thread, watch, worker))
+    worker->watcher_wake = eventfd(0, EFD_CLOEXEC);
+    worker->reader_wake = eventfd(0, EFD_CLOEXEC);
+    if (worker->watcher_wake < 0 || worker->reader_wake < 0 ? fail_system("start the watcher")
+                                                            : thread_start(&thread, watch, worker))
         worker_abort(cluster_last_error());
 }

@@ -2,9 +2,13 @@
  * A process started as a worker forks before main(), while it is small and has one thread. The
  * child is the worker. The parent, its monitor, shares the connection: it tells the driver how the
  * worker died and in which task, and kills the worker and its children when the driver has gone.
+ *
+ * The monitor of a lease's first worker also forks the lease's further ones, each with a monitor of
+ * its own. That is several times quicker than loading the program again.
  */
 #include "cluster/worker/worker_monitor.h"
 
+#include "cluster/transport/spawn.h"
 #include "cluster/worker/bind.h"
 #include "util/clock.h"
 #include "util/io.h"
@@ -68,17 +72,33 @@ static bool has_exited(pid_t worker)
     return waitid(P_PID, (id_t)worker, &info, WEXITED | WNOHANG | WNOWAIT) < 0 || info.si_pid;
 }
 
-static void wait_for_an_end(pid_t worker, pid_t parent, int signals)
+struct monitor {
+    pid_t parent, worker;
+    int signals;
+    int requests; /* for more workers, or -1 */
+    int64_t oom_kills;
+};
+
+/* Returns the connection of a worker that is to be added, or else -1, once this one has to end. */
+static int wait_for_news(struct monitor *monitor)
 {
-    struct pollfd watched[] = {{signals, POLLIN, 0}, {DRIVER_FD, POLLRDHUP, 0}};
+    struct pollfd watched[] = {
+        {monitor->signals, POLLIN, 0}, {DRIVER_FD, POLLRDHUP, 0}, {monitor->requests, POLLIN, 0}};
     struct signalfd_siginfo ignored;
 
-    while (!has_exited(worker) && getppid() == parent && !watched[1].revents) {
-        if (poll(watched, 2, -1) < 0 && errno != EINTR)
-            return;
-        if (watched[0].revents && read(signals, &ignored, sizeof ignored) < 0)
-            return;
+    while (!has_exited(monitor->worker) && getppid() == monitor->parent && !watched[1].revents) {
+        if (poll(watched, 3, -1) < 0 && errno != EINTR)
+            return -1;
+        if (watched[0].revents && read(monitor->signals, &ignored, sizeof ignored) < 0)
+            return -1;
+
+        int connection = watched[2].revents ? spawn_take_request(monitor->requests) : -1;
+        if (connection >= 0)
+            return connection;
+        if (watched[2].revents)
+            watched[2].fd = monitor->requests = -1;
     }
+    return -1;
 }
 
 static void report(struct outbox *outbox, const struct death *death)
@@ -93,25 +113,67 @@ static void report(struct outbox *outbox, const struct death *death)
         continue;
 }
 
-static _Noreturn void monitor_worker(pid_t worker, pid_t parent, int signals,
-                                     struct binding *binding, int64_t oom_kills)
+/* The workers that it has added would take its end for their holder's. */
+static _Noreturn void finish(const struct monitor *monitor, struct binding *binding)
 {
+    struct signalfd_siginfo ignored;
     struct death death = {0};
+    pid_t ended;
 
-    wait_for_an_end(worker, parent, signals);
-    (void)kill(-worker, SIGKILL);
-    (void)kill(worker, SIGKILL); /* it may have left its group */
-    require(waitpid(worker, &death.wait_status, 0) == worker, "wait for the worker");
+    (void)kill(-monitor->worker, SIGKILL);
+    (void)kill(monitor->worker, SIGKILL); /* it may have left its group */
+    require(waitpid(monitor->worker, &death.wait_status, 0) == monitor->worker,
+            "wait for the worker");
     binding_release(binding);
 
     death.last_started = this_worker.outbox->last_started;
     death.out_of_memory = WIFSIGNALED(death.wait_status) &&
                           WTERMSIG(death.wait_status) == SIGKILL &&
-                          oom_kill_count_on_node() > oom_kills;
-    death.orphaned = getppid() != parent;
+                          oom_kill_count_on_node() > monitor->oom_kills;
+    death.orphaned = getppid() != monitor->parent;
     if (!death.orphaned || this_worker.has_holder)
         report(this_worker.outbox, &death);
+    (void)shutdown(DRIVER_FD, SHUT_RDWR); /* fails only if it is down already */
+    while (getppid() == monitor->parent && (ended = waitpid(-1, NULL, WNOHANG)) >= 0 &&
+           (ended || read(monitor->signals, &ignored, sizeof ignored) > 0))
+        continue;
     _exit(EXIT_SUCCESS);
+}
+
+/* Returns true in the child, which is now the monitor of a worker that has yet to be forked. */
+static bool fork_monitor(struct monitor *monitor, int connection, struct binding *binding)
+{
+    pid_t self = getpid(), child = fork();
+
+    if (child == 0) {
+        this_worker.started_at = clock_ns();
+        monitor->parent = self;
+        monitor->requests = -1;
+        binding_release(binding); /* it shares those CPUs, and the claim stays with the first */
+        require(dup3(connection, DRIVER_FD, O_CLOEXEC) == DRIVER_FD, "find the driver");
+    }
+    close_fd(&connection); /* if the fork failed, this is how the driver hears of it */
+    return child == 0;
+}
+
+/* Returns only in a worker, with the pid of its monitor. */
+static pid_t fork_workers(struct monitor *monitor, struct binding *binding)
+{
+    for (;;) {
+        pid_t self = getpid();
+        int connection;
+
+        require(prctl(PR_SET_PDEATHSIG, SIGCHLD) == 0, "follow its parent");
+        require((this_worker.outbox = outbox_new()), "share memory");
+        monitor->oom_kills = oom_kill_count_on_node();
+        require((monitor->worker = fork()) >= 0, "fork");
+        if (monitor->worker == 0)
+            return self;
+        do {
+            if ((connection = wait_for_news(monitor)) < 0)
+                finish(monitor, binding);
+        } while (!fork_monitor(monitor, connection, binding));
+    }
 }
 
 static void become_worker(pid_t monitor, const sigset_t *mask)
@@ -133,34 +195,27 @@ __attribute__((constructor)) static void split_if_worker(void)
     this_worker.node = take_variable(ENV_NODE);
     this_worker.gpus = take_variable(ENV_GPUS);
     this_worker.has_holder = take_number(ENV_HOLDER);
-    pid_t parent = (pid_t)take_number(ENV_WORKER), monitor = getpid();
+    struct monitor monitor = {.parent = (pid_t)take_number(ENV_WORKER), .requests = HOLDER_FD};
     sigset_t all, child, previous;
 
     require(fcntl(DRIVER_FD, F_SETFD, FD_CLOEXEC) == 0 &&
-                (!this_worker.has_holder || fcntl(HOLDER_FD, F_SETFD, FD_CLOEXEC) == 0),
+                fcntl(HOLDER_FD, F_SETFD, FD_CLOEXEC) == 0,
             "find the driver (only libcluster may set " ENV_WORKER ")");
-    require((this_worker.outbox = outbox_new()), "share memory");
     (void)prctl(PR_SET_NAME, program_invocation_short_name); /* or ps would show "exe" */
 
     /* The monitor outlasts signals sent to the whole job. Its parent's death wakes it too. */
     sigfillset(&all);
     sigemptyset(&child);
     sigaddset(&child, SIGCHLD);
-    require(sigprocmask(SIG_SETMASK, &all, &previous) == 0 && signal(SIGCHLD, SIG_DFL) != SIG_ERR &&
-                prctl(PR_SET_PDEATHSIG, SIGCHLD) == 0,
+    require(sigprocmask(SIG_SETMASK, &all, &previous) == 0 && signal(SIGCHLD, SIG_DFL) != SIG_ERR,
             "set up signals");
-    int signals = signalfd(-1, &child, SFD_CLOEXEC);
-    require(signals >= 0, "watch signals");
+    require((monitor.signals = signalfd(-1, &child, SFD_CLOEXEC)) >= 0, "watch signals");
 
     unsigned cpus = (unsigned)take_number(ENV_BIND), offered = (unsigned)take_number(ENV_NODE_CPUS);
     struct binding binding = binding_claim(cpus, offered, this_worker.gpus);
-    int64_t oom_kills = oom_kill_count_on_node();
-    pid_t worker = fork();
+    pid_t own_monitor = fork_workers(&monitor, &binding);
 
-    require(worker >= 0, "fork");
-    if (worker > 0)
-        monitor_worker(worker, parent, signals, &binding, oom_kills);
     binding_release(&binding); /* the monitor's copies hold the claim */
-    close_fd(&signals);
-    become_worker(monitor, &previous);
+    close_fd(&monitor.signals);
+    become_worker(own_monitor, &previous);
 }

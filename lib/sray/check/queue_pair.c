@@ -13,8 +13,6 @@
 
 enum {
     ACCESS = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE,
-    ACK_TIMEOUT = 17, /* 4.096 us << 17 is half a second, for each of the tries */
-    RETRIES = 6,
     COMPLETION_MS = 20000, /* for a device that does not even report its failure */
 };
 
@@ -42,48 +40,24 @@ static struct ibv_context *open_device(const char *name)
     return context;
 }
 
-static bool create_queue(struct queue_pair *pair)
-{
-    struct ibv_qp_init_attr shape = {
-        .send_cq = pair->completions,
-        .recv_cq = pair->completions,
-        .cap = {.max_send_wr = QUEUE_PAIR_DEPTH,
-                .max_recv_wr = 1,
-                .max_send_sge = 1,
-                .max_recv_sge = 1},
-        .qp_type = IBV_QPT_RC,
-        .sq_sig_all = 1,
-    };
-    struct ibv_qp_attr initial = {
-        .qp_state = IBV_QPS_INIT,
-        .port_num = pair->port_number,
-        .qp_access_flags = ACCESS,
-    };
-
-    if (!(pair->queue = ibv_create_qp(pair->domain, &shape)))
-        return fail(pair, "create a queue pair", strerror(errno));
-    int error = ibv_modify_qp(pair->queue, &initial,
-                              IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
-    return !error || fail(pair, "prepare a queue pair", strerror(error));
-}
-
 bool queue_pair_open(struct queue_pair *pair, const json_t *port, const char *address)
 {
     const json_t *gid = fabric_gid(port, address);
 
-    pair->port_number = (uint8_t)get_number(port, "port");
-    pair->gid_index = (uint8_t)get_number(gid ? gid : fabric_gid(port, NULL), "index");
+    pair->port.number = (uint8_t)get_number(port, "port");
+    pair->port.gid_index = (uint8_t)get_number(gid ? gid : fabric_gid(port, NULL), "index");
     pair->buffer = allocate(QUEUE_PAIR_BUFFER);
     if (!(pair->context = open_device(get_text(port, "device"))) ||
-        (errno = ibv_query_port(pair->context, pair->port_number, &pair->port)) ||
-        ibv_query_gid(pair->context, pair->port_number, pair->gid_index, &pair->gid) != 0 ||
+        verbs_query_port(pair->context, &pair->port) < 0 ||
         !(pair->domain = ibv_alloc_pd(pair->context)))
         return fail(pair, "open the device", strerror(errno));
     if (!(pair->completions = ibv_create_cq(pair->context, QUEUE_PAIR_DEPTH, NULL, NULL, 0)) ||
         !(pair->region = ibv_reg_mr(pair->domain, pair->buffer, QUEUE_PAIR_BUFFER, ACCESS)))
         return fail(pair, "register memory",
                     errno == ENOMEM ? "the limit on locked memory is too low" : strerror(errno));
-    return create_queue(pair);
+    pair->queue =
+        verbs_queue_new(pair->domain, pair->completions, &pair->port, QUEUE_PAIR_DEPTH, ACCESS);
+    return pair->queue || fail(pair, "create a queue pair", strerror(errno));
 }
 
 void queue_pair_close(struct queue_pair *pair)
@@ -103,9 +77,9 @@ void queue_pair_introduce(const struct queue_pair *pair, json_t *card)
 {
     char gid[INET6_ADDRSTRLEN];
 
-    put_text(card, "gid", inet_ntop(AF_INET6, pair->gid.raw, gid, sizeof(gid)));
-    put_number(card, "lid", pair->port.lid);
-    put_number(card, "mtu", pair->port.active_mtu);
+    put_text(card, "gid", inet_ntop(AF_INET6, pair->port.gid.raw, gid, sizeof(gid)));
+    put_number(card, "lid", pair->port.state.lid);
+    put_number(card, "mtu", pair->port.state.active_mtu);
     put_number(card, "queue", pair->queue->qp_num);
     put_number(card, "buffer", (int64_t)(uintptr_t)pair->buffer);
     put_number(card, "key", pair->region->rkey);
@@ -113,38 +87,16 @@ void queue_pair_introduce(const struct queue_pair *pair, json_t *card)
 
 bool queue_pair_connect(struct queue_pair *pair, const json_t *card)
 {
-    enum ibv_mtu mtu = (enum ibv_mtu)get_number(card, "mtu");
-    struct ibv_qp_attr receiving = {
-        .qp_state = IBV_QPS_RTR,
-        .path_mtu = mtu < pair->port.active_mtu ? mtu : pair->port.active_mtu,
-        .dest_qp_num = (uint32_t)get_number(card, "queue"),
-        .max_dest_rd_atomic = 1,
-        .ah_attr = {.dlid = (uint16_t)get_number(card, "lid"),
-                    .port_num = pair->port_number,
-                    .is_global = pair->port.link_layer == IBV_LINK_LAYER_ETHERNET ||
-                                 pair->port.flags & IBV_QPF_GRH_REQUIRED,
-                    .grh = {.sgid_index = pair->gid_index, .hop_limit = 255}},
-    };
-    struct ibv_qp_attr sending = {
-        .qp_state = IBV_QPS_RTS,
-        .timeout = ACK_TIMEOUT,
-        .retry_cnt = RETRIES,
-        .max_rd_atomic = 1,
-    };
+    struct verbs_card other = {.queue = (uint32_t)get_number(card, "queue"),
+                               .lid = (uint16_t)get_number(card, "lid"),
+                               .mtu = (uint16_t)get_number(card, "mtu")};
 
     pair->remote_buffer = (uint64_t)get_number(card, "buffer");
     pair->remote_key = (uint32_t)get_number(card, "key");
-    if (inet_pton(AF_INET6, get_text(card, "gid"), receiving.ah_attr.grh.dgid.raw) != 1)
+    if (inet_pton(AF_INET6, get_text(card, "gid"), other.gid.raw) != 1)
         return fail(pair, "connect", "the other end gave no GID");
-
-    int error = ibv_modify_qp(pair->queue, &receiving,
-                              IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
-                                  IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
-    if (!error)
-        error = ibv_modify_qp(pair->queue, &sending,
-                              IBV_QP_STATE | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
-                                  IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC);
-    return !error || fail(pair, "connect", strerror(error));
+    return verbs_connect(pair->queue, &pair->port, 0, &other) == 0 ||
+           fail(pair, "connect", strerror(errno));
 }
 
 bool queue_pair_post(struct queue_pair *pair, enum ibv_wr_opcode operation, uint32_t size)

@@ -2,9 +2,10 @@
 #ifndef SRAY_CHECK_QUEUE_PAIR_H
 #define SRAY_CHECK_QUEUE_PAIR_H
 
-#include <infiniband/verbs.h>
 #include <jansson.h>
 #include <stdbool.h>
+
+#include "util/verbs.h"
 
 enum {
     QUEUE_PAIR_BUFFER = 1 << 20,
@@ -18,9 +19,7 @@ struct queue_pair {
     struct ibv_cq *completions;
     struct ibv_mr *region;
     struct ibv_qp *queue;
-    struct ibv_port_attr port;
-    union ibv_gid gid;
-    uint8_t port_number, gid_index;
+    struct verbs_port port;
     uint64_t *buffer;
     uint64_t remote_buffer;
     uint32_t remote_key;

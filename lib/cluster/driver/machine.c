@@ -1,12 +1,15 @@
-#include "cluster/sched/machine.h"
+#include "cluster/driver/machine.h"
 
 #include "cluster/error.h"
 
+#include <math.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+#define STORE_SHARE 0.4 /* of the memory, as the size of the object store */
 
 enum {
     MAX_CPUS = 1 << 14
@@ -87,6 +90,16 @@ static int override(struct machine *machine, const cluster_config_t *config)
     return error;
 }
 
+/* Not every site confines a job to its memory, either. */
+static double usable_memory(const struct resources *resources)
+{
+    const char *share = getenv("SLURM_MEM_PER_NODE");
+    double memory = (double)resources_get(resources, "memory") / UNITS;
+    double allocated = share ? strtod(share, NULL) * (1 << 20) : 0;
+
+    return allocated > 0 && allocated < memory ? allocated : memory;
+}
+
 int machine_detect(struct machine *machine, const cluster_config_t *config)
 {
     struct resources *resources = &machine->node.resources;
@@ -100,7 +113,9 @@ int machine_detect(struct machine *machine, const cluster_config_t *config)
         (error = resources_set(resources, "GPU", (double)machine->gpu_count)) ||
         (error = resources_set(resources, "memory", memory)))
         return error;
-    return override(machine, config);
+    if ((error = override(machine, config)) || resources_get(&config->overridden, STORE_RESOURCE))
+        return error;
+    return resources_set(resources, STORE_RESOURCE, floor(usable_memory(resources) * STORE_SHARE));
 }
 
 /* Its place in the node's resources, or their count if the node lacks it. */
