@@ -418,7 +418,8 @@ static bool paths(void)
     cluster_actor_t actor;
 
     check(cluster_opts_node(opts, words[0]));
-    check(cluster_opts_cpus(opts, 0) || cluster_actor_create(cluster, "sink", NULL, 0, opts, &actor));
+    check(cluster_opts_cpus(opts, 0) ||
+          cluster_actor_create(cluster, "sink", NULL, 0, opts, &actor));
     check(cluster_opts_cpus(opts, 1));
     take(after(cluster, "hand_over", &actor, sizeof actor, NULL, 0), NULL, 0);
     consume_often(

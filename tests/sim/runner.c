@@ -28,8 +28,9 @@ static void on_fatal_signal(int number)
 
 static bool passes(const char *target, seed_fn *run, uint64_t seed, FILE *trace, uint64_t *steps)
 {
-    int length = snprintf(last_words, sizeof(last_words),
-                          "a crash or a hang; to replay it: make %s SEED=%" PRIu64 "\n", target, seed);
+    int length =
+        snprintf(last_words, sizeof(last_words),
+                 "a crash or a hang; to replay it: make %s SEED=%" PRIu64 "\n", target, seed);
 
     last_words_length = length > 0 ? (size_t)length : 0;
     alarm(trace ? 0 : HUNG_AFTER_S);

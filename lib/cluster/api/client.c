@@ -90,6 +90,9 @@ bool client_sleep(cluster_t *cluster, int64_t deadline)
 {
     struct timespec until = {deadline / NS_PER_SECOND, deadline % NS_PER_SECOND};
 
+    if (cluster->wake_waiters)
+        pthread_cond_broadcast(&cluster->changed);
+    cluster->wake_waiters = false;
     return (deadline == NEVER
                 ? pthread_cond_wait(&cluster->changed, &cluster->lock)
                 : pthread_cond_timedwait(&cluster->changed, &cluster->lock, &until)) == 0;

@@ -23,8 +23,8 @@ struct backend {
 
     /* These are for a worker, and may be NULL. `put` makes an object of large data. */
     int (*put)(cluster_t *cluster, const void *data, size_t size, cluster_future_t **object);
-    /* Before a wait with no time-out: may run as many as `lacking` of the tasks by itself. */
-    void (*help)(cluster_future_t *const *futures, size_t count, size_t lacking);
+    /* Before a wait for them all with no time-out: may run some of the tasks by itself. */
+    void (*help)(cluster_future_t *const *futures, size_t count);
     /* A thread starts or stops waiting. */
     void (*waiting)(cluster_t *cluster, bool waiting);
 };

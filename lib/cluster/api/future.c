@@ -69,8 +69,8 @@ static int wait_for(cluster_future_t *const *futures, size_t count, size_t neede
 
     if (finished >= needed)
         return 0;
-    if (deadline == NEVER && cluster->backend->help) {
-        cluster->backend->help(futures, count, needed - finished);
+    if (deadline == NEVER && needed == count && cluster->backend->help) {
+        cluster->backend->help(futures, count);
         finished = count_finished(futures, count);
     }
     if (finished < needed && (deadline == NEVER || deadline > clock_ns())) {

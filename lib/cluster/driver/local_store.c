@@ -25,6 +25,8 @@ static void drop_segments(struct local_store *store, uint64_t id)
             continue;
         }
         *at = segment->next;
+        if (id && ftruncate(segment->fd, 0) < 0) /* workers keep it mapped for a while */
+            (void)fail_system("empty a file");   /* its pages then go when they let go */
         close_fd(&segment->fd);
         free(segment);
     }

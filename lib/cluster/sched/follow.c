@@ -29,15 +29,15 @@ static bool makes_object(const struct sched *sched, const struct task *task)
 static bool is_about_to_end(const struct sched *sched, const struct task *input)
 {
     return input->state == TASK_SENT && !input->future.finished && !input->runner->stalled &&
-           is_brief(sched, input) &&
+           is_brief(sched, input) && !sched->profiles[input->call.function].hands_over &&
            (!makes_object(sched, input) || recipe_is_likely(input, input->runner->lane->host));
 }
 
-/* It may have to run again, if an input that it has used is lost before the driver has it. */
+/* An input that it has used may yet be cancelled or lost, so its run must leave no trace. */
 static bool can_follow(const struct sched *sched, const struct task *task)
 {
     if (!task->pool || task->pool->actor || task->input_count > MOST_INPUTS ||
-        !task->call.retries || !is_brief(sched, task))
+        !(task->call.flags & CALL_PURE) || !task->call.retries || !is_brief(sched, task))
         return false;
     for (size_t i = 0; i < task->input_count; i++) {
         const struct edge *edge = &task->inputs[i];

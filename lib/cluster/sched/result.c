@@ -192,6 +192,8 @@ static void become_alias(struct sched *sched, struct task *task)
         task_finish(sched, task, CLUSTER_ENOMEM, NULL);
         return;
     }
+    sched->profiles[task->call.function].hands_over = true;
+    follow_give_up(task);
     task_take(sched, task);
     task_unload(sched, task);
     (void)task_set_result(task, 0, (struct value){0}); /* the first needs no memory */

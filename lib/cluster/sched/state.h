@@ -117,6 +117,7 @@ struct profile {
     int64_t mean_ns;       /* 0 until one has run */
     uint64_t stored_bytes; /* the room that the last one's large results took */
     bool waits;            /* for other tasks */
+    bool hands_over;       /* with cluster_set_result_future(), so it has no value when it ends */
 };
 
 /* ---- Workers ---- */

@@ -11,7 +11,8 @@
 enum {
     MOST_ADDED = 4,
     MOST_DOUBLINGS = 7,
-    MOST_TRIED = 64 /* vacant leases, between two ticks */
+    MOST_DOUBLINGS_UNNESTED = 3, /* no recursion is queued that could use up the processes */
+    MOST_TRIED = 64              /* vacant leases, between two ticks */
 };
 
 /* A waiting task keeps its other resources, so only CPUs can be shared. */
@@ -67,12 +68,18 @@ void vacancy_update(struct lease *lease)
     }
 }
 
-/* How many more tasks wait here than the next one has ancestors. */
-static unsigned excess(const struct lease *lease)
+static unsigned next_depth(const struct lease *lease)
 {
     const struct task *next =
         task_sooner(queue_first(&lease->lane->ready), queue_first(&lease->pool->queue));
-    unsigned depth = next ? next->depth : 0;
+
+    return next ? next->depth : 0;
+}
+
+/* How many more tasks wait here than the next one has ancestors. */
+static unsigned excess(const struct lease *lease)
+{
+    unsigned depth = next_depth(lease);
 
     return lease->waiting > depth ? lease->waiting - depth : 0;
 }
@@ -84,13 +91,13 @@ static unsigned excess(const struct lease *lease)
 static int64_t spare_time(const struct lease *lease)
 {
     unsigned doublings = excess(lease);
+    unsigned most = next_depth(lease) ? MOST_DOUBLINGS : MOST_DOUBLINGS_UNNESTED;
 
     TAILQ_EACH (peer, peer, &lease->peers, in_lease) {
         if (peer->state == PEER_WORKING)
             return NEVER; /* it is idle, and waits only for inputs to be fetched */
     }
-    return lease->vacant_since +
-           (doublings ? LEND_NS << (doublings < MOST_DOUBLINGS ? doublings : MOST_DOUBLINGS) : 0);
+    return lease->vacant_since + (doublings ? LEND_NS << (doublings < most ? doublings : most) : 0);
 }
 
 static int64_t lend_time(const struct lease *lease)

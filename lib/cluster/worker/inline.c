@@ -198,16 +198,14 @@ static bool has_stack_left(const struct worker *worker)
     return worker->stack_start - (uintptr_t)__builtin_frame_address(0) < most;
 }
 
-void inline_help(cluster_future_t *const *futures, size_t count, size_t lacking)
+void inline_help(cluster_future_t *const *futures, size_t count)
 {
     struct worker *worker = worker_of(futures[0]->cluster);
 
     if (!pthread_equal(pthread_self(), worker->main_thread) || !has_stack_left(worker))
         return;
-    for (size_t i = 0; i < count && lacking; i++) {
-        if (futures[i]->finished || !claim(remote_of(futures[i])))
-            continue;
-        run(remote_of(futures[i]));
-        lacking -= futures[i]->finished;
+    for (size_t i = 0; i < count; i++) {
+        if (!futures[i]->finished && claim(remote_of(futures[i])))
+            run(remote_of(futures[i]));
     }
 }

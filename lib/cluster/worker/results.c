@@ -142,6 +142,18 @@ static int fill_slot(cluster_task_t *task, const void *data, size_t size, char *
     return 0;
 }
 
+/* Several threads may each fill an output. */
+static bool has_room_for_outputs(cluster_task_t *task)
+{
+    pthread_mutex_lock(&task->worker->cluster.lock);
+    if (!task->more)
+        task->more = calloc(task->job->run.outputs - 1, sizeof *task->more);
+
+    bool has_room = task->more != NULL;
+    client_unlock(&task->worker->cluster);
+    return has_room;
+}
+
 /* A task that ignores a failure here must still not seem to have succeeded. */
 static void *give(cluster_task_t *task, size_t index, const void *data, size_t size)
 {
@@ -155,7 +167,7 @@ static void *give(cluster_task_t *task, size_t index, const void *data, size_t s
                  index, outputs);
     else if (task->slot)
         error = fill_slot(task, data, size, &bytes);
-    else if (index && !task->more && !(task->more = calloc(outputs - 1, sizeof *task->more)))
+    else if (index && !has_room_for_outputs(task))
         error = fail_memory();
     else
         error = replace(task, index, data, size, &bytes);

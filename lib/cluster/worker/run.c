@@ -6,12 +6,15 @@
 
 int task_set_error(cluster_task_t *task, int error, int code, const char *message)
 {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* its threads may fail together */
     struct blob *copy = blob_printf("%s", message); /* first: it may be the old one's text */
 
+    pthread_mutex_lock(&lock);
     blob_drop(task->message);
     task->message = copy;
     task->error = error;
     task->code = code;
+    pthread_mutex_unlock(&lock);
     return error;
 }
 

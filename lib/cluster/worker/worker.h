@@ -50,7 +50,7 @@ struct cluster_task {
     const struct function *function;
     struct datum first, *more; /* its results */
     struct place room;         /* what is left of the store's last grant to it */
-    bool is_storeless;         /* its large results go with the reply */
+    _Atomic bool is_storeless; /* its large results go with the reply */
     struct remote *result_of;
     char *slot; /* in a batch, where this item's result goes */
     bool filled_slot;
@@ -233,6 +233,6 @@ bool inline_defer(struct remote *remote, const struct request *request);
 void inline_publish(struct remote *remote);
 void inline_publish_older(struct worker *worker, int64_t time);
 void inline_cancel(struct remote *remote);
-void inline_help(cluster_future_t *const *futures, size_t count, size_t lacking);
+void inline_help(cluster_future_t *const *futures, size_t count);
 
 #endif

@@ -123,6 +123,7 @@ static double stencil(double seconds, size_t steps)
     cluster_opts_t *opts = cluster_opts_new();
     double start = now();
 
+    check(cluster_opts_pure(opts, 1));
     for (size_t i = 0; i < steps * cpus; i++) {
         size_t column = i % cpus, left = column > 0, right = column + 1 < cpus;
 

@@ -282,6 +282,7 @@ static void a_failure_or_a_long_task_amid_short_ones_holds_up_only_what_needs_it
     cluster_opts_t *opts = fresh_opts();
 
     (void)state;
+    assert_ok(cluster_opts_pure(opts, 1));
     for (size_t row = 0; row < LENGTH(rows); row++) {
         assert_ok(cluster_opts_inputs(opts, rows[row - (row > 0)], row ? 2 : 0));
         rows[row][0] = submit_long("echo", (long)row, opts);
@@ -306,6 +307,48 @@ static void a_failure_or_a_long_task_amid_short_ones_holds_up_only_what_needs_it
     }
 }
 
+static void a_short_task_does_not_run_after_its_input_was_cancelled(void **state)
+{
+    (void)state;
+    for (int round = 0; round < 100; round++) {
+        cluster_future_t *chain[7];
+        struct mark mark = mark_new();
+        size_t last = LENGTH(chain) - 1;
+
+        for (size_t i = 0; i < last; i++)
+            chain[i] = submit_long("sum", 1, i ? with_input(chain[i - 1]) : NULL);
+        chain[last] = submit("mark", &mark, sizeof mark, with_input(chain[last - 1]));
+        assert_ok(cluster_get(chain[0], NULL, NULL));
+        if (round % 2) /* the other rounds show that the tasks are short */
+            assert_ok(cluster_cancel(chain[last - 1]));
+
+        int code = cluster_get(chain[last], NULL, NULL);
+        sleep_ms(1);
+        assert_int_equal(mark_count(&mark), code != CLUSTER_EINPUT);
+        for (size_t i = 0; i <= last; i++)
+            cluster_release(chain[i]);
+    }
+}
+
+static int race(cluster_task_t *task, const void *arg, size_t size)
+{
+    cluster_future_t *futures[] = {child(task, "hold", arg, size, true, NULL),
+                                   child(task, "pid", NULL, 0, true, NULL)};
+
+    REQUIRE(cluster_wait(futures, 2, 1, CLUSTER_FOREVER, NULL) == 0);
+    mark_open(arg);
+    REQUIRE(value_of(futures[0]) > 1);
+    return return_long(task, value_of(futures[1]));
+}
+
+static void a_wait_for_any_inline_child_is_not_held_up_by_the_first(void **state)
+{
+    struct mark latch = mark_new();
+
+    (void)state;
+    assert_int_equal(take_long(submit("race", &latch, sizeof latch, NULL)), 1);
+}
+
 int main(void)
 {
     static const struct {
@@ -314,6 +357,7 @@ int main(void)
     } tasks[] = {{"relay", relay},
                  {"ones", ones},
                  {"pid", pid},
+                 {"race", race},
                  {"use_inline_tasks", use_inline_tasks},
                  {"meet", meet},
                  {"start_meeting", start_meeting},
@@ -328,6 +372,8 @@ int main(void)
         cmocka_unit_test(a_deep_inline_recursion_does_not_overflow_the_stack),
         cmocka_unit_test(large_arguments_and_results_pass_between_tasks),
         cmocka_unit_test(a_failure_or_a_long_task_amid_short_ones_holds_up_only_what_needs_it),
+        cmocka_unit_test(a_short_task_does_not_run_after_its_input_was_cancelled),
+        cmocka_unit_test(a_wait_for_any_inline_child_is_not_held_up_by_the_first),
     };
 
     for (size_t i = 0; i < LENGTH(tasks); i++) {

@@ -1,6 +1,7 @@
 /* Large results, several results of one task, and the order in which ready tasks run. */
 #include "suite.h"
 
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -323,12 +324,98 @@ static void with_no_disk_a_full_store_fails_the_task_and_no_other(void **state)
                        (struct pattern){2L * LARGE, i});
 }
 
+/* Returns, at the start of a large result, the KiB of shared memory that its worker held before. */
+static int measure_and_make(cluster_task_t *task, const void *arg, size_t size)
+{
+    FILE *status = fopen("/proc/self/status", "re");
+    char line[256], *result;
+    long kib = -1;
+
+    while (status && fgets(line, sizeof line, status)) {
+        if (strncmp(line, "RssShmem:", 9) == 0)
+            kib = strtol(line + 9, NULL, 10);
+    }
+    size = (size_t) * (const long *)arg;
+    if (!status || fclose(status) || !(result = cluster_result_buffer(task, size)))
+        return 1;
+    memcpy(memset(result, 1, size), &kib, sizeof kib);
+    return 0;
+}
+
+static void room_that_is_too_small_for_the_next_result_is_really_freed(void **state)
+{
+    (void)state;
+    for (long i = 1; i <= 60; i++) {
+        cluster_future_t *future = submit_long("measure_and_make", 2L * LARGE + i * 8192, NULL);
+        const void *data;
+
+        assert_ok(cluster_wait(&future, 1, 1, PATIENCE, NULL));
+        assert_ok(cluster_get(future, &data, NULL));
+        assert_in_range(*(const long *)data, 0, 8 * LARGE / 1024);
+        cluster_release(future);
+    }
+}
+
+struct filler {
+    cluster_task_t *task;
+    pthread_barrier_t *start;
+    size_t index;
+};
+
+static void *fill_output(void *context)
+{
+    const struct filler *filler = context;
+
+    (void)pthread_barrier_wait(filler->start);
+    draw(cluster_output_buffer(filler->task, filler->index, 8), (struct pattern){8, 1});
+    return NULL;
+}
+
+static int fill_in_threads(cluster_task_t *task, const void *arg, size_t size)
+{
+    struct filler fillers[OUTPUTS];
+    pthread_t threads[OUTPUTS];
+    pthread_barrier_t start;
+
+    (void)arg, (void)size;
+    if (pthread_barrier_init(&start, NULL, OUTPUTS))
+        return 1;
+    for (size_t i = 0; i < OUTPUTS; i++) {
+        fillers[i] = (struct filler){task, &start, i};
+        if (pthread_create(&threads[i], NULL, fill_output, &fillers[i]))
+            abort(); /* the others would wait for ever */
+    }
+    for (size_t i = 0; i < OUTPUTS; i++) {
+        if (pthread_join(threads[i], NULL))
+            abort();
+    }
+    return pthread_barrier_destroy(&start);
+}
+
+static void threads_can_each_fill_an_output(void **state)
+{
+    (void)state;
+    for (int round = 0; round < 50; round++) {
+        cluster_opts_t *opts = fresh_opts();
+        cluster_future_t *future, *output;
+
+        assert_ok(cluster_opts_outputs(opts, OUTPUTS));
+        future = submit("fill_in_threads", NULL, 0, opts);
+        for (size_t i = 0; i < OUTPUTS; i++) {
+            assert_ok(cluster_output(future, i, &output));
+            assert_pattern(output, (struct pattern){8, 1});
+        }
+        cluster_release(future);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(results_of_every_size_are_inputs_and_can_be_read),
         cmocka_unit_test(each_output_is_a_future_of_its_own),
         cmocka_unit_test(outputs_fail_with_their_task),
+        cmocka_unit_test(threads_can_each_fill_an_output),
         cmocka_unit_test(a_stray_write_fails_its_own_task_and_spoils_no_result),
         cmocka_unit_test(higher_priorities_run_first_and_equal_ones_in_order),
         cmocka_unit_test(a_tree_that_is_submitted_by_levels_runs_depth_first),
@@ -337,11 +424,15 @@ int main(void)
     const struct CMUnitTest small_store[] = {
         cmocka_unit_test_setup_teardown(what_the_store_cannot_hold_goes_to_disk, start_small_store,
                                         finalize),
+        cmocka_unit_test_setup_teardown(room_that_is_too_small_for_the_next_result_is_really_freed,
+                                        start_small_store, finalize),
         cmocka_unit_test_teardown(with_no_disk_a_full_store_fails_the_task_and_no_other, finalize),
     };
 
     if (cluster_register("make", make, NULL) || cluster_register("verify", verify, NULL) ||
         cluster_register("make_several", make_several, NULL) ||
+        cluster_register("measure_and_make", measure_and_make, NULL) ||
+        cluster_register("fill_in_threads", fill_in_threads, NULL) ||
         cluster_register("overrun", overrun, NULL) ||
         cluster_register("scribble_on_input", scribble_on_input, NULL) ||
         cluster_register("slow_mark", slow_mark, NULL))
