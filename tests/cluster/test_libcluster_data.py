@@ -1,4 +1,4 @@
-"""libcluster's large results on a real Ray cluster: a head that runs no task, and two other nodes."""
+"""libcluster's large results on real Ray: a head that runs no task, and two other nodes."""
 
 import collections
 import contextlib

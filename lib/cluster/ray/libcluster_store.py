@@ -1,4 +1,4 @@
-"""The Ray actor behind a node's store: it holds the segments, and runs the process that moves values.
+"""The Ray actor behind a node's store: it holds the segments, and runs the store's process.
 
 A segment is one large object in Ray's object store, which libcluster divides by itself. Ray counts
 it, and neither moves nor spills it while it is mapped here. An object for each result would cost a

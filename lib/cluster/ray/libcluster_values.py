@@ -1,4 +1,4 @@
-"""The bridge's part in large values: the nodes' stores, and the Python calls that use and make them."""
+"""The bridge's part in large values: the nodes' stores, and the Python calls that use them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""graphs.c's stencil, shuffle and reduce, task for task, in NumPy on Ray. It takes the same words."""
+"""graphs.c's stencil, shuffle and reduce, task for task, in NumPy on Ray, with its arguments."""
 
 import json
 import sys
