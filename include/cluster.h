@@ -14,7 +14,8 @@
  *            handle during or after the call that frees it.
  * Fork       The child of a fork() cannot use its parent's cluster: calls give CLUSTER_ESTATE,
  *            and cluster_release() does nothing. The parent is unaffected.
- * Driver     In the driver the library never exits, prints, or handles a signal.
+ * Driver     In the driver the library never exits or handles a signal, and prints only if
+ *            CLUSTER_PROGRESS or CLUSTER_TRACE is set.
  */
 #ifndef CLUSTER_H
 #define CLUSTER_H
@@ -49,7 +50,8 @@ enum {
     CLUSTER_EACTOR = -13,     /* the actor is dead */
     CLUSTER_EWORKER = -14,    /* workers cannot start, or are another build */
     CLUSTER_ECLUSTER = -15,   /* there is no Ray cluster, or it has gone */
-    CLUSTER_ESYSTEM = -16     /* a system call failed */
+    CLUSTER_ESYSTEM = -16,    /* a system call failed */
+    CLUSTER_EEXPIRED = -17    /* the task ran past cluster_opts_timeout(), and was killed */
 };
 
 typedef struct cluster cluster_t;
@@ -57,6 +59,7 @@ typedef struct cluster_config cluster_config_t;
 typedef struct cluster_future cluster_future_t;
 typedef struct cluster_nodes cluster_nodes_t;
 typedef struct cluster_opts cluster_opts_t;
+typedef struct cluster_queue cluster_queue_t;
 typedef struct cluster_task cluster_task_t;
 
 /* A plain value, never 0. Put it in a task's argument to let that task call the actor. */
@@ -94,12 +97,23 @@ int cluster_config_local(cluster_config_t *config, int local);
 int cluster_config_resource(cluster_config_t *config, const char *name, double amount);
 /* Zero: do not bind workers to cores. */
 int cluster_config_bind(cluster_config_t *config, int bind);
+/*
+ * For a library in a host such as Python. Workers load only the shared object that holds `entry`,
+ * and call it to register the functions, in place of running the whole program again.
+ */
+int cluster_config_worker_entry(cluster_config_t *config, int (*entry)(void));
 
 /* ---- Tasks: cluster_submit(3) ---- */
 
 /* Queues a call of `name`, without waiting. `opts` may be NULL. Release the future. */
 int cluster_submit(cluster_t *cluster, const char *name, const void *arg, size_t size,
                    const cluster_opts_t *opts, cluster_future_t **future);
+
+/* Runs a program as a task, with no shell. `argv` ends in NULL. The result is its stdout. */
+int cluster_exec(cluster_t *cluster, const char *const argv[], const cluster_opts_t *opts,
+                 cluster_future_t **future);
+
+/* ---- Maps: cluster_map(3) ---- */
 
 /*
  * Calls `name` on each of `count` items, in batches, and waits. Each call must give a result of
@@ -108,6 +122,11 @@ int cluster_submit(cluster_t *cluster, const char *name, const void *arg, size_t
  */
 int cluster_map(cluster_t *cluster, const char *name, const void *items, size_t count,
                 size_t item_size, void *results, size_t result_size, const cluster_opts_t *opts);
+
+/* A map goes on past failures, and stores each item's code in this array, which is not copied. */
+int cluster_opts_statuses(cluster_opts_t *opts, int *statuses);
+/* A map records its finished items in this file, and a later run skips them. NULL undoes each. */
+int cluster_opts_journal(cluster_opts_t *opts, const char *path);
 
 /* ---- Futures: cluster_get(3) ---- */
 
@@ -135,6 +154,19 @@ int cluster_cancel(cluster_future_t *future);
 
 /* Frees the future and its result. An unfinished task still runs. Accepts NULL; keeps errno. */
 void cluster_release(cluster_future_t *future);
+
+/* ---- Futures in the order in which they finish: cluster_queue(3) ---- */
+
+int cluster_queue_new(cluster_t *cluster, cluster_queue_t **queue);
+/* The caller still releases the future, which also takes it out of the queue. */
+int cluster_queue_add(cluster_queue_t *queue, cluster_future_t *future, void *tag);
+/* Takes out a finished one. `tag` may be NULL. With no time-out, an empty queue is CLUSTER_ENOENT.
+ */
+int cluster_queue_next(cluster_queue_t *queue, double seconds, cluster_future_t **future,
+                       void **tag);
+/* A descriptor that is readable while a finished future waits, or an error code. Only poll it. */
+int cluster_queue_fd(cluster_queue_t *queue);
+void cluster_queue_free(cluster_queue_t *queue); /* accepts NULL */
 
 /* ---- Inside a task: cluster_task(3) ---- */
 
@@ -182,6 +214,9 @@ int cluster_opts_retries(cluster_opts_t *opts, int retries);
 /* How often an actor is built again after a crash or a lost node. The default is 0. */
 int cluster_opts_restarts(cluster_opts_t *opts, int restarts);
 
+/* A task, or an item of a map, that runs longer is killed and fails with CLUSTER_EEXPIRED. */
+int cluster_opts_timeout(cluster_opts_t *opts, double seconds);
+
 /* Nonzero: the task has no side effects, so a lost result is computed again and needs no copy. */
 int cluster_opts_pure(cluster_opts_t *opts, int pure);
 /* Among ready tasks that ask for the same resources, higher runs first. The default is 0. */
@@ -218,7 +253,7 @@ void *cluster_task_state(cluster_task_t *task);
 /* Does not wait: if the constructor fails, so does each call. The actor holds its resources. */
 int cluster_actor_create(cluster_t *cluster, const char *type, const void *arg, size_t size,
                          const cluster_opts_t *opts, cluster_actor_t *actor);
-/* Calls run one at a time, in order. Of `opts`, only the inputs, outputs and retries count. */
+/* Calls run one at a time, in order. Of `opts`, its needs and placement do not count. */
 int cluster_actor_call(cluster_t *cluster, cluster_actor_t actor, const char *method,
                        const void *arg, size_t size, const cluster_opts_t *opts,
                        cluster_future_t **future);

@@ -4,13 +4,17 @@ CLUSTER_SONAME := libcluster.so.0
 CLUSTER_FILE := libcluster.so.$(VERSION)
 CLUSTER_PYTHON := $(wildcard lib/cluster/ray/*.py)
 CLUSTER_SOURCES := $(wildcard lib/cluster/*.c lib/cluster/*/*.c) \
-	$(addprefix lib/util/,clock.c event_loop.c io.c listener.c oom.c random.c secret_listener.c verbs.c)
+	$(addprefix lib/util/,clock.c elf_file.c event_loop.c io.c listener.c oom.c random.c secret_listener.c verbs.c)
 CLUSTER_OBJECTS := $(call objects,$(CLUSTER_SOURCES)) $(CLUSTER_PYTHON:%.py=$(BUILD)/%.o)
 CLUSTER_LIBS = $(foreach name,hwloc jansson libibverbs,$(call package_libs,$(name))) -lm -pthread
 SHIPPED_PYTHON += $(CLUSTER_PYTHON)
 
 # The version script hides all but the public calls, so none of the rest can be interposed.
 $(BUILD)/lib/cluster/%.o: ALL_CFLAGS += -fno-semantic-interposition
+
+# runtimes.h says why.
+$(BUILD)/lib/cluster/worker/guard.o: ALL_CFLAGS += -fno-asynchronous-unwind-tables \
+	-fno-unwind-tables -fno-exceptions -fno-lto
 
 # Each Python file becomes the string python_NAME, so the library needs no file beside itself.
 $(BUILD)/lib/cluster/ray/%.o: lib/cluster/ray/%.py
@@ -30,6 +34,8 @@ all: $(BUILD)/$(CLUSTER_FILE)
 CLUSTER_RPATH = $(if $(filter /usr/lib% /lib%,$(LIBDIR)),,$(CLUSTER_LINK_FLAG) )
 CLUSTER_LINK_FLAG = -Wl,-rpath,$${libdir}
 
+CLUSTER_CMAKE := cluster-config.cmake cluster-config-version.cmake
+
 .PHONY: install-cluster uninstall-cluster
 install: install-cluster
 install-cluster: $(BUILD)/$(CLUSTER_FILE)
@@ -40,11 +46,18 @@ install-cluster: $(BUILD)/$(CLUSTER_FILE)
 	sed -e 's|@LIBDIR@|$(LIBDIR)|; s|@INCLUDEDIR@|$(INCLUDEDIR)|; s|@VERSION@|$(VERSION)|' \
 		-e 's|@RPATH@|$(CLUSTER_RPATH)|' \
 		lib/cluster/cluster.pc.in | $(call install_file,644,/dev/stdin,$(LIBDIR)/pkgconfig/cluster.pc)
+	$(call install_file,644,include/cluster.f90,$(INCLUDEDIR)/cluster.f90)
+	set -e; for name in $(CLUSTER_CMAKE); do \
+		sed 's|@LIBDIR@|$(LIBDIR)|; s|@INCLUDEDIR@|$(INCLUDEDIR)|; s|@VERSION@|$(VERSION)|' \
+			lib/cluster/$$name.in | $(call install_file,644,/dev/stdin,$(LIBDIR)/cmake/cluster/$$name); \
+	done
 
 uninstall: uninstall-cluster
 uninstall-cluster:
-	rm -f $(foreach file,$(CLUSTER_FILE) $(CLUSTER_SONAME) libcluster.so pkgconfig/cluster.pc, \
-		"$(DESTDIR)$(LIBDIR)/$(file)") "$(DESTDIR)$(INCLUDEDIR)/cluster.h"
+	rm -f $(foreach file,$(CLUSTER_FILE) $(CLUSTER_SONAME) libcluster.so pkgconfig/cluster.pc \
+		$(CLUSTER_CMAKE:%=cmake/cluster/%),"$(DESTDIR)$(LIBDIR)/$(file)") \
+		"$(DESTDIR)$(INCLUDEDIR)/cluster.h" "$(DESTDIR)$(INCLUDEDIR)/cluster.f90"
+	[ ! -d "$(DESTDIR)$(LIBDIR)/cmake/cluster" ] || rmdir "$(DESTDIR)$(LIBDIR)/cmake/cluster"
 
 # The tests of the public calls also run on a Ray cluster: see tests/cluster/test_libcluster.py.
 CLUSTER_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/cluster/test_*.c))

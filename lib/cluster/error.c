@@ -1,12 +1,13 @@
 #include "cluster/error.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
 enum {
-    MESSAGE_SIZE = 1024
+    MESSAGE_SIZE = 2048 /* with room for a backtrace */
 };
 
 static _Thread_local char last_error[MESSAGE_SIZE];
@@ -41,6 +42,21 @@ int check_name(const char *name, const char *what)
     return 0;
 }
 
+const char *signal_name(int number)
+{
+#define NAMED(signal) [signal] = #signal
+    static const char *const names[] = {
+        NAMED(SIGHUP),  NAMED(SIGINT),  NAMED(SIGQUIT), NAMED(SIGILL),  NAMED(SIGTRAP),
+        NAMED(SIGABRT), NAMED(SIGBUS),  NAMED(SIGFPE),  NAMED(SIGKILL), NAMED(SIGUSR1),
+        NAMED(SIGSEGV), NAMED(SIGUSR2), NAMED(SIGPIPE), NAMED(SIGALRM), NAMED(SIGTERM),
+        NAMED(SIGXCPU), NAMED(SIGXFSZ), NAMED(SIGSYS),
+    };
+#undef NAMED
+    bool known = (size_t)number < sizeof names / sizeof *names && names[number];
+
+    return known ? names[number] : "a signal";
+}
+
 const char *cluster_last_error(void)
 {
     return last_error;
@@ -66,6 +82,7 @@ const char *cluster_strerror(int code)
         [-CLUSTER_EWORKER] = "workers cannot start",
         [-CLUSTER_ECLUSTER] = "no Ray cluster",
         [-CLUSTER_ESYSTEM] = "a system call failed",
+        [-CLUSTER_EEXPIRED] = "the task ran past its time-out",
     };
 
     if (code > 0 || code <= -(int)(sizeof texts / sizeof *texts))

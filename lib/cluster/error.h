@@ -21,4 +21,7 @@ void error_set_errno(const char *action);
 /* Returns 0 if `name` is 1 to CLUSTER_MAX_NAME bytes long. `what` is its noun in the message. */
 int check_name(const char *name, const char *what);
 
+/* Such as "SIGSEGV". */
+const char *signal_name(int number);
+
 #endif

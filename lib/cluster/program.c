@@ -4,10 +4,14 @@
 #include "util/io.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <link.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 enum {
     MAX_COMMAND_LINE = 64 << 20
@@ -103,11 +107,16 @@ const char *program_command_line(size_t *size)
 
 char **program_arguments(void)
 {
-    size_t size, count = 0;
+    size_t size;
     const char *line = program_command_line(&size);
 
-    if (!line)
-        return NULL;
+    return line ? split_words(line, size) : NULL;
+}
+
+char **split_words(const char *line, size_t size)
+{
+    size_t count = 0;
+
     for (size_t at = 0; at < size; at += strlen(line + at) + 1)
         count++;
 
@@ -120,4 +129,21 @@ char **program_arguments(void)
         arguments[count] = NULL;
     }
     return arguments;
+}
+
+/*
+ * Under valgrind the link leads to valgrind, though reading or opening it here gives the program.
+ * So its target is used, unless the program has been deleted or built again since it began.
+ */
+void program_path(char path[static PATH_MAX])
+{
+    ssize_t length = readlink(OWN_PROGRAM, path, PATH_MAX - 1);
+    int fd = open(OWN_PROGRAM, O_RDONLY | O_CLOEXEC);
+    struct stat running, named;
+
+    path[length > 0 ? length : 0] = '\0';
+    if (fd < 0 || fstat(fd, &running) < 0 || stat(path, &named) < 0 ||
+        running.st_dev != named.st_dev || running.st_ino != named.st_ino)
+        (void)snprintf(path, PATH_MAX, "/proc/%d/exe", getpid());
+    close_fd(&fd);
 }

@@ -150,7 +150,16 @@ int registry_find(enum role role, const char *type, const char *name, uint32_t *
 
 const struct function *registry_at(uint32_t index)
 {
-    return index < registry.count ? &registry.functions[index] : NULL;
+    static const struct function exec = {.name = "cluster_exec", .role = ROLE_TASK};
+
+    if (index < registry.count)
+        return &registry.functions[index];
+    return index == registry_exec_index() ? &exec : NULL;
+}
+
+uint32_t registry_exec_index(void)
+{
+    return (uint32_t)registry.count;
 }
 
 uint64_t registry_fingerprint(void)

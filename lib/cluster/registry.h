@@ -29,6 +29,8 @@ void registry_freeze(void);
 int registry_find(enum role role, const char *type, const char *name, uint32_t *index);
 /* NULL if there is no such function. */
 const struct function *registry_at(uint32_t index);
+/* The task behind cluster_exec(), which comes after the program's own, and has no `run`. */
+uint32_t registry_exec_index(void);
 
 /* Differs between builds of the program, and between sets of functions. */
 uint64_t registry_fingerprint(void);

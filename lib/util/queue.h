@@ -19,6 +19,15 @@
 #define TAILQ_OWNER(type, head, field, next)                                                       \
     ((next) == &(head)->tqh_first ? NULL : container_of(next, struct type, field.tqe_next))
 
+/* With TAILQ_REMOVE, clang's analyzer misses that the head has moved. */
+#define TAILQ_REMOVE_FIRST(head, field)                                                            \
+    do {                                                                                           \
+        if (((head)->tqh_first = (head)->tqh_first->field.tqe_next))                               \
+            (head)->tqh_first->field.tqe_prev = &(head)->tqh_first;                                \
+        else                                                                                       \
+            (head)->tqh_last = &(head)->tqh_first;                                                 \
+    } while (0)
+
 /* For an item that starts zeroed, and is only ever removed by TAILQ_UNLINK. */
 #define TAILQ_LINKED(item, field) ((item)->field.tqe_prev != NULL)
 #define TAILQ_UNLINK(head, item, field)                                                            \

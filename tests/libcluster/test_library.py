@@ -6,7 +6,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from lab import PATIENCE, ROOT, result_in, until
+from lab import ROOT, result_in, until
+from local_programs import ENVIRONMENT, build, run
 
 HEADER = ROOT / "include/cluster.h"
 DECLARED = set(re.findall(r"\b(cluster_\w+)\(", re.sub(r"(?s)/\*.*?\*/", "", HEADER.read_text())))
@@ -14,38 +15,12 @@ SECOND_VERSION = {
     *(f"cluster_opts_{name}" for name in ["inline", "outputs", "priority", "pure"]),
     *("cluster_output", "cluster_output_buffer", "cluster_set_result_future"),
 }
-ENVIRONMENT = {"PATH": "/usr/bin:/bin"}
+THIRD_VERSION = {
+    *(f"cluster_opts_{name}" for name in ["journal", "statuses", "timeout"]),
+    *(f"cluster_queue_{name}" for name in ["add", "fd", "free", "new", "next"]),
+    *("cluster_config_worker_entry", "cluster_exec"),
+}
 CPUS = sorted(os.sched_getaffinity(0))[:2]
-
-
-def run(*command, status=0, cwd=None, **variables):
-    done = subprocess.run(
-        command,
-        env={**ENVIRONMENT, **variables},
-        cwd=cwd,
-        capture_output=True,
-        text=True,
-        timeout=PATIENCE,
-    )
-    assert done.returncode == status, done.stdout + done.stderr
-    return done
-
-
-@pytest.fixture(scope="module")
-def prefix(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("prefix")
-    targets = ["install-cluster", "install-man", f"PREFIX={folder}", "DESTDIR="]
-    subprocess.run(["make", "-s", "-C", ROOT, *targets], check=True)
-    return folder
-
-
-def build(prefix, source, *compiler):
-    program = prefix / source.stem
-    search = str(prefix / "lib/pkgconfig")
-    flags = run("pkg-config", "--cflags", "--libs", "cluster", PKG_CONFIG_PATH=search).stdout
-    strict = ["-O2", "-Wall", "-Wextra", "-Werror"]
-    run(*(compiler or ["cc"]), source, *strict, *flags.split(), "-o", program)
-    return program
 
 
 @pytest.fixture(scope="module")
@@ -60,8 +35,9 @@ def graphs(prefix):
 
 def test_it_exports_what_the_header_declares_and_nothing_else(prefix):
     lines = run("nm", "-D", "--defined-only", prefix / "lib/libcluster.so").stdout.splitlines()
-    exported = {line.split()[-1] for line in lines} - {"CLUSTER_0", "CLUSTER_1"}
-    assert exported == {f"{name}@@CLUSTER_{int(name in SECOND_VERSION)}" for name in DECLARED}
+    exported = {line.split()[-1] for line in lines} - {"CLUSTER_0", "CLUSTER_1", "CLUSTER_2"}
+    versions = {**dict.fromkeys(SECOND_VERSION, 1), **dict.fromkeys(THIRD_VERSION, 2)}
+    assert exported == {f"{name}@@CLUSTER_{versions.get(name, 0)}" for name in DECLARED}
 
 
 def test_it_has_a_soname_and_needs_nothing_of_slurm_or_python(prefix):
@@ -119,6 +95,8 @@ def test_the_manual_s_example(prefix, tmp_path):
         "results",
         "nesting",
         "nodes",
+        "sweeps",
+        "exec",
         pytest.param("memory", marks=pytest.mark.slow),
     ],
 )

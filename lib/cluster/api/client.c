@@ -2,8 +2,10 @@
 #include "cluster/api/client.h"
 
 #include "cluster/api/options.h"
+#include "util/clock.h"
 
 #include <errno.h>
+#include <math.h>
 
 enum {
     DEFAULT_RETRIES = 3
@@ -51,6 +53,7 @@ int client_init(cluster_t *cluster, const struct backend *backend)
 
 void client_destroy(cluster_t *cluster)
 {
+    table_free(&cluster->members);
     pthread_cond_destroy(&cluster->changed);
     pthread_mutex_destroy(&cluster->lock);
 }
@@ -98,6 +101,28 @@ bool client_sleep(cluster_t *cluster, int64_t deadline)
                 : pthread_cond_timedwait(&cluster->changed, &cluster->lock, &until)) == 0;
 }
 
+int deadline_after(double seconds, int64_t *deadline)
+{
+    if (isnan(seconds))
+        return fail(CLUSTER_EINVAL, "the time-out is NaN; give seconds, or CLUSTER_FOREVER");
+    if (seconds < 0 || seconds > LONGEST_TIMEOUT)
+        *deadline = NEVER;
+    else
+        *deadline = clock_ns() + (int64_t)(seconds * (double)NS_PER_SECOND);
+    return 0;
+}
+
+bool deadline_has_passed(int64_t deadline)
+{
+    return deadline != NEVER && deadline <= clock_ns();
+}
+
+void client_set_waiting(cluster_t *cluster, bool waiting)
+{
+    if (cluster->backend->waiting)
+        cluster->backend->waiting(cluster, waiting);
+}
+
 struct request request_new(enum call_kind kind, const cluster_opts_t *opts)
 {
     struct request request = {
@@ -109,6 +134,7 @@ struct request request_new(enum call_kind kind, const cluster_opts_t *opts)
         if (opts->retries != RETRIES_UNSET)
             request.call.retries = (uint32_t)opts->retries;
         request.call.restarts = (uint32_t)opts->restarts;
+        request.call.timeout = opts->timeout;
         request.shape = &opts->shape;
         request.inputs = opts->inputs;
         request.input_count = opts->input_count;

@@ -5,7 +5,9 @@
 #ifndef CLUSTER_CLIENT_H
 #define CLUSTER_CLIENT_H
 
+#include "cluster/api/progress.h"
 #include "cluster/api/request.h"
+#include "cluster/table.h"
 
 #include <pthread.h>
 
@@ -34,7 +36,9 @@ struct cluster {
     pthread_cond_t changed;
     const struct backend *backend;
     struct waiter *waiters;
-    size_t references; /* the owner's, and one for each unreleased future */
+    struct table members; /* of completion queues */
+    struct progress progress;
+    size_t references; /* the owner's, and one for each unreleased future and each queue */
     unsigned forks;    /* that had led to this process when the cluster was made */
     bool closed;
     bool wake_waiters;
@@ -56,6 +60,11 @@ void client_unlock(cluster_t *cluster);
 void client_unlock_and_drop(cluster_t *cluster);
 /* Lets go of the lock until something may have changed. Returns false at the deadline. */
 bool client_sleep(cluster_t *cluster, int64_t deadline);
+/* Around a wait for futures. */
+void client_set_waiting(cluster_t *cluster, bool waiting);
+
+int deadline_after(double seconds, int64_t *deadline);
+bool deadline_has_passed(int64_t deadline);
 
 /* Fills in what `opts`, which may be NULL, says. */
 struct request request_new(enum call_kind kind, const cluster_opts_t *opts);
@@ -67,5 +76,9 @@ int request_post(cluster_t *cluster, const struct request *request, cluster_futu
 
 /* Counts a future that has just finished toward the threads that wait for it. */
 void future_announce(const cluster_future_t *future);
+
+/* queue.c. The first returns whether the future is in a queue. The second is for its release. */
+bool queue_announce(const cluster_future_t *future);
+void queue_forget(const cluster_future_t *future);
 
 #endif

@@ -4,10 +4,14 @@
 #include "util/clock.h"
 
 #include <errno.h>
-#include <math.h>
+
+enum {
+    LONG_ARRAY = 256,
+    NS_PER_FUTURE = 200 /* several times what it costs to look at one */
+};
 
 /*
- * A thread in wait_for(). It is not woken until as many watched futures have finished as it
+ * A thread in await_futures(). It is not woken until as many watched futures have finished as it
  * lacks. They may be another thread's, so it then counts its own again.
  */
 struct waiter {
@@ -19,23 +23,12 @@ void future_announce(const cluster_future_t *future)
 {
     cluster_t *cluster = future->cluster;
 
-    if (!future->watchers)
+    if (!future->watchers || (queue_announce(future) && future->watchers == 1))
         return;
     for (struct waiter *waiter = cluster->waiters; waiter; waiter = waiter->next) {
         if (waiter->lacking && --waiter->lacking == 0)
             cluster->wake_waiters = true;
     }
-}
-
-static int deadline_after(double seconds, int64_t *deadline)
-{
-    if (isnan(seconds))
-        return fail(CLUSTER_EINVAL, "the time-out is NaN; give seconds, or CLUSTER_FOREVER");
-    if (seconds < 0 || seconds > 1e9)
-        *deadline = NEVER;
-    else
-        *deadline = clock_ns() + (int64_t)(seconds * (double)NS_PER_SECOND);
-    return 0;
 }
 
 /* Returns false if the deadline came first. */
@@ -62,31 +55,38 @@ static size_t count_finished(cluster_future_t *const *futures, size_t count)
     return finished;
 }
 
-static int wait_for(cluster_future_t *const *futures, size_t count, size_t needed, int64_t deadline)
+/* Returns how many have finished. */
+static size_t await_futures(cluster_future_t *const *futures, size_t count, size_t needed,
+                            int64_t deadline)
 {
     cluster_t *cluster = futures[0]->cluster;
     size_t finished = count_finished(futures, count);
 
     if (finished >= needed)
-        return 0;
+        return finished;
     if (deadline == NEVER && needed == count && cluster->backend->help) {
         cluster->backend->help(futures, count);
         finished = count_finished(futures, count);
     }
-    if (finished < needed && (deadline == NEVER || deadline > clock_ns())) {
+    if (finished < needed && !deadline_has_passed(deadline)) {
         for (size_t i = 0; i < count; i++)
             futures[i]->watchers++;
-        if (cluster->backend->waiting)
-            cluster->backend->waiting(cluster, true);
+        client_set_waiting(cluster, true);
         for (bool in_time = true; in_time && finished < needed;) {
             in_time = sleep_until_woken(cluster, needed - finished, deadline);
             finished = count_finished(futures, count);
         }
-        if (cluster->backend->waiting)
-            cluster->backend->waiting(cluster, false);
+        client_set_waiting(cluster, false);
         for (size_t i = 0; i < count; i++)
             futures[i]->watchers--;
     }
+    return finished;
+}
+
+static int wait_for(cluster_future_t *const *futures, size_t count, size_t needed, int64_t deadline)
+{
+    size_t finished = await_futures(futures, count, needed, deadline);
+
     if (finished < needed)
         return fail(CLUSTER_ETIMEDOUT, "timed out with %zu of %zu finished", finished, needed);
     return 0;
@@ -187,6 +187,34 @@ static size_t move_finished_to_front(cluster_future_t **futures, size_t count)
     return finished;
 }
 
+static int check_same_cluster(cluster_future_t *const *futures, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (!futures[i] || futures[i]->cluster != futures[0]->cluster)
+            return fail(CLUSTER_EINVAL, "future %zu is NULL, or belongs to another cluster", i);
+    }
+    return 0;
+}
+
+/*
+ * A loop that takes one future at a time from a long array would be quadratic if each call looked
+ * at them all. So the front gets a while to finish, which pays for the look if it does not.
+ */
+static bool front_finishes(cluster_future_t *const *futures, size_t count, size_t needed,
+                           int64_t deadline)
+{
+    if (count < LONG_ARRAY || !needed || needed > count / LONG_ARRAY ||
+        check_same_cluster(futures, needed) || client_lock(futures[0]->cluster))
+        return false;
+
+    int64_t soon = clock_ns() + (int64_t)count * NS_PER_FUTURE;
+    bool has_finished =
+        check_distinct(futures, needed) == 0 &&
+        await_futures(futures, needed, needed, soon < deadline ? soon : deadline) == needed;
+    client_unlock(futures[0]->cluster);
+    return has_finished;
+}
+
 int cluster_wait(cluster_future_t **futures, size_t count, size_t needed, double seconds,
                  size_t *finished)
 {
@@ -198,13 +226,11 @@ int cluster_wait(cluster_future_t **futures, size_t count, size_t needed, double
         return fail_null("futures");
     if (needed > count)
         return fail(CLUSTER_EINVAL, "cannot wait for %zu of %zu futures", needed, count);
-    for (size_t i = 0; i < count; i++) {
-        if (!futures[i] || futures[i]->cluster != futures[0]->cluster)
-            return fail(CLUSTER_EINVAL, "future %zu is NULL, or belongs to another cluster", i);
-    }
 
     int error = deadline_after(seconds, &deadline);
-    if (error || count == 0 || (error = client_lock(futures[0]->cluster)))
+    if (error || count == 0 || (!finished && front_finishes(futures, count, needed, deadline)))
+        return error;
+    if ((error = check_same_cluster(futures, count)) || (error = client_lock(futures[0]->cluster)))
         return error;
     error = check_distinct(futures, count);
     if (!error) {
@@ -241,6 +267,7 @@ void cluster_release(cluster_future_t *future)
     int saved_errno = errno;
 
     if (client_lock(cluster) == 0) {
+        queue_forget(future);
         if (future->fetched)
             cluster->backend->release(future->fetched);
         future->fetched = NULL;

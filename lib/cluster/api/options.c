@@ -1,8 +1,7 @@
 /* The setters of cluster_opts_t and cluster_config_t. */
 #include "cluster/api/options.h"
 
-#include "cluster/error.h"
-#include "cluster/transport/protocol.h"
+#include "cluster/api/request.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -22,8 +21,10 @@ cluster_opts_t *cluster_opts_new(void)
 
 void cluster_opts_free(cluster_opts_t *opts)
 {
-    if (opts)
-        free(opts->inputs);
+    if (!opts)
+        return;
+    free(opts->inputs);
+    free(opts->journal);
     free(opts);
 }
 
@@ -94,6 +95,42 @@ int cluster_opts_retries(cluster_opts_t *opts, int retries)
 int cluster_opts_restarts(cluster_opts_t *opts, int restarts)
 {
     return opts ? set_count(&opts->restarts, restarts, "restarts") : fail_null("opts");
+}
+
+int cluster_opts_timeout(cluster_opts_t *opts, double seconds)
+{
+    if (!opts)
+        return fail_null("opts");
+    if (isnan(seconds) || seconds == 0)
+        return fail(CLUSTER_EINVAL,
+                    "a time-out of %g lets nothing run; give seconds above 0, or "
+                    "CLUSTER_FOREVER",
+                    seconds);
+    opts->timeout = seconds < 0 || seconds > LONGEST_TIMEOUT ? 0 : (float)fmax(seconds, 1e-9);
+    return 0;
+}
+
+int cluster_opts_statuses(cluster_opts_t *opts, int *statuses)
+{
+    if (!opts)
+        return fail_null("opts");
+    opts->statuses = statuses;
+    return 0;
+}
+
+int cluster_opts_journal(cluster_opts_t *opts, const char *path)
+{
+    if (!opts)
+        return fail_null("opts");
+    if (path && !*path)
+        return fail(CLUSTER_EINVAL, "the journal's path is empty; name a file, or give NULL");
+
+    char *copy = path ? strdup(path) : NULL;
+    if (path && !copy)
+        return fail_memory();
+    free(opts->journal);
+    opts->journal = copy;
+    return 0;
 }
 
 static int set_flag(cluster_opts_t *opts, enum call_flag flag, int value)
@@ -185,6 +222,14 @@ int cluster_config_bind(cluster_config_t *config, int bind)
     if (!config)
         return fail_null("config");
     config->unbound = bind == 0;
+    return 0;
+}
+
+int cluster_config_worker_entry(cluster_config_t *config, int (*entry)(void))
+{
+    if (!config)
+        return fail_null("config");
+    config->worker_entry = entry;
     return 0;
 }
 

@@ -14,10 +14,14 @@ struct cluster_opts {
     uint32_t outputs;
     cluster_future_t **inputs;
     size_t input_count;
+    float timeout;
+    int *statuses;
+    char *journal;
 };
 
 struct cluster_config {
     bool local, unbound;
+    int (*worker_entry)(void);
     struct resources resources;
     struct resources overridden; /* names all that was set, since `resources` drops a zero */
 };

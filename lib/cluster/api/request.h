@@ -9,6 +9,7 @@
 #define NS_PER_MS (1000 * NS_PER_US)
 #define NS_PER_SECOND (1000 * NS_PER_MS)
 #define NEVER INT64_MAX
+#define LONGEST_TIMEOUT 1e9 /* seconds; anything longer is for ever */
 
 struct request {
     struct call call;
@@ -34,6 +35,14 @@ struct cluster_future {
     bool is_wanted; /* the program has asked for the result's bytes */
     bool marked;    /* while cluster_wait() looks for repeats */
 };
+
+/* Of a call's `timeout`. It is 0 if there is none, and otherwise at least 1. */
+static inline int64_t timeout_ns(float seconds)
+{
+    return seconds > 0 && seconds <= LONGEST_TIMEOUT
+               ? (int64_t)(seconds * (double)NS_PER_SECOND) + 1
+               : 0;
+}
 
 /* For a future that has failed. */
 static inline const char *future_message(const cluster_future_t *future)

@@ -4,6 +4,7 @@
 
 #include "util/random.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static int check_handles(const cluster_t *cluster, cluster_future_t **future)
@@ -37,6 +38,33 @@ int cluster_submit(cluster_t *cluster, const char *name, const void *arg, size_t
     if (!error)
         error = registry_find(ROLE_TASK, "", name, &request.call.function);
     return error ? error : request_submit(cluster, &request, arg, size, future);
+}
+
+int cluster_exec(cluster_t *cluster, const char *const argv[], const cluster_opts_t *opts,
+                 cluster_future_t **future)
+{
+    struct request request = request_new(CALL_TASK, opts);
+    int error = check_handles(cluster, future);
+    size_t size = 0;
+
+    if (error)
+        return error;
+    if (!argv || !argv[0] || !*argv[0])
+        return fail(CLUSTER_EINVAL, "cluster_exec: argv names no program");
+    for (size_t i = 0; argv[i]; i++)
+        size += strlen(argv[i]) + 1;
+
+    char *words = malloc(size), *end = words;
+    if (!words)
+        return fail_memory();
+    for (size_t i = 0; argv[i]; i++)
+        end = stpcpy(end, argv[i]) + 1;
+    request.call.function = registry_exec_index();
+    request.call.flags &= ~CALL_INLINE;
+    request.call.outputs = 1;
+    error = request_submit(cluster, &request, words, size, future);
+    free(words);
+    return error;
 }
 
 int cluster_put(cluster_t *cluster, const void *data, size_t size, cluster_future_t **object)

@@ -10,7 +10,8 @@
 #include <stdlib.h>
 
 enum {
-    EVENTS_AT_ONCE = 64
+    EVENTS_AT_ONCE = 64,
+    SHOW_MS = 250
 };
 
 static struct driver *driver_of(cluster_t *cluster)
@@ -85,6 +86,8 @@ static void destroy(cluster_t *cluster)
     struct driver *driver = driver_of(cluster);
 
     sched_free(driver->sched);
+    trace_close(driver->trace);
+    launch_close(&driver->launch);
     blob_drop(driver->failure);
     blob_free_spare();
     client_destroy(cluster);
@@ -130,6 +133,43 @@ static void on_tick(void *driver)
     (void)driver_tell(driver, &(struct event){.kind = EVENT_TICK}); /* it cannot fail */
 }
 
+static void observe(void *context, const struct observation *observation)
+{
+    struct driver *driver = context;
+
+    if (observation->kind == OBSERVED_ADMITTED)
+        progress_add(&driver->cluster.progress, 1, 0);
+    else if (observation->kind == OBSERVED_FINISHED && observation->code == CLUSTER_ECANCELED)
+        progress_abandon(&driver->cluster.progress, 1);
+    else if (observation->kind == OBSERVED_FINISHED)
+        progress_finish(&driver->cluster.progress, 1, observation->code != 0);
+    else
+        trace_write(driver->trace, observation);
+}
+
+static void on_show(void *context)
+{
+    struct driver *driver = context;
+
+    trace_flush(driver->trace);
+    progress_display_update(&driver->display, &driver->cluster.progress, driver->now, false);
+    event_loop_set_timer(&driver->transport.loop, &driver->show, driver->now / NS_PER_MS + SHOW_MS);
+}
+
+static int open_scheduler(struct driver *driver, bool on_ray)
+{
+    struct sched_config config = {&effects, driver, &driver->cluster, on_ray, NULL};
+    int error = progress_display_open(&driver->display, driver->now);
+
+    if (error || (error = trace_open(&driver->trace, driver->now)))
+        return error;
+    if (driver->display.is_on || driver->trace) {
+        config.observe = observe;
+        on_show(driver);
+    }
+    return sched_new(&config, &driver->sched);
+}
+
 int driver_new(bool on_ray, struct driver **created)
 {
     struct driver *driver = calloc(1, sizeof *driver);
@@ -144,11 +184,10 @@ int driver_new(bool on_ray, struct driver **created)
     }
     TAILQ_INIT(&driver->connections);
     driver->tick = (struct timer){.callback = on_tick, .context = driver};
+    driver->show = (struct timer){.callback = on_show, .context = driver};
     driver->now = clock_ns();
     (void)snprintf(driver->spill_folder, sizeof driver->spill_folder, "%s", disk_default_folder());
-    if ((error = transport_open(&driver->transport)) ||
-        (error = sched_new(&(struct sched_config){&effects, driver, &driver->cluster, on_ray},
-                           &driver->sched))) {
+    if ((error = transport_open(&driver->transport)) || (error = open_scheduler(driver, on_ray))) {
         event_loop_close(&driver->transport.loop);
         destroy(&driver->cluster);
         return error;
@@ -237,6 +276,9 @@ void driver_teardown(struct driver *driver)
     if (driver->provider)
         driver->provider->close(driver);
     driver->provider = NULL;
+    progress_display_update(&driver->display, &driver->cluster.progress, clock_ns(), true);
+    trace_close(driver->trace);
+    driver->trace = NULL;
     event_loop_close(&driver->transport.loop);
     client_unlock_and_drop(&driver->cluster);
 }

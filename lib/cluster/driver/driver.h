@@ -9,6 +9,9 @@
 #define CLUSTER_DRIVER_H
 
 #include "cluster/api/client.h"
+#include "cluster/driver/launch.h"
+#include "cluster/driver/progress_display.h"
+#include "cluster/driver/trace.h"
 #include "cluster/sched/sched.h"
 #include "cluster/transport/link.h"
 
@@ -30,12 +33,17 @@ struct driver {
     const struct provider *provider; /* NULL once it has closed */
     void *provider_state;
     bool bind;
+    struct launch launch;
 
     pthread_t thread;
     struct transport transport;
     TAILQ_HEAD(, connection) connections;
     struct timer tick;
     int64_t now;
+
+    struct trace *trace;
+    struct progress_display display;
+    struct timer show; /* while either is on */
 
     bool started;
     struct blob *failure; /* if it could not start */

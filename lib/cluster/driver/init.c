@@ -42,7 +42,8 @@ int cluster_init(const cluster_config_t *config, cluster_t **cluster)
     if (error)
         return error;
     driver->bind = !config->unbound;
-    if ((error = on_ray ? ray_open(driver) : local_open(driver, config)))
+    if ((error = launch_open(&driver->launch, config->worker_entry)) ||
+        (error = on_ray ? ray_open(driver) : local_open(driver, config)))
         driver_teardown(driver);
     else if (!(error = driver_start(driver)))
         *cluster = &driver->cluster;

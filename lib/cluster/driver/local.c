@@ -2,7 +2,6 @@
 #include "cluster/driver/driver.h"
 #include "cluster/driver/local_store.h"
 #include "cluster/driver/machine.h"
-#include "cluster/program.h"
 #include "cluster/table.h"
 #include "cluster/transport/spawn.h"
 #include "util/io.h"
@@ -33,7 +32,6 @@ struct local {
     TAILQ_HEAD(, slot) pending, dying;
     int64_t actor_cpus; /* which no waiting will free */
     bool is_short_of_memory;
-    char **arguments;
     struct local_store store;
     struct timer work;
 };
@@ -67,8 +65,7 @@ static int start_first_worker(struct driver *driver, struct slot *slot, int *soc
     (void)snprintf(bind, sizeof bind, ENV_BIND "=%ld", driver->bind ? cpus : 0);
     (void)snprintf(offered, sizeof offered, ENV_NODE_CPUS "=%ld",
                    (long)(resources_get(&local->machine.node.resources, "CPU") / UNITS));
-    return spawn(&(struct spawn){PROGRAM_PATH, local->arguments, settings, &slot->requests},
-                 &slot->pid, socket);
+    return launch_spawn(&driver->launch, settings, &slot->requests, &slot->pid, socket);
 }
 
 static int start_worker(struct driver *driver, struct slot *slot)
@@ -135,8 +132,7 @@ static void work(void *context)
             end_lease(driver, slot->id.key, cluster_last_error());
     }
     reap_slots(local, false);
-    if ((!local_store_work(&local->store, driver, local->arguments) ||
-         !TAILQ_EMPTY(&local->dying)) &&
+    if ((!local_store_work(&local->store, driver) || !TAILQ_EMPTY(&local->dying)) &&
         !local->work.deadline)
         event_loop_set_timer(&driver->transport.loop, &local->work,
                              driver->now / NS_PER_MS + REAP_MS);
@@ -210,7 +206,6 @@ static void close_local(struct driver *driver)
     reap_slots(local, true);
     local_store_close(&local->store);
     table_free(&local->slots);
-    free(local->arguments);
     free(local);
 }
 
@@ -228,9 +223,6 @@ int local_open(struct driver *driver, const cluster_config_t *config)
     local->work = (struct timer){.callback = work, .context = driver};
     driver->provider = &provider;
     driver->provider_state = local;
-    local->arguments = program_arguments();
-    if (!local->arguments)
-        return fail_system("read the program's arguments");
 
     int error = machine_detect(&local->machine, config);
     if (!error)

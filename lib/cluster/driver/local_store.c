@@ -1,6 +1,5 @@
 #include "cluster/driver/local_store.h"
 
-#include "cluster/program.h"
 #include "cluster/store/disk.h"
 #include "cluster/transport/spawn.h"
 #include "util/io.h"
@@ -77,28 +76,28 @@ static void add_segment(struct local_store *store, struct driver *driver)
                                       .segment = error ? NULL : &file}); /* it is still wanted */
 }
 
-static void start(struct local_store *store, struct driver *driver, char *const *arguments)
+static void start(struct local_store *store, struct driver *driver)
 {
     char parent[64], *settings[] = {parent, NULL};
     int socket;
 
     (void)snprintf(parent, sizeof parent, ENV_STORE "=%d", getpid());
     store->is_started = true;
-    if (spawn(&(struct spawn){PROGRAM_PATH, arguments, settings, NULL}, &store->pid, &socket) == 0)
+    if (launch_spawn(&driver->launch, settings, NULL, &store->pid, &socket) == 0)
         driver_add_store(driver, socket, store->id, NULL);
     else
         (void)driver_tell(driver,
                           &(struct event){EVENT_STORE_GONE, .id = store->id}); /* likewise */
 }
 
-bool local_store_work(struct local_store *store, struct driver *driver, char *const *arguments)
+bool local_store_work(struct local_store *store, struct driver *driver)
 {
     if (store->pid && !store->is_started && !reap(store->pid, false))
         return false;
     if (!store->is_started)
         store->pid = 0;
     if (store->id && !store->is_started)
-        start(store, driver, arguments);
+        start(store, driver);
     if (store->wanted.size)
         add_segment(store, driver);
     return true;

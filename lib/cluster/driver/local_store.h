@@ -16,7 +16,7 @@ struct local_store {
 /* Notes an order about stores, and ignores any other. */
 void local_store_order(struct local_store *store, const struct order *order);
 /* In the loop: carries out what was noted. Returns false if it should be called again soon. */
-bool local_store_work(struct local_store *store, struct driver *driver, char *const *arguments);
+bool local_store_work(struct local_store *store, struct driver *driver);
 void local_store_close(struct local_store *store);
 
 #endif

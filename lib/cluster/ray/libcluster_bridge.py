@@ -11,6 +11,7 @@ import json
 import logging
 import os
 import queue
+import resource
 import signal
 import socket
 import struct
@@ -34,6 +35,10 @@ if TYPE_CHECKING:
 POLL_SECONDS = 1
 DRAIN_POLL_SECONDS = 0.2
 FAREWELL_SECONDS = 5
+LIMITS = [
+    getattr(resource, f"RLIMIT_{name}")
+    for name in ("AS", "CORE", "CPU", "DATA", "FSIZE", "MEMLOCK", "NOFILE", "NPROC", "STACK")
+]
 
 
 class Driver:
@@ -81,15 +86,13 @@ class Driver:
         return thread
 
 
-def describe_program(pid: int) -> remote.Program:
-    original = f"/proc/{pid}/exe"
+def describe_surroundings() -> remote.Program:
+    """What the bridge has inherited. This comes before ray.init(), which raises a limit."""
     folders = os.environ.get("LD_LIBRARY_PATH", "").split(":")
     return remote.Program(
-        path=os.readlink(original),
-        original=original,
-        digest=remote.digest_of(original),
         folder=os.getcwd(),
         library_path=[os.path.abspath(folder) for folder in folders if folder],
+        limits={limit: resource.getrlimit(limit)[0] for limit in LIMITS},
     )
 
 
@@ -169,8 +172,28 @@ class Bridge:
 
         reference.future().add_done_callback(enqueue)
 
-    def on_arguments(self, payload: bytes, id: int) -> None:
-        self.program.arguments = payload.split(b"\0")[:-1]
+    def on_program(self, payload: bytes, id: int) -> None:
+        """The driver's own link outlasts a rebuild, but under valgrind it leads to valgrind."""
+        path, link = os.fsdecode(payload), f"/proc/{os.getppid()}/exe"
+        self.program.path = os.readlink(link) if path == link else path
+        self.program.original = link if os.path.samefile(path, link) else path
+        self.program.digest = remote.digest_of(self.program.original)
+
+    def on_argument(self, payload: bytes, id: int) -> None:
+        self.program.arguments.append(payload)
+
+    def on_wrapper(self, payload: bytes, id: int) -> None:
+        self.program.wrapper.append(payload)
+
+    def on_entry(self, payload: bytes, id: int) -> None:
+        """It may have been named already, by a path that no longer leads to it."""
+        path, name = os.path.normpath(os.fsdecode(payload)), os.path.basename(os.fsdecode(payload))
+        others = [other for other in self.program.libraries if os.path.basename(other) != name]
+        self.program.libraries = [*others, path]
+        self.program.entry = id, path
+
+    def on_preload(self, payload: bytes, id: int) -> None:
+        self.program.preload = os.fsdecode(payload)
 
     def on_library(self, payload: bytes, id: int) -> None:
         self.program.libraries.append(os.path.abspath(os.fsdecode(payload)))
@@ -258,7 +281,7 @@ def main(connection: socket.socket) -> None:
     for module in holder, launch, remote, store:
         ray.cloudpickle.register_pickle_by_value(module)
     try:
-        program = describe_program(parent)
+        program = describe_surroundings()
         ray.init(logging_level=logging.ERROR)
         signal.signal(signal.SIGTERM, signal.SIG_IGN)  # Ray has just taken it over
         Bridge(driver, program).run()

@@ -110,7 +110,8 @@ class Holder:
                 break
             channel, its_channel = socket.socketpair(type=socket.SOCK_SEQPACKET)
             with driver, its_channel:
-                worker = launcher.spawn(settings, [*output, driver.fileno(), its_channel.fileno()])
+                descriptors = [*output, driver.fileno(), its_channel.fileno()]
+                worker = launcher.spawn_worker(settings, descriptors)
             thread = threading.Thread(target=self.listen, args=(launcher, worker, channel))
             thread.start()
             stack.callback(thread.join)

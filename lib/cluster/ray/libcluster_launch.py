@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import resource
 import signal
 import socket
 import struct
@@ -59,6 +60,7 @@ class Launcher:
     def __init__(self, program: Program, service: Any, stack: contextlib.ExitStack) -> None:
         self.program = program
         self.path, libraries = local_files(program, service)
+        self.libraries = libraries
         self.folders = [*program.library_path, *os.environ.get("LD_LIBRARY_PATH", "").split(":")]
         if libraries:
             scratch = os.environ.get("RAY_TMPDIR")  # which goes with the cluster, however that ends
@@ -92,20 +94,49 @@ class Launcher:
                 return driver.dup()
         return None
 
-    def spawn(self, settings: dict[str, str], descriptors: list[int]) -> int:
+    def entry_settings(self) -> dict[str, str]:
+        def local(path: str) -> str:
+            return self.libraries.get(os.path.basename(path), path)
+
+        if not self.program.entry:
+            return {}
+        address, library = self.program.entry
+        return {
+            "CLUSTER_WORKER_ENTRY": f"{address} {local(library)}",
+            "LD_PRELOAD": f"{local(self.program.preload)}:{os.environ.get('LD_PRELOAD', '')}",
+        }
+
+    def spawn(self, settings: dict[str, str], descriptors: list[int], wrapped: bool = False) -> int:
         """Starts the program with these as its descriptors 1, 2, ..."""
         actions: list[tuple[Any, ...]] = [(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0)]
         actions += [(os.POSIX_SPAWN_DUP2, fd, place) for place, fd in enumerate(descriptors, 1)]
         search_path = ":".join(filter(None, dict.fromkeys(self.folders)))
         python_ignores = (signal.SIGPIPE, signal.SIGXFSZ)
-        return os.posix_spawn(
-            self.path,
-            self.program.arguments,
-            {**os.environ, "LD_LIBRARY_PATH": search_path, **settings},
+        settings = {"LD_LIBRARY_PATH": search_path, **self.entry_settings(), **settings}
+        path, arguments = os.fsencode(self.path), self.program.arguments
+        if wrapped:
+            settings["CLUSTER_WORKER_WRAPPED"] = self.path
+            path, arguments = self.program.wrapper[0], [*self.program.wrapper, path, *arguments[1:]]
+        return os.posix_spawnp(
+            path,
+            arguments,
+            {**os.environ, **settings},
             file_actions=actions,
             setsigmask=(),
             setsigdef=python_ignores,
         )
+
+    def spawn_worker(self, settings: dict[str, str], descriptors: list[int]) -> int:
+        """A worker sets its own limits, but room for its stack is left when it is started."""
+        limits = " ".join(f"{limit} {soft}" for limit, soft in self.program.limits.items())
+        before = resource.getrlimit(resource.RLIMIT_STACK)
+        stack = min(self.program.limits[resource.RLIMIT_STACK], before[1], key=lambda n: n % 2**64)
+        resource.setrlimit(resource.RLIMIT_STACK, (stack, before[1]))
+        try:
+            settings = {**settings, "CLUSTER_WORKER_LIMITS": limits}
+            return self.spawn(settings, descriptors, bool(self.program.wrapper))
+        finally:
+            resource.setrlimit(resource.RLIMIT_STACK, before)
 
 
 def reap(pid: int) -> None:

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import functools
 import hashlib
 import importlib
 import json
 import pickle
+import signal
 import sys
 import traceback
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,12 +26,16 @@ LARGE_RESULT = 128 << 10  # Ray itself sends anything under 100 KB to the caller
 class Program:
     """How to run the driver's program again, and how its workers reach the driver."""
 
-    path: str
-    original: str  # the same file for as long as the driver lives, but only on its node
-    digest: str
     folder: str
     library_path: list[str]
+    limits: dict[int, int]  # the soft ones
+    path: str = ""
+    original: str = ""  # the same file for as long as the driver lives, but only on its node
+    digest: str = ""
     arguments: list[bytes] = field(default_factory=list)
+    wrapper: list[bytes] = field(default_factory=list)
+    entry: tuple[int, str] | None = None  # an address, and the library that has it
+    preload: str = ""  # libcluster itself, if there is an entry
     libraries: list[str] = field(default_factory=list)
     address: tuple[str, int] = ("", 0)
     worker_secret: bytes = b""
@@ -101,14 +108,40 @@ def apply(target: str, as_json: bool, arguments: tuple[Any, ...]) -> bytes:
         raise TypeError(f"{target} returned {kind}; return bytes, or call it with JSON") from None
 
 
-def call(target: str, as_json: bool, search_path: list[str], *arguments: Any) -> tuple[Any, Any]:
+class Expired(BaseException):
+    """Not an Exception, so that the user's own handlers let it pass."""
+
+
+@contextlib.contextmanager
+def time_limit(seconds: float) -> Iterator[None]:
+    """Ray runs a task in its worker's main thread. The signal repeats, lest it be swallowed."""
+
+    def expire(*_: Any) -> None:
+        raise Expired
+
+    before = signal.signal(signal.SIGALRM, expire)
+    signal.setitimer(signal.ITIMER_REAL, max(seconds, 1e-6), 1)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
+
+
+def call(
+    target: str, as_json: bool, timeout: float, search_path: list[str], *arguments: Any
+) -> tuple[Any, Any]:
     """Runs one of the user's functions. Its exception goes back as text, which always pickles.
 
     Returns a small result, or else where a large one is, and that, which Ray leaves on this node.
+    The first is None if it ran out of time.
     """
     sys.path += [folder for folder in search_path if folder not in sys.path]
     try:
-        result = apply(target, as_json, arguments)
+        with time_limit(timeout) if timeout else contextlib.nullcontext():
+            result = apply(target, as_json, arguments)
+    except Expired:
+        return None, None
     except Exception:
         raise RuntimeError(traceback.format_exc().rstrip()) from None
     if len(result) < LARGE_RESULT:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 # From cluster.h.
 EINVAL, ENOMEM, ETASK, ECRASHED, EINPUT, ERESOURCES, ECLUSTER = -1, -2, -9, -10, -11, -12, -15
+EEXPIRED = -17
 STORE_THREADS = 16
 LAST_WRITES_SECONDS = 0.5  # for workers to notice that a store has stopped, before Ray reuses it
 
@@ -96,7 +97,14 @@ class Values:
         self.target = payload
 
     def on_call(
-        self, payload: bytes, id: int, as_json: bool, stored_arg: bool, retries: int, **where: Any
+        self,
+        payload: bytes,
+        id: int,
+        as_json: bool,
+        stored_arg: bool,
+        retries: int,
+        timeout: float,
+        **where: Any,
     ) -> None:
         inputs, stored, self.inputs, self.input_ids = self.inputs, self.input_ids, [], []
         arguments = [inputs.pop(), *inputs] if stored_arg else [payload, *inputs]
@@ -107,7 +115,7 @@ class Values:
             target = self.target.decode()
             options = self.bridge.view.options(**where)
             task = self.call.options(name=target, max_retries=retries, num_returns=2, **options)
-            self.calls[id], large = task.remote(target, as_json, search_path, *arguments)
+            self.calls[id], large = task.remote(target, as_json, timeout, search_path, *arguments)
         except UnicodeDecodeError:
             self.send("done", "has a name that is not UTF-8", id, EINVAL)
             return
@@ -125,7 +133,9 @@ class Values:
                 self.send("done", f"raised an exception:\n{error.cause}", id, ETASK)
             elif error:
                 self.send("done", f"did not finish: {error}", id, ECRASHED)
-            elif isinstance(result := future.result(), bytes):
+            elif (result := future.result()) is None:
+                self.send("done", f"ran past its time-out of {timeout:g} s", id, EEXPIRED)
+            elif isinstance(result, bytes):
                 self.send("done", result, id)
             else:
                 self.objects[id], (size, key) = large, result

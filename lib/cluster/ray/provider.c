@@ -65,11 +65,12 @@ static void call_python(struct bridge *bridge, const struct order *order)
 
     link_send_view(&bridge->link, FRAME_BRIDGE, TARGET_MESSAGE, strlen(TARGET_MESSAGE),
                    order->target, strlen(order->target));
-    bridge_send(bridge, order->blob, "{ss sI sb sb so ss sb sI}", "verb", "call", "id",
+    bridge_send(bridge, order->blob, "{ss sI sb sb so ss sb sI sf}", "verb", "call", "id",
                 (json_int_t)order->id, "as_json", call->kind == CALL_PYTHON_JSON, "stored_arg",
                 call->flags & CALL_STORED_ARG, "needs", needs_to_json(&order->shape->needs), "node",
                 order->shape->node, "spread", order->shape->spread != 0, "retries",
-                (json_int_t)call->retries);
+                (json_int_t)call->retries, "timeout",
+                (double)timeout_ns(call->timeout) / (double)NS_PER_SECOND);
 }
 
 static void take_order(struct driver *driver, const struct order *order)
@@ -131,22 +132,53 @@ static int tell_bytes(struct driver *driver, const char *verb, const char *bytes
     return error;
 }
 
+static int tell_text(struct driver *driver, const char *verb, const char *text)
+{
+    return tell_bytes(driver, verb, text, strlen(text));
+}
+
 static int name_library(struct dl_phdr_info *object, size_t size, void *driver)
 {
     (void)size;
     if (!strchr(object->dlpi_name, '/'))
         return 0; /* the program itself, or the kernel's vDSO */
-    return tell_bytes(driver, "library", object->dlpi_name, strlen(object->dlpi_name));
+    return tell_text(driver, "library", object->dlpi_name);
+}
+
+static int tell_words(struct driver *driver, const char *verb, char *const *words)
+{
+    int error = 0;
+
+    for (; !error && words && *words; words++)
+        error = tell_text(driver, verb, *words);
+    return error;
+}
+
+static int describe_entry(struct driver *driver)
+{
+    const struct launch *launch = &driver->launch;
+    struct blob *path;
+    int error = blob_from_user(launch->library, strlen(launch->library), &path);
+
+    if (!error)
+        tell(driver, "entry", launch->entry, path);
+    blob_drop(path);
+    return error ? error : tell_text(driver, "preload", launch->preload);
 }
 
 static int describe_program(struct driver *driver)
 {
-    size_t size;
-    const char *line = program_command_line(&size);
-    int error = line ? tell_bytes(driver, "arguments", line, size)
-                     : fail_system("read the program's arguments");
+    const struct launch *launch = &driver->launch;
+    char path[PATH_MAX];
+    int error;
 
-    return error ? error : dl_iterate_phdr(name_library, driver);
+    program_path(path);
+    if ((error = tell_text(driver, "program", path)) ||
+        (error = tell_words(driver, "argument", launch->arguments)) ||
+        (error = tell_words(driver, "wrapper", launch->wrapper.we_wordv)) ||
+        (error = dl_iterate_phdr(name_library, driver)))
+        return error;
+    return *launch->library ? describe_entry(driver) : 0;
 }
 
 /* Ray is up, and has told the bridge by which address the other nodes reach this one. */

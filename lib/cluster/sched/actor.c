@@ -28,13 +28,14 @@ static void refuse(const struct pool *pool, struct task *task)
         task_finish(pool->sched, task, CLUSTER_EACTOR, blob_hold(pool->actor->death_message));
 }
 
-static void die(struct pool *pool, const char *cause)
+void actor_die(struct pool *pool, const char *cause)
 {
     struct actor *actor = pool->actor;
 
     if (actor->dead)
         return;
     actor->dead = true;
+    orphans_note_caller(pool, 0); /* it is no orphan any more */
     actor->death_message = blob_printf("actor '%s' is dead: %s",
                                        registry_at(actor->creation.call.function)->name, cause);
     forget_creation(pool);
@@ -56,14 +57,14 @@ static void construct(struct pool *pool)
     struct task *constructor = task_new(pool->sched, &actor->creation, pool);
 
     if (!constructor) {
-        die(pool, "the driver ran out of memory");
+        actor_die(pool, "the driver ran out of memory");
         return;
     }
     constructor->call.retries = UINT32_MAX; /* actor_lost() does the counting */
     pool_enqueue(pool, constructor, NULL, true);
 }
 
-int actor_create(struct sched *sched, const struct request *request)
+int actor_create(struct sched *sched, const struct request *request, uint64_t maker)
 {
     struct pool *pool;
 
@@ -87,6 +88,7 @@ int actor_create(struct sched *sched, const struct request *request)
     for (size_t i = 0; i < request->input_count; i++)
         actor->inputs[i] = &task_hold(task_of(request->inputs[i]))->future;
     TAILQ_INIT(&actor->ran);
+    actor->maker = maker;
     pool->actor = actor;
     pool->key.key = request->call.actor;
     table_insert(&sched->actors, &pool->key);
@@ -107,6 +109,7 @@ int actor_find(struct sched *sched, const struct call *call, struct pool **pool)
 
 void actor_free(struct pool *pool)
 {
+    pool->sched->orphans -= pool->actor->is_orphan;
     forget(pool);
     forget_creation(pool);
     blob_drop(pool->actor->death_message);
@@ -129,7 +132,7 @@ static void enqueue(struct pool *pool, struct task *task, bool first)
 void actor_accept(struct pool *pool, struct task *task, bool first)
 {
     if (task->call.kind == CALL_KILL)
-        die(pool, "it was killed");
+        actor_die(pool, "it was killed");
     if (task->call.kind == CALL_DESTROY)
         pool->actor->closing = true;
     if (pool->actor->dead)
@@ -142,9 +145,9 @@ void actor_task_retired(struct pool *pool, const struct task *task)
 {
     if (task->call.kind == CALL_DESTROY || task->call.kind == CALL_KILL) {
         forget(pool);
-        die(pool, "it was destroyed");
+        actor_die(pool, "it was destroyed");
     } else if (task->call.kind == CALL_CREATE && task->future.code) {
-        die(pool, future_message(&task->future));
+        actor_die(pool, future_message(&task->future));
     } else if (task->call.kind == CALL_CREATE && pool->actor->creation.call.restarts == 0) {
         forget_creation(pool);
     }
@@ -157,7 +160,7 @@ void actor_lost(struct pool *pool, const char *cause)
     if (actor->dead || pool->sched->phase != PHASE_RUNNING || pool->sched->failed)
         return;
     if (actor->creation.call.restarts == 0) {
-        die(pool, cause);
+        actor_die(pool, cause);
         return;
     }
     actor->creation.call.restarts--;

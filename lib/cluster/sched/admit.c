@@ -60,13 +60,16 @@ int task_admit(struct sched *sched, const struct request *request, struct peer *
     if (call_is_python(&request->call))
         error = python_remember(task, request);
     else if (request->call.kind == CALL_CREATE)
-        error = actor_create(sched, request);
+        error = actor_create(sched, request, peer_attempt(parent));
     else if (request->call.kind == CALL_SLOTS)
         error = count_slots(sched, task, request->shape);
     if (error) {
         task_finish(sched, task, error, NULL);
         return error;
     }
+    if (pool && pool->actor)
+        orphans_note_caller(pool, peer_attempt(parent));
+    observe_admitted(sched, task);
     task->parent = parent;
     task->is_held = true;
     *admitted = task_hold(task);

@@ -183,6 +183,7 @@ bool copy_fill(struct copy *copy)
     else
         return false;
     copy->state = COPY_FILLING;
+    copy->filling_since = object->sched->now;
     return true;
 }
 
@@ -209,6 +210,12 @@ void copy_filled(struct copy *copy, const struct outcome *outcome, const char *m
     struct copy *source = copy->source;
     bool lost_source = copy->lost_source;
 
+    observe_transfer(object,
+                     source          ? source->host->name
+                     : lost_source   ? "?"
+                     : object->bytes ? "driver"
+                                     : "Python",
+                     copy->host, copy->filling_since, outcome->code);
     leave_source(copy);
     copy->lost_source = false;
     copy->state = outcome->code || lost_source ? COPY_EMPTY : COPY_READY;

@@ -57,6 +57,8 @@ void pool_start_failed(struct pool *pool, const char *why)
 
     if (pool->sched->outlook.ending)
         return; /* Ray refused it for that reason, and no more are asked for */
+    if (!pool->max_capacity && hosts_away_fit(pool->sched, &pool->shape))
+        return; /* nor until its node is back */
     if (now < pool->ask_at)
         return; /* it was asked for together with one that has been counted */
     pool->failures += pool->failures < MAX_FAILURES;

@@ -65,11 +65,13 @@ static bool has_room(struct peer *peer, size_t limit)
     /* Topping up a worker that is over half full would make many small writes. */
     peer->is_filling =
         peer->sent_count < limit && (peer->is_filling || peer->sent_count <= limit / 2);
-    if (peer->sent_count == 0)
+
+    const struct task *task = TAILQ_BACK(task, &peer->sent, link);
+    if (!task)
         return TAILQ_LINKED(peer, idle);
 
     /* Nothing may follow a constructor, which could fail, or a task that is likely to wait. */
-    const struct call *last = &TAILQ_BACK(task, &peer->sent, link)->call;
+    const struct call *last = &task->call;
     return peer->is_filling && peer->state == PEER_WORKING && !peer->is_spent && !peer->stalled &&
            peer->lease->running <= peer->lease->width && peer->sent_bytes < PIPELINE_BYTES &&
            last->kind != CALL_CREATE && !peer->lease->pool->sched->profiles[last->function].waits;

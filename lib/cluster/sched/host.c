@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #define START_TIMEOUT_NS (120 * NS_PER_SECOND)
+#define AWAY_NS (60 * NS_PER_SECOND)
 #define STORELESS_NS (30 * NS_PER_SECOND)
 #define SUSPECT_NS (60 * NS_PER_SECOND)
 #define UNUSED_NS NS_PER_SECOND /* without workers for so long, a node may be wanted back */
@@ -27,6 +28,8 @@ struct host *host_named(struct sched *sched, const char *name)
         return NULL;
     host->id.key = key;
     host->sched = sched;
+    host->number = sched->hosts.count + 1;
+    host->clock_offset = NEVER;
     memcpy(host->name, name, length);
     TAILQ_INIT(&host->peers);
     TAILQ_INIT(&host->quarantine);
@@ -34,6 +37,7 @@ struct host *host_named(struct sched *sched, const char *name)
     table_insert(&sched->hosts, &host->id);
     TAILQ_INSERT_TAIL(&sched->all_hosts, host, link);
     space_init(&host->space);
+    observe_host(host);
     return host;
 }
 
@@ -80,6 +84,49 @@ static void review_copies(const struct host *host)
         object_changed(container_of(entry, struct copy, key)->object);
 }
 
+static void forget_away(struct host *host)
+{
+    free(host->away);
+    host->away = NULL;
+}
+
+bool hosts_away_fit(const struct sched *sched, const struct shape *shape)
+{
+    TAILQ_EACH (host, host, &sched->all_hosts, link) {
+        if (host->away && node_slots(host->away, shape))
+            return true;
+    }
+    return false;
+}
+
+bool hosts_give_up_away(struct sched *sched)
+{
+    bool has_given_up = false;
+
+    TAILQ_EACH (host, host, &sched->all_hosts, link) {
+        if (host->away && sched->now >= host->away_until) {
+            forget_away(host);
+            has_given_up = true;
+        }
+        sched_wake_by(sched, host->away ? host->away_until : NEVER);
+    }
+    return has_given_up;
+}
+
+/* One that was in the last list, and has neither stayed nor begun to drain, is away. */
+static void note_absence(struct host *host)
+{
+    struct sched *sched = host->sched;
+
+    if (host->node || outlook_is_draining(&sched->outlook, host->name)) {
+        forget_away(host);
+    } else if (host->last_node && (host->away = malloc(sizeof *host->away))) {
+        *host->away = *host->last_node;
+        host->away_until = sched->now + AWAY_NS;
+    }
+    host->last_node = host->node;
+}
+
 /* A quarter of the object store is left for Python, whose objects cannot push ours out. */
 int hosts_follow_nodes(struct sched *sched, const char *home)
 {
@@ -103,6 +150,7 @@ int hosts_follow_nodes(struct sched *sched, const char *home)
             (uint64_t)(resources_get(&nodes[i].resources, STORE_RESOURCE) / UNITS) / 4 * 3;
     }
     TAILQ_EACH (host, host, &sched->all_hosts, link) {
+        note_absence(host);
         if (host->state == STORE_STARTING && !can_start_store(host))
             host_lose_store(host);
         else if (host_is_leaving(host))

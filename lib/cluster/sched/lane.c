@@ -100,9 +100,9 @@ struct lane *lane_for_task(struct pool *pool, const struct task *task)
 /* How long the lane's present tasks have been waiting while that one had an idle CPU. */
 static int64_t waited_ns(const struct lane *lane, const struct lane *spare)
 {
-    int64_t idle_since = TAILQ_BACK(peer, &spare->idle, idle_in_lane)->idle_since;
+    const struct peer *idle = TAILQ_BACK(peer, &spare->idle, idle_in_lane);
 
-    return lane->pool->sched->now - later(lane->loaded_since, idle_since);
+    return idle ? lane->pool->sched->now - later(lane->loaded_since, idle->idle_since) : 0;
 }
 
 void lane_changed(struct lane *lane)

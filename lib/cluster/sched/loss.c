@@ -1,26 +1,10 @@
 /* What follows when a worker has gone: whose fault it was, and what becomes of its tasks. */
 #include "cluster/sched/parts.h"
 
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <sysexits.h>
-
-static const char *signal_name(int number)
-{
-#define NAMED(signal) [signal] = #signal
-    static const char *const names[] = {
-        NAMED(SIGHUP),  NAMED(SIGINT),  NAMED(SIGQUIT), NAMED(SIGILL),  NAMED(SIGTRAP),
-        NAMED(SIGABRT), NAMED(SIGBUS),  NAMED(SIGFPE),  NAMED(SIGKILL), NAMED(SIGUSR1),
-        NAMED(SIGSEGV), NAMED(SIGUSR2), NAMED(SIGPIPE), NAMED(SIGALRM), NAMED(SIGTERM),
-        NAMED(SIGXCPU), NAMED(SIGXFSZ), NAMED(SIGSYS),
-    };
-#undef NAMED
-    bool known = (size_t)number < sizeof names / sizeof *names && names[number];
-
-    return known ? names[number] : "a signal";
-}
 
 static void describe(const struct peer *peer, const char *reason, char *text, size_t size)
 {
@@ -31,6 +15,10 @@ static void describe(const struct peer *peer, const char *reason, char *text, si
     if (!peer->died || (reason && peer->state == PEER_STARTING))
         (void)snprintf(text, size, "the worker on %s was lost: %s", node,
                        reason ? reason : "its connection closed");
+    else if (peer->death.cause == DEATH_EXPIRED)
+        (void)snprintf(text, size, "a call ran past its time-out on %s", node);
+    else if (peer->death.cause == DEATH_THREW)
+        (void)snprintf(text, size, "an exception ended the worker on %s", node);
     else if (peer->death.orphaned)
         (void)snprintf(text, size,
                        "the worker on %s ended with the Ray task that held its lease, which Ray "
@@ -72,6 +60,69 @@ static struct task *oversized_task(const struct peer *peer)
     return largest;
 }
 
+/* What the task that was running is to say, with the monitor's backtrace or other details. */
+static struct blob *explain(const struct peer *peer, const struct task *task, const char *cause,
+                            const char *details)
+{
+    const char *title = task_title(task), *node = peer->lane->host->name;
+
+    if (peer->death.cause == DEATH_EXPIRED)
+        return blob_printf("%s ran past its time-out of %g s on %s, and was killed%s", title,
+                           (double)task->call.timeout, node, details);
+    if (peer->death.cause == DEATH_THREW)
+        return blob_printf("%s failed on %s: it threw an exception%s", title, node, details);
+    return blob_printf("%s did not finish: %s%s", title, cause, details);
+}
+
+/* The items before the bad one have their results, and the map decides about the others. */
+static void finish_batch(struct peer *peer, struct task *task, struct batch_end end,
+                         const struct blob *message)
+{
+    size_t size = end.done * task->call.result_size;
+    struct blob *report = blob_new(batch_report_size(size, message));
+
+    if (end.done == task->call.items)
+        end.code = end.task_code = 0;
+    if (report)
+        batch_report_write(report->bytes, blob_bytes(peer->death_payload), size, message, &end);
+    task_finish(task->pool->sched, task, report ? 0 : CLUSTER_ENOMEM, report);
+}
+
+/* A task that has expired or thrown would only do so again. */
+static void charge_running_task(struct peer *peer, struct task *task, const char *cause)
+{
+    const struct death *death = &peer->death;
+    struct sched *sched = task->pool->sched;
+    bool is_batch = task->call.items > 1 && !task->is_spoiled;
+    int code = death->cause == DEATH_EXPIRED ? CLUSTER_EEXPIRED
+               : death->cause == DEATH_THREW ? CLUSTER_ETASK
+                                             : CLUSTER_ECRASHED;
+    size_t results = death->items_done * task->call.result_size;
+
+    observe_run(peer, task,
+                &(struct outcome){task->id, -1, task->future.finished ? task->future.code : code, 0,
+                                  death->started_at});
+    if (task->future.finished || death->items_done > task->call.items ||
+        results > blob_size(peer->death_payload) ||
+        (code == CLUSTER_ECRASHED && !is_batch && task->call.retries) ||
+        (task->call.items > 1 && !is_batch)) {
+        task_charge(sched, task, cause);
+        return;
+    }
+
+    struct blob *message = explain(peer, task, cause, blob_bytes(peer->death_payload) + results);
+    int task_code = code == CLUSTER_ETASK;
+    if (is_batch) {
+        finish_batch(peer, task,
+                     (struct batch_end){death->items_done, code, task_code, task->call.retries},
+                     message);
+        blob_drop(message);
+    } else {
+        task->future.task_code = task_code;
+        task_finish(sched, task, code, message);
+    }
+}
+
 /*
  * The monitor says which task had started, and only that one pays. Without its word, any task that
  * was sent may have run. Returns whether one paid.
@@ -89,7 +140,12 @@ static bool charge_tasks(struct peer *peer, const char *cause)
     }
 
     struct task *first = TAILQ_FIRST(&peer->sent);
-    struct task *culprit = first->id == peer->death.last_started ? first : oversized_task(peer);
+    if (first->id == peer->death.last_started) {
+        charge_running_task(peer, first, cause);
+        return true;
+    }
+
+    struct task *culprit = oversized_task(peer);
     if (culprit)
         task_charge(sched, culprit, cause);
     return culprit != NULL;
@@ -119,6 +175,7 @@ void peer_lost(struct peer *peer, const char *reason)
     TAILQ_REMOVE(&host->peers, peer, in_host);
     TAILQ_REMOVE(&lease->peers, peer, in_lease);
     host->idle_since = pool->sched->now;
+    blob_drop(peer->death_payload);
     free(peer);
 
     /* It may have been carrying an order for its lease's holder. */

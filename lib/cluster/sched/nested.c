@@ -13,7 +13,7 @@ void nested_answer(const struct task *task)
 {
     const cluster_future_t *future = &task->future;
     struct answer answer = {
-        .outcome = {task->handle, future->run_ns, future->code, future->task_code}};
+        .outcome = {task->handle, future->run_ns, future->code, future->task_code, 0}};
     struct blob *bytes = peer_locate(task->parent, task_result(task, 0), &answer.place);
 
     /* A large result is not moved until the task asks for its bytes. */
@@ -91,6 +91,7 @@ static bool call_is_valid(const struct call *call, size_t arg_size, const struct
          reads_one = call->kind == CALL_OUTPUT || call->kind == CALL_FETCH;
 
     if (!names_a_function(call) || (call->items && (!is_task || arg_size % call->items)) ||
+        (call->items > 1 && call->result_size > BATCH_BYTES / call->items) ||
         (call->priority && !is_task) || call->outputs == 0 ||
         call->outputs > (is_task || call->kind == CALL_METHOD ? CLUSTER_MAX_OUTPUTS : 1))
         return false;
@@ -160,7 +161,7 @@ static bool on_request(struct peer *peer, const struct frame *frame)
         return false;
 
     struct child *child = &children->items[nested.handle];
-    child->submitter = peer->sent_count ? TAILQ_FIRST(&peer->sent)->id : 0;
+    child->submitter = peer_attempt(peer);
 
     struct request request = {nested.call, &shape,           nested.target,        frame->payload,
                               NULL,        children->inputs, children->input_count};
@@ -231,6 +232,8 @@ static void on_reclaim(struct peer *peer, struct task **child)
 
     if (is_free) {
         release(sched_of(peer), child);
+        observe_finished(sched_of(peer), task, 0);
+        task->is_observed = false;
         task_finish(sched_of(peer), task, CLUSTER_ECANCELED, NULL);
     }
     peer_send(peer, FRAME_REPLY, &answer, PLACED_SIZE(answer), NULL);
@@ -268,8 +271,10 @@ bool nested_handle(struct peer *peer, const struct frame *frame)
 void nested_close(struct peer *peer)
 {
     struct children *children = &peer->children;
-    uint64_t running = peer->sent_count ? TAILQ_FIRST(&peer->sent)->id : 0;
+    uint64_t running = peer_attempt(peer);
 
+    if (running)
+        orphans_note_death(sched_of(peer), running);
     forget_inputs(peer);
     for (size_t i = 0; i < children->count; i++) {
         struct child *child = &children->items[i];

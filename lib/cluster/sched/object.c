@@ -114,6 +114,8 @@ void object_was_read(struct object *object, int code, struct blob *payload)
 {
     bool was_from_ray = object->is_reading_ray;
 
+    observe_transfer(object, object->reading ? object->reading->host->name : "Python", NULL,
+                     object->reading_since, code);
     if (object->reading) {
         object->reading->readers--;
         host_changed(object->reading->host);
@@ -137,6 +139,7 @@ static void read_into_driver(struct object *object)
 {
     if (object->bytes || object->reading || object->is_reading_ray)
         return;
+    object->reading_since = object->sched->now;
     if ((object->reading = copy_source(object, false))) {
         struct input wanted = {object->id.key, extent_place(object->reading->extent, object->size)};
 

@@ -55,6 +55,12 @@ static inline void peer_send(const struct peer *peer, enum frame_kind kind, cons
     peer->lease->pool->sched->config.effects->send(peer->connection, kind, body, size, payload);
 }
 
+/* The id of the task that the worker is running, or 0. */
+static inline uint64_t peer_attempt(const struct peer *peer)
+{
+    return peer && peer->sent_count ? TAILQ_FIRST(&peer->sent)->id : 0;
+}
+
 /* ---- queue.c ---- */
 
 void queue_init(struct queue *queue);
@@ -265,7 +271,7 @@ void nested_close(struct peer *peer);
 
 /* ---- actor.c ---- */
 
-int actor_create(struct sched *sched, const struct request *request);
+int actor_create(struct sched *sched, const struct request *request, uint64_t maker);
 int actor_find(struct sched *sched, const struct call *call, struct pool **pool);
 void actor_free(struct pool *pool);
 /* Takes a method call, or the request to destroy or kill. */
@@ -273,6 +279,27 @@ void actor_accept(struct pool *pool, struct task *task, bool first);
 void actor_task_retired(struct pool *pool, const struct task *task);
 /* Its worker has gone. */
 void actor_lost(struct pool *pool, const char *cause);
+void actor_die(struct pool *pool, const char *cause);
+
+/* ---- orphan.c. An attempt is the id of a task that is running, or 0 for the driver. ---- */
+
+void orphans_note_caller(struct pool *pool, uint64_t attempt);
+void orphans_note_death(struct sched *sched, uint64_t attempt);
+void orphans_tick(struct sched *sched);
+
+/* ---- observe.c ---- */
+
+void observe_host(const struct host *host);
+void observe_worker(const struct peer *peer);
+void observe_admitted(const struct sched *sched, struct task *task);
+void observe_finished(const struct sched *sched, const struct task *task, int code);
+/* A negative `run_ns` means that it was cut short just now. */
+void observe_run(struct peer *peer, const struct task *task, const struct outcome *outcome);
+void observe_python_run(const struct sched *sched, const struct task *task, int64_t start,
+                        int code);
+/* `to` is NULL for the driver. */
+void observe_transfer(const struct object *object, const char *from, const struct host *to,
+                      int64_t start, int code);
 
 /* ---- object.c ---- */
 
@@ -325,6 +352,10 @@ void recipe_drop(struct sched *sched, struct recipe *recipe);
 
 /* NULL if memory is short. */
 struct host *host_named(struct sched *sched, const char *name);
+/* Whether a node that may yet return could run the shape. */
+bool hosts_away_fit(const struct sched *sched, const struct shape *shape);
+/* Returns whether it has just stopped waiting for any such node. */
+bool hosts_give_up_away(struct sched *sched);
 struct host *host_of_store(const struct sched *sched, uint64_t id);
 int hosts_follow_nodes(struct sched *sched, const char *home);
 void host_changed(struct host *host);

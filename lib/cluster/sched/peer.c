@@ -91,6 +91,7 @@ void peer_send_task(struct peer *peer, struct task *task, int64_t start)
     struct run run = {
         .id = task->id,
         .items = task->call.items,
+        .timeout = task->call.timeout,
         .result_size = task->call.result_size,
         .function = task->call.function,
         .outputs = task->call.outputs,
@@ -228,6 +229,7 @@ static bool on_result(struct peer *peer, const struct frame *frame)
         return false;
     peer->stalled = false;
     peer->has_answered = true;
+    observe_run(peer, task, &outcome);
     pool_record_run(task->pool, task, outcome.run_ns);
     unsend(peer, task);
     if (!peer->sent_count || !TAILQ_LINKED(peer->lease, changed))
@@ -301,8 +303,11 @@ void peer_grant(struct peer *peer, struct extent *extent, const char *failure)
 
 bool peer_handle(struct peer *peer, const struct frame *frame)
 {
-    if (frame->kind == FRAME_DIED)
+    if (frame->kind == FRAME_DIED) {
+        blob_drop(peer->death_payload);
+        peer->death_payload = blob_hold(frame->payload);
         return peer->died = frame_body(frame, &peer->death, sizeof peer->death);
+    }
     if (frame->kind == FRAME_READY)
         return on_ready(peer, frame);
     if (peer->state == PEER_STARTING)
@@ -359,6 +364,7 @@ int peer_open(struct lease *lease, void *connection, const char *node, struct pe
     lease_changed(lease);
     if (outlook_is_draining(&sched->outlook, host->name))
         lease_drain(lease);
+    observe_worker(peer);
     *opened = peer;
     return 0;
 }

@@ -25,7 +25,8 @@ int shape_check(const struct sched *sched, const struct shape *shape)
 
     /* A job that is about to be requeued must not fail because its nodes go first. */
     if (sched->outlook.ending ||
-        outlook_slots(&sched->outlook, shape, nodes_slots(nodes, count, shape)))
+        outlook_slots(&sched->outlook, shape, nodes_slots(nodes, count, shape)) ||
+        hosts_away_fit(sched, shape))
         return 0;
     return outlook_refuse(&sched->outlook, shape, nodes, count);
 }
@@ -187,7 +188,7 @@ void pool_nodes_changed(struct pool *pool)
     }
 
     int error = measure(pool);
-    if (error && pool->shape.spread) {
+    if (!pool->max_capacity && pool->shape.spread) {
         spread(pool->sched, &pool->shape);
         error = measure(pool);
     }

@@ -6,6 +6,7 @@
 struct python_call {
     struct entry id; /* of this attempt, and of its result if that is large */
     struct task *task;
+    int64_t sent_at;
     bool wants_bytes; /* Ray could not get an input from a store, so the driver sends them all */
     char target[TARGET_SIZE];
     struct shape shape; /* only its first shape_size() bytes exist */
@@ -64,6 +65,7 @@ void python_start(struct sched *sched, struct task *task)
         return;
     }
     python->id.key = ++sched->last_id;
+    python->sent_at = sched->now;
     table_insert(&sched->python_calls, &python->id);
     task_put(sched, task, TASK_BRIDGED);
     sched_wake_by(sched, sched->now); /* idle workers may be in its way */
@@ -110,6 +112,7 @@ void python_done(struct sched *sched, const struct event *event)
             sched_order(sched, (struct order){ORDER_PYTHON_FORGET, .object = event->id});
         return;
     }
+    observe_python_run(sched, task, task->python->sent_at, event->code);
     task_take(sched, task);
     task->future.task_code = event->code == CLUSTER_ETASK;
     if (event->code == PYTHON_LACKS_INPUT && !task->python->wants_bytes) {

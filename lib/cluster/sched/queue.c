@@ -23,7 +23,7 @@ static struct task *meld(struct task *a, struct task *b)
 
     if (root)
         root->heap.next = root->heap.before = NULL;
-    if (!child)
+    if (!root || !child)
         return root;
     child->heap.before = root;
     child->heap.next = root->heap_child;

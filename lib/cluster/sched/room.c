@@ -69,8 +69,9 @@ static bool grow(struct host *host, uint64_t needed, bool on_disk)
         size = memory_left(host);
     if (size < needed || (on_disk && host->sched->now < host->disk_tight_until))
         size = needed;
-    host->growth = (struct segment_file){
-        .id = ++host->sched->last_id, .size = size / needed * needed, .on_disk = on_disk};
+    host->growth = (struct segment_file){.id = ++host->sched->last_id,
+                                         .size = needed ? size / needed * needed : size,
+                                         .on_disk = on_disk};
     sched_order(host->sched,
                 (struct order){ORDER_ADD_SEGMENT, host->key.key, .place.segment = host->growth});
     return true;

@@ -48,6 +48,7 @@ void sched_free(struct sched *sched)
         pool_free(pool);
     TAILQ_EACH (host, host, &sched->all_hosts, link) {
         table_free(&host->copies);
+        free(host->away);
         free(host);
     }
 
@@ -193,10 +194,20 @@ static void advance_closing(struct sched *sched)
         stop_stores(sched);
 }
 
+static void follow_nodes(struct sched *sched)
+{
+    TAILQ_EACH (pool, pool, &sched->pools, link)
+        pool_nodes_changed(pool);
+    python_nodes_changed(sched);
+}
+
 static void on_tick(struct sched *sched)
 {
     sched->deadline = NEVER;
     advance_closing(sched);
+    if (hosts_give_up_away(sched))
+        follow_nodes(sched);
+    orphans_tick(sched);
     TAILQ_EACH (pool, pool, &sched->pools, link)
         pool_rebalance(pool);
     TAILQ_EACH (host, host, &sched->all_hosts, link)
@@ -218,14 +229,13 @@ static int on_nodes(struct sched *sched, const struct event *event)
     blob_hold(outlook.draining);
     outlook_free(&sched->outlook);
     sched->outlook = outlook;
-    blob_hold(event->blob);
-    blob_drop(sched->nodes);
-    sched->nodes = event->blob;
+
+    struct blob *before = sched->nodes;
+    sched->nodes = blob_hold(event->blob);
 
     int error = hosts_follow_nodes(sched, event->text);
-    TAILQ_EACH (pool, pool, &sched->pools, link)
-        pool_nodes_changed(pool);
-    python_nodes_changed(sched);
+    blob_drop(before);
+    follow_nodes(sched);
     return error;
 }
 

@@ -9,6 +9,7 @@
 #define CLUSTER_SCHED_H
 
 #include "cluster/sched/growth.h"
+#include "cluster/sched/observation.h"
 #include "util/activity.h"
 
 struct peer;
@@ -116,6 +117,7 @@ struct sched_config {
     void *context;
     cluster_t *cluster; /* for the futures */
     bool on_ray;        /* so it can call Python, and others have needs that it cannot see */
+    void (*observe)(void *context, const struct observation *observation); /* or NULL */
 };
 
 /* The registry must be frozen. */

@@ -103,6 +103,7 @@ struct task {
     bool is_spoiled : 1;  /* this attempt cannot count, since something that it used was lost */
     bool is_securing : 1;
     bool has_objects : 1; /* among its inputs */
+    bool is_observed : 1;
 };
 
 /* Ready tasks. Most have no priority, and cost no more than a list. */
@@ -178,6 +179,8 @@ struct peer {
     struct children children;
     bool died;
     struct death death;
+    struct blob *death_payload;
+    int64_t observed_until; /* the end of its last task, as the trace has it */
 };
 
 /* What leases add to their pool. */
@@ -223,6 +226,8 @@ struct lane {
 struct actor {
     struct request creation; /* kept for restarts; it holds its argument and inputs */
     struct task_list ran;    /* its calls finish in order, even if one must wait for a copy */
+    uint64_t maker; /* the id of the task that made it, until another has called it; or 0 */
+    bool is_orphan;
     bool dead;
     bool closing;   /* its destructor is queued */
     bool forgotten; /* its id no longer finds it */
@@ -288,6 +293,7 @@ struct copy {
     struct room room;
     struct extent *extent;
     struct copy *source; /* while it is filled from another store */
+    int64_t filling_since;
     bool lost_source;
     unsigned readers; /* copies, and the driver, that are being filled from it */
     struct edge_list waiters;
@@ -321,6 +327,7 @@ struct object {
     struct blob *bytes;   /* in the driver */
     struct copy *reading; /* from which they are coming */
     bool wants_bytes;     /* and then keeps them */
+    int64_t reading_since;
     bool is_reading_ray;
     bool in_ray;      /* it is a Python call's result, which Ray still has */
     bool is_exported; /* Ray has a copy for Python calls */
@@ -348,7 +355,12 @@ struct host {
     TAILQ_ENTRY(host) link, changed;
     struct sched *sched;
     char name[NAME_SIZE];
-    const struct node *node; /* in sched->nodes; NULL if it is draining or has left */
+    const struct node *node;      /* in sched->nodes; NULL if it is draining or has left */
+    const struct node *last_node; /* the same, in the list before, while that is being replaced */
+    struct node *away;            /* a copy of that, if it left with no warning and may return */
+    int64_t away_until;
+    uint64_t number;      /* for observations, as is the next */
+    int64_t clock_offset; /* from its clock to the driver's, or NEVER if that is not known */
     struct peer_list peers;
     int64_t idle_since; /* when it last had one */
 
@@ -401,7 +413,7 @@ struct sched {
     struct task_list parked, bridged;
     struct task_list unread; /* finished, with a stored result, and held by the program */
     struct profile *profiles;
-    size_t competing_pools, lent_leases, fetches, recipe_bytes;
+    size_t competing_pools, lent_leases, orphans, fetches, recipe_bytes;
 
     /* What sched_flush() has to do. */
     struct edge_list arrived;

@@ -192,6 +192,7 @@ void task_publish(struct sched *sched, struct task *task)
             future->value = blob_hold(object->bytes);
         future->is_stored = object && !future->value;
         future->finished = true;
+        observe_finished(sched, task, future->code);
         if (future->watchers)
             sched->config.effects->finished(future);
         if (task->parent)

@@ -33,12 +33,12 @@ static void finish(struct source *source, struct pulls *list, int code, const ch
     struct pull *pull = TAILQ_FIRST(list);
     int64_t now = clock_ns();
 
+    TAILQ_REMOVE_FIRST(list, link);
     if (!code)
         pull->to.bytes[pull->from.place.size] = '\0';
-    store_report(source->store, (struct outcome){pull->from.id, now - source->busy_since, code, 0},
-                 message);
+    store_report(source->store,
+                 (struct outcome){pull->from.id, now - source->busy_since, code, 0, 0}, message);
     source->busy_since = now;
-    TAILQ_REMOVE(list, pull, link);
     free(pull);
 }
 

@@ -16,9 +16,8 @@ enum {
 
 /* Atomic only so that a death between any two instructions leaves the truth. */
 struct outbox {
-    _Atomic uint64_t last_started; /* the task's id */
-    _Atomic size_t used;           /* always whole frames */
-    _Atomic bool writing;          /* so nobody knows where the stream stands */
+    _Atomic size_t used;  /* always whole frames */
+    _Atomic bool writing; /* so nobody knows where the stream stands */
     char bytes[OUTBOX_SIZE];
 };
 

@@ -16,6 +16,7 @@
 
 #include "cluster/resources.h"
 #include "cluster/store/place.h"
+#include "cluster/transport/batch.h"
 
 #include <string.h>
 
@@ -26,6 +27,9 @@
 #define ENV_HOLDER "CLUSTER_WORKER_HOLDER" /* set if a Ray task has started it */
 #define ENV_BIND "CLUSTER_WORKER_BIND"     /* how many CPUs to bind to */
 #define ENV_NODE_CPUS "CLUSTER_WORKER_NODE_CPUS"
+#define ENV_LIMITS "CLUSTER_WORKER_LIMITS"   /* pairs of an RLIMIT_ number and the driver's limit */
+#define ENV_WRAPPED "CLUSTER_WORKER_WRAPPED" /* its argv[0], if a wrapper is to start it */
+#define ENV_ENTRY "CLUSTER_WORKER_ENTRY"     /* an address, a space, and the path of its library */
 #define ENV_STORE "CLUSTER_WORKER_STORE" /* in place of all these: the pid that started a store */
 
 enum {
@@ -49,7 +53,7 @@ enum frame_kind {
     FRAME_STALLED,
     FRAME_WAITING, /* the task waits for others, and does not need its CPU */
     FRAME_RESUMED,
-    FRAME_DIED, /* struct death, sent for it by its monitor */
+    FRAME_DIED, /* struct death, from its monitor; a batch's results so far, then any text */
     FRAME_YIELDED,
     FRAME_RESERVE, /* struct reservation */
     FRAME_OUTPUT,  /* struct input, with an index, for the next RESULT; the value unless stored */
@@ -160,7 +164,8 @@ struct call {
         uint64_t actor;
         uint64_t output; /* the index, for CALL_OUTPUT */
     };
-    uint64_t items; /* in the argument, if the task is one of cluster_map()'s batches */
+    uint32_t items; /* in the argument, if the task is one of cluster_map()'s batches */
+    float timeout;  /* in seconds, for the task or for each item; or 0 */
     uint64_t result_size;
 };
 
@@ -197,7 +202,9 @@ struct input {
 
 struct run {
     uint64_t id;
-    uint64_t items, result_size;
+    uint32_t items;
+    float timeout;
+    uint64_t result_size;
     uint32_t function, outputs;
     uint16_t kind, flags;
     uint16_t epoch;
@@ -209,6 +216,7 @@ struct outcome {
     uint64_t id;
     int64_t run_ns;
     int32_t code, task_code;
+    int64_t started_at; /* of a task, on its worker's clock */
 };
 
 /* The place has only a size, unless it answers CALL_FETCH. In a REPLY, no place means "do without".
@@ -250,9 +258,20 @@ enum holder_verb {
     HOLDER_ADD_WORKER
 };
 
+/* What a worker knew of its own end. */
+enum death_cause {
+    DEATH_UNFORESEEN,
+    DEATH_STOPPED,
+    DEATH_EXPIRED, /* its task ran past its time-out */
+    DEATH_THREW    /* a C++ exception left its task */
+};
+
 struct death {
     uint64_t last_started; /* the task's id */
+    int64_t started_at;
     int32_t wait_status;
+    uint32_t items_done; /* if that task was a batch */
+    uint32_t cause;
     uint16_t out_of_memory; /* the kernel killed something for that while the worker lived */
     uint16_t orphaned;      /* its holder had gone */
 };

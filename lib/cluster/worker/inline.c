@@ -36,8 +36,9 @@ bool inline_defer(struct remote *remote, const struct request *request)
     struct worker *worker = owner_of(remote);
     const struct call *call = &request->call;
 
-    if (!(call->flags & CALL_INLINE) || call->items || call->outputs > 1 || request->input_count ||
-        request->stored_arg || !worker->running || !fits(worker, request->shape))
+    if (!(call->flags & CALL_INLINE) || call->items || call->timeout > 0 || call->outputs > 1 ||
+        request->input_count || request->stored_arg || !worker->running ||
+        !fits(worker, request->shape))
         return false;
     remote->state = REMOTE_DEFERRED;
     remote->is_pinned = request->shape->node[0] != '\0';

@@ -54,7 +54,7 @@ int datum_reserve(struct worker *worker, uint64_t task, size_t size, size_t coun
     room->size -= needed;
     if ((error = datum_open(worker, datum, ACCESS_WRITE)))
         datum->place.size = 0;
-    else
+    else if (datum->view.bytes)
         memcpy(datum->view.bytes + size, VALUE_TRAILER, TRAILER_SIZE);
     return error;
 }
@@ -246,8 +246,8 @@ static int store(cluster_task_t *task, size_t index)
         return 0;
 
     int error = reserve(task, index, size, &stored);
-    if (stored.place.size) {
-        memcpy(stored.view.bytes, result->blob->bytes, size);
+    if (stored.view.bytes) {
+        memcpy(stored.view.bytes, blob_bytes(result->blob), size);
         clear(task, result);
         *result = stored;
     }

@@ -3,6 +3,8 @@
 
 #include "cluster/activity.h"
 #include "cluster/registry.h"
+#include "cluster/worker/runtimes.h"
+#include "util/clock.h"
 
 int task_set_error(cluster_task_t *task, int error, int code, const char *message)
 {
@@ -18,30 +20,29 @@ int task_set_error(cluster_task_t *task, int error, int code, const char *messag
     return error;
 }
 
-static void call(cluster_task_t *task, const char *arg, size_t size)
+/* The watcher kills under the lock, so it never takes one item for the next. */
+static void set_expiry(struct worker *worker, int64_t time)
 {
-    int returned = task->function->run(task, arg, size);
+    pthread_mutex_lock(&worker->cluster.lock);
+    worker->expires_at = time;
+    client_unlock(&worker->cluster);
+}
 
+void task_call(cluster_task_t *task, const char *arg, size_t size)
+{
+    int64_t allowed = timeout_ns(task->job->run.timeout);
+
+    if (allowed)
+        set_expiry(task->worker, clock_ns() + allowed);
+
+    int returned =
+        call_guarded(task->function->run ? task->function->run : exec_task, task, arg, size);
+    if (allowed)
+        set_expiry(task->worker, 0);
     if (returned && !task->error) {
         task->error = CLUSTER_ETASK;
         task->code = returned;
         task->message = blob_printf("it returned %d", returned);
-    }
-}
-
-static void call_batch(cluster_task_t *task, const char *items, size_t size)
-{
-    const struct run *run = &task->job->run;
-    size_t item_size = size / run->items;
-    char *results = cluster_result_buffer(task, run->items * run->result_size);
-
-    for (size_t i = 0; i < run->items && !task->error; i++) {
-        task->slot = results + i * run->result_size;
-        task->filled_slot = run->result_size == 0;
-        call(task, items + i * item_size, item_size);
-        if (!task->error && !task->filled_slot)
-            task_set_error(task, CLUSTER_EINVAL, 0,
-                           "it gave no result, and cluster_map() needs one");
     }
 }
 
@@ -63,9 +64,9 @@ void task_run(cluster_task_t *task)
     if (job->run.kind == CALL_DESTROY)
         actor_end(task->worker);
     else if (job->run.items)
-        call_batch(task, datum_bytes(&arg), datum_size(&arg));
+        batch_run(task, datum_bytes(&arg), datum_size(&arg));
     else
-        call(task, datum_bytes(&arg), datum_size(&arg));
+        task_call(task, datum_bytes(&arg), datum_size(&arg));
     activity_add(job->run.function, ACTIVITY_RUNNING, -1);
 
     if (job->run.kind == CALL_CREATE && !task->error) {

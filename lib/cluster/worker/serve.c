@@ -3,6 +3,7 @@
 
 #include "cluster/activity.h"
 #include "cluster/registry.h"
+#include "cluster/worker/runtimes.h"
 #include "util/clock.h"
 
 #include <errno.h>
@@ -61,7 +62,8 @@ static int64_t run_job(struct worker *worker, struct job *job, int64_t now)
 
     worker->running = job;
     worker->started_at = now;
-    atomic_store_explicit(&this_worker.outbox->last_started, job->run.id, memory_order_release);
+    atomic_store_explicit(&worker->batch_is_due, false, memory_order_relaxed);
+    crash_report_start_task(this_worker.report, &job->run, now);
     watcher_wake(worker);
 
     int error = open_inputs(worker, job);
@@ -70,6 +72,7 @@ static int64_t run_job(struct worker *worker, struct job *job, int64_t now)
         task_set_error(&task, error, 0, cluster_last_error());
     else
         task_run(&task);
+    runtimes_flush();
     results_store(&task);
     now = clock_ns();
     pthread_mutex_lock(&worker->cluster.lock);
@@ -82,7 +85,8 @@ static int64_t run_job(struct worker *worker, struct job *job, int64_t now)
     inline_publish_older(worker, NEVER);
     worker_say_waiting(worker, false);
 
-    struct outcome outcome = {job->run.id, now - worker->started_at, task.error, task.code};
+    struct outcome outcome = {job->run.id, now - worker->started_at, task.error, task.code,
+                              worker->started_at};
     worker_post(FRAME_RESULT, &outcome, sizeof outcome, results_post(&task));
     if (!task.error && !task.result_of)
         pass_on(worker, job, &task.first);
@@ -173,6 +177,8 @@ static _Noreturn void serve(void)
     worker.stack_start = (uintptr_t)__builtin_frame_address(0);
     if (this_worker.has_holder)
         activity_open(ACTIVITY_OF_WORKER);
+    runtimes_attach(this_worker.report);
+    backtrace_catch_crashes(&this_worker.report->backtrace);
     neighbours_open(&worker);
     watcher_start(&worker);
 
@@ -190,7 +196,9 @@ static _Noreturn void serve(void)
 
     /* The program's exit handlers belong to the driver. */
     actor_end(&worker);
+    runtimes_flush();
     (void)fflush(NULL);
+    this_worker.report->cause = DEATH_STOPPED;
     _exit(EXIT_SUCCESS);
 }
 

@@ -121,7 +121,9 @@ struct worker {
 
     struct job *running;
     int64_t started_at, flushed_at, trimmed_at;
-    bool stalled; /* on the running task, so the watcher listens to the driver */
+    bool stalled;             /* on the running task, so the watcher listens to the driver */
+    int64_t expires_at;       /* of the call that is running, if that has a time-out; or 0 */
+    atomic_bool batch_is_due; /* it has run so long that it should report what it has done */
 
     bool has_reader; /* a thread is waiting for the connection */
     size_t waiters;  /* threads that are waiting for futures */
@@ -194,8 +196,12 @@ void watcher_wake(struct worker *worker);
 void worker_stall(struct worker *worker);
 void worker_say_waiting(struct worker *worker, bool waiting);
 
-/* run.c. These two are called without the lock. */
+/* run.c, batch.c and exec.c. These are called without the lock. */
 void task_run(cluster_task_t *task);
+/* Calls the task's function once, within its time-out. */
+void task_call(cluster_task_t *task, const char *arg, size_t size);
+void batch_run(cluster_task_t *task, const char *items, size_t size);
+int exec_task(cluster_task_t *task, const void *arg, size_t size);
 void actor_end(struct worker *worker);
 int task_set_error(cluster_task_t *task, int error, int code, const char *message);
 

@@ -1,7 +1,7 @@
 /*
  * A process started as a worker forks before main(), while it is small and has one thread. The
  * child is the worker. The parent, its monitor, shares the connection: it tells the driver how the
- * worker died and in which task, and kills the worker and its children when the driver has gone.
+ * worker died and in which task, and ends the worker and its descendants when the driver has gone.
  *
  * The monitor of a lease's first worker also forks the lease's further ones, each with a monitor of
  * its own. That is several times quicker than loading the program again.
@@ -10,6 +10,8 @@
 
 #include "cluster/transport/spawn.h"
 #include "cluster/worker/bind.h"
+#include "cluster/worker/descendants.h"
+#include "cluster/worker/entry.h"
 #include "util/clock.h"
 #include "util/io.h"
 #include "util/oom.h"
@@ -22,6 +24,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -29,6 +32,10 @@
 #include <unistd.h>
 
 struct worker_process this_worker;
+
+/* A program that a task runs may use libcluster too, and must not write over the driver's trace. */
+static const char *const for_the_driver[] = {"CLUSTER_PROGRESS", "CLUSTER_TRACE", "CLUSTER_WRAPPER",
+                                             ENV_WRAPPED, NULL};
 
 void worker_abort(const char *why)
 {
@@ -64,12 +71,31 @@ static long take_number(const char *name)
     return number;
 }
 
-/* The worker stays a zombie, so that its process group's number cannot be reused yet. */
-static bool has_exited(pid_t worker)
+/* libcluster was put in front of the user's own LD_PRELOAD, and a task's programs need only that.
+ */
+static void restore_preload(void)
 {
-    siginfo_t info = {0};
+    const char *list = getenv("LD_PRELOAD"), *own = list ? strchr(list, ':') : NULL;
 
-    return waitid(P_PID, (id_t)worker, &info, WEXITED | WNOHANG | WNOWAIT) < 0 || info.si_pid;
+    require((own && own[1] ? setenv("LD_PRELOAD", own + 1, 1) : unsetenv("LD_PRELOAD")) == 0,
+            "read the environment");
+}
+
+/* As far as this node allows. */
+static void take_limits(void)
+{
+    char *text = take_variable(ENV_LIMITS);
+    struct rlimit limit;
+
+    for (char *at = text, *end; *at; at = end) {
+        int resource = (int)strtol(at, &end, 10);
+        rlim_t wanted = (rlim_t)strtoll(end, &end, 10); /* -1 is RLIM_INFINITY */
+
+        require(end != at && getrlimit(resource, &limit) == 0, "read its limits");
+        limit.rlim_cur = wanted < limit.rlim_max ? wanted : limit.rlim_max;
+        require(setrlimit(resource, &limit) == 0, "take the driver's limits");
+    }
+    free(text);
 }
 
 struct monitor {
@@ -86,7 +112,8 @@ static int wait_for_news(struct monitor *monitor)
         {monitor->signals, POLLIN, 0}, {DRIVER_FD, POLLRDHUP, 0}, {monitor->requests, POLLIN, 0}};
     struct signalfd_siginfo ignored;
 
-    while (!has_exited(monitor->worker) && getppid() == monitor->parent && !watched[1].revents) {
+    while (!descendants_reap(monitor->worker) && getppid() == monitor->parent &&
+           !watched[1].revents) {
         if (poll(watched, 3, -1) < 0 && errno != EINTR)
             return -1;
         if (watched[0].revents && read(monitor->signals, &ignored, sizeof ignored) < 0)
@@ -101,11 +128,11 @@ static int wait_for_news(struct monitor *monitor)
     return -1;
 }
 
-static void report(struct outbox *outbox, const struct death *death)
+static void report(struct outbox *outbox, const struct death *death, const struct blob *payload)
 {
     char unread[4096];
 
-    if (outbox->writing || !outbox_post(outbox, FRAME_DIED, death, sizeof *death, NULL) ||
+    if (outbox->writing || !outbox_post(outbox, FRAME_DIED, death, sizeof *death, payload) ||
         !outbox_flush(outbox))
         return;
     /* Closing with data unread would reset the connection, and could lose the report. */
@@ -120,21 +147,25 @@ static _Noreturn void finish(const struct monitor *monitor, struct binding *bind
     struct death death = {0};
     pid_t ended;
 
+    /* The worker stays a zombie meanwhile, so that its process group's number cannot be reused. */
+    (void)kill(monitor->worker, SIGKILL);
+    require(waitid(P_PID, (id_t)monitor->worker, &(siginfo_t){0}, WEXITED | WNOWAIT) == 0,
+            "wait for the worker");
+    if (this_worker.report->cause != DEATH_STOPPED)
+        descendants_end(monitor->worker);
     (void)kill(-monitor->worker, SIGKILL);
-    (void)kill(monitor->worker, SIGKILL); /* it may have left its group */
     require(waitpid(monitor->worker, &death.wait_status, 0) == monitor->worker,
             "wait for the worker");
     binding_release(binding);
 
-    death.last_started = this_worker.outbox->last_started;
     death.out_of_memory = WIFSIGNALED(death.wait_status) &&
                           WTERMSIG(death.wait_status) == SIGKILL &&
                           oom_kill_count_on_node() > monitor->oom_kills;
     death.orphaned = getppid() != monitor->parent;
     if (!death.orphaned || this_worker.has_holder)
-        report(this_worker.outbox, &death);
+        report(this_worker.outbox, &death, crash_report_read(this_worker.report, &death));
     (void)shutdown(DRIVER_FD, SHUT_RDWR); /* fails only if it is down already */
-    while (getppid() == monitor->parent && (ended = waitpid(-1, NULL, WNOHANG)) >= 0 &&
+    while (getppid() == monitor->parent && (ended = waitpid(0, NULL, WNOHANG)) >= 0 &&
            (ended || read(monitor->signals, &ignored, sizeof ignored) > 0))
         continue;
     _exit(EXIT_SUCCESS);
@@ -164,7 +195,9 @@ static pid_t fork_workers(struct monitor *monitor, struct binding *binding)
         int connection;
 
         require(prctl(PR_SET_PDEATHSIG, SIGCHLD) == 0, "follow its parent");
-        require((this_worker.outbox = outbox_new()), "share memory");
+        require(prctl(PR_SET_CHILD_SUBREAPER, 1) == 0, "adopt its tasks' processes");
+        require((this_worker.outbox = outbox_new()) && (this_worker.report = crash_report_new()),
+                "share memory");
         monitor->oom_kills = oom_kill_count_on_node();
         require((monitor->worker = fork()) >= 0, "fork");
         if (monitor->worker == 0)
@@ -188,7 +221,10 @@ static void become_worker(pid_t monitor, const sigset_t *mask)
 
 __attribute__((constructor)) static void split_if_worker(void)
 {
-    if (!secure_getenv(ENV_WORKER))
+    const char *wrapped = secure_getenv(ENV_WRAPPED);
+
+    /* A wrapper may have this library preloaded too, and passes all this on. */
+    if (!secure_getenv(ENV_WORKER) || (wrapped && strcmp(wrapped, program_invocation_name) != 0))
         return;
 
     this_worker.started_at = clock_ns();
@@ -196,8 +232,17 @@ __attribute__((constructor)) static void split_if_worker(void)
     this_worker.gpus = take_variable(ENV_GPUS);
     this_worker.has_holder = take_number(ENV_HOLDER);
     struct monitor monitor = {.parent = (pid_t)take_number(ENV_WORKER), .requests = HOLDER_FD};
+    char *entry = take_variable(ENV_ENTRY);
     sigset_t all, child, previous;
 
+    if (wrapped)
+        monitor.parent = getppid();
+    if (*entry)
+        restore_preload();
+    for (const char *const *name = for_the_driver; *name; name++)
+        free(take_variable(*name));
+    take_limits();
+    backtrace_prepare();
     require(fcntl(DRIVER_FD, F_SETFD, FD_CLOEXEC) == 0 &&
                 fcntl(HOLDER_FD, F_SETFD, FD_CLOEXEC) == 0,
             "find the driver (only libcluster may set " ENV_WORKER ")");
@@ -218,4 +263,7 @@ __attribute__((constructor)) static void split_if_worker(void)
     binding_release(&binding); /* the monitor's copies hold the claim */
     close_fd(&monitor.signals);
     become_worker(own_monitor, &previous);
+    if (*entry)
+        entry_serve(entry);
+    free(entry);
 }

@@ -3,6 +3,7 @@
 #define CLUSTER_WORKER_MONITOR_H
 
 #include "cluster/transport/outbox.h"
+#include "cluster/worker/crash_report.h"
 
 #include <sys/types.h>
 
@@ -10,6 +11,7 @@ struct worker_process {
     pid_t pid; /* 0 in a driver */
     int64_t started_at;
     struct outbox *outbox;
+    struct crash_report *report;
     bool has_holder;
     char *node, *gpus;
 };

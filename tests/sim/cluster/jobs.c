@@ -1,5 +1,6 @@
 /* A task's run: it reads its inputs, may put an object and start children, and gives its results.
  */
+#include "cluster/registry.h"
 #include "worker.h"
 
 #define STALL_NS (2 * NS_PER_MS)
@@ -68,7 +69,8 @@ static void give_results(struct job *job)
     else if (job->plan && !job->code && !job->first.size)
         first = token_blob(token_of(job->record, 0), job->plan->sizes[0]);
     tell_driver(&worker->connection, FRAME_RESULT,
-                &(struct outcome){job->run.id, job->plan ? job->plan->duration : 0, job->code, 0},
+                &(struct outcome){job->run.id, job->plan ? job->plan->duration : 0, job->code, 0,
+                                  world.now},
                 sizeof(struct outcome), first);
     blob_drop(first);
     if (job->plan && job->plan->forwards && job->children->has_answered)
@@ -160,6 +162,25 @@ static void put_and_start_children(struct job *job)
     start_children(job, &handle);
 }
 
+static void abandon_actor(struct worker *worker)
+{
+    struct plan *plan = plan_new(CALL_CREATE, CONSTRUCTOR);
+
+    plan->call.actor = (++world.orphans_made + 1) * MAX_FUNCTIONS + CONSTRUCTOR;
+    request(worker, plan->call, plan_argument(plan), (struct place){0}, NULL);
+    worker_end(worker, true);
+}
+
+static void on_expired(void *subject)
+{
+    struct job *job = subject;
+
+    if (job->worker->is_dead || job->worker->running != job)
+        return;
+    job->worker->cause = DEATH_EXPIRED;
+    worker_end(job->worker, true);
+}
+
 static void on_computed(void *subject)
 {
     struct job *job = subject;
@@ -167,6 +188,10 @@ static void on_computed(void *subject)
 
     if (job->worker->is_dead || !read_inputs(job, tokens))
         return;
+    if (job->plan->abandons) {
+        abandon_actor(job->worker);
+        return;
+    }
     job->code = job->plan->fails ? CLUSTER_ETASK : 0;
     if (job->code || !job->plan->levels) {
         give_results(job);
@@ -209,13 +234,15 @@ void job_start(struct job *job)
     if (job->room.size) /* it may write there at any time */
         (void)memory_write(
             &(struct place){job->room.segment, job->room.offset, job->room.size - TRAILER_SIZE}, 0);
+    if (job->run.timeout > 0 && !(plan->call.flags & CALL_PURE))
+        after(timeout_ns(job->run.timeout), on_expired, job);
     after(STALL_NS, on_slow, job);
     after(plan->duration, on_computed, job);
 }
 
 void job_on_reply(struct job *job, const struct frame *frame)
 {
-    struct answer answer;
+    struct answer answer = {0};
 
     require(job && frame_placed_body(frame, answer), "a reply that nobody asked for");
     if (world.broken)
@@ -263,7 +290,7 @@ void job_on_answer(struct worker *worker, const struct frame *frame)
 {
     struct job *job = worker->running && worker->running->is_waiting ? worker->running : NULL;
     struct child *child = NULL;
-    struct answer answer;
+    struct answer answer = {0};
 
     require(frame_placed_body(frame, answer), "a malformed answer");
     for (size_t i = 0; job && i < job->child_count; i++)

@@ -131,8 +131,10 @@ static void submit_task(void)
         shape.needs.items->units = draw(6) ? UNITS : UNITS / 2;
         if (!shape.spread && draw(6) == 0)
             memcpy(shape.node, world.nodes[world.node_count - 1].name, NAME_SIZE);
-        plan->may_fail =
-            plan->fails || (world.weather != CALM && (shape.node[0] || !plan->call.retries));
+        plan->call.timeout = draw(20) ? 0 : (float)draw_ns(2 * plan->duration) / NS_PER_SECOND;
+        plan->abandons = !plan->call.flags && draw(40) == 0;
+        plan->may_fail = plan->fails || plan->abandons || plan->call.timeout > 0 ||
+                         (world.weather != CALM && (shape.node[0] || !plan->call.retries));
     }
     submit_plan(plan, &shape);
 }
@@ -246,6 +248,7 @@ static void await_close(void *unused)
                 "a future is unfinished after cluster_finalize()");
         release(&program.futures[i]);
     }
+    require(!world.unfinished, "progress never counts a task as finished");
     program.is_done = true;
 }
 
@@ -273,9 +276,10 @@ static void check_nothing_is_left(void *unused)
             "a deadlock: a released task never ran");
     require(!segments_held() && !python_objects_held(),
             "nothing is needed, and a store still holds something");
-    require(!world.on_ray || !world.workers, "an idle driver still holds a lease");
+    require(!world.on_ray || !world.workers || world.orphans_made,
+            "an idle driver still holds a lease");
     for (size_t i = 1; i < world.node_count; i++)
-        require(!stores_running_on(&world.nodes[i]) ||
+        require(!stores_running_on(&world.nodes[i]) || world.orphans_made ||
                     (!world.can_shrink && !world.nodes[i].is_draining),
                 "an empty store keeps its node from leaving");
     finalize(NULL);

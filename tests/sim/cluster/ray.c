@@ -174,8 +174,21 @@ void ray_order(const struct order *order)
     }
 }
 
+static void come_back(void *subject)
+{
+    struct sim_node *node = subject;
+
+    note("%s is back", node->name);
+    node->is_dead = false;
+    node->is_listed = true;
+    ray_announce_nodes(NULL);
+    grant(NULL);
+}
+
 static void unlist(void *subject)
 {
+    if (!((struct sim_node *)subject)->is_draining && draw(2))
+        after(30 * NS_PER_SECOND + draw_ns(60 * NS_PER_SECOND), come_back, subject);
     ((struct sim_node *)subject)->is_listed = false;
     ray_announce_nodes(NULL);
     grant(NULL);

@@ -42,6 +42,7 @@ struct worker {
     TAILQ_HEAD(, job) jobs;
     struct job *coming, *running;
     struct worker *slots[NEIGHBOURS];
+    enum death_cause cause;
     uint64_t last_started, handle_count;
     uint16_t epoch;
     bool is_dead, stalled;

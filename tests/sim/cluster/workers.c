@@ -48,7 +48,8 @@ void worker_end(struct worker *worker, bool reports)
         at = &(*at)->next;
     *at = worker->next;
     if (reports)
-        worker_say(worker, FRAME_DIED, &(struct death){.last_started = worker->last_started},
+        worker_say(worker, FRAME_DIED,
+                   &(struct death){worker->last_started, world.now, .cause = worker->cause},
                    sizeof(struct death));
     worker->connection.is_cut |= !reports;
     close_after(&worker->connection,
@@ -121,7 +122,7 @@ static void run_next(struct worker *worker)
         TAILQ_REMOVE(&worker->jobs, job, link);
         if (job->cancelled) {
             worker_say(worker, FRAME_RESULT,
-                       &(struct outcome){job->run.id, 0, CLUSTER_ECANCELED, 0},
+                       &(struct outcome){.id = job->run.id, .code = CLUSTER_ECANCELED},
                        sizeof(struct outcome));
             continue;
         }

@@ -96,6 +96,15 @@ int64_t draw_ns(int64_t most)
     return 1 + (int64_t)draw((uint64_t)limit + 1);
 }
 
+static void observe(void *context, const struct observation *seen)
+{
+    (void)context;
+    world.unfinished += (seen->kind == OBSERVED_ADMITTED) - (seen->kind == OBSERVED_FINISHED);
+    require(world.unfinished >= 0, "progress counts a task twice");
+    require(seen->kind < OBSERVED_RUN || (seen->name && seen->start <= seen->end),
+            "the trace has an event that ends before it starts");
+}
+
 void note(const char *format, ...)
 {
     va_list arguments;
@@ -234,7 +243,8 @@ void run_seed(uint64_t seed, FILE *trace)
     allocations = 0;
     build_cluster();
     note("weather %d, %zu nodes, Ray %d", world.weather, world.node_count, world.on_ray);
-    if (sched_new(&(struct sched_config){&effects, NULL, NULL, world.on_ray}, &world.sched))
+    if (sched_new(&(struct sched_config){&effects, NULL, NULL, world.on_ray, observe},
+                  &world.sched))
         abort();
     ray_announce_nodes(NULL);
     program_start();

@@ -56,6 +56,7 @@ struct plan {
     size_t input_count;
     unsigned levels; /* of children below it */
     bool forwards, fails;
+    bool abandons;             /* it makes an actor, and dies */
     bool may_fail, is_checked; /* the second, once the first also covers its inputs */
 
     unsigned starts;
@@ -103,6 +104,8 @@ struct sim_node {
 struct sim_world {
     uint64_t random, steps;
     int64_t now, tick_at;
+    long unfinished; /* as the observations have it */
+    uint64_t orphans_made;
     FILE *trace;
     const char *broken;
     enum weather weather;

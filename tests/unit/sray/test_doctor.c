@@ -8,7 +8,7 @@
 #include <string.h>
 
 #include "cli/doctor/rules.h"
-#include "cli/doctor/symbol.h"
+#include "util/elf_file.h"
 #include "util/io.h"
 
 #define ROOMY (INT64_C(100) << 30)
@@ -139,14 +139,18 @@ static void test_a_cut_off_plugin_has_no_version(void **state)
 
     (void)state;
     assert_non_null(bytes);
-    assert_true(symbol_read(bytes, size, "plugin_version", &version));
+    assert_true(elf_read_exported(&(struct elf_file){bytes, size}, "plugin_version", &version,
+                                  sizeof(version)));
     assert_in_range(version >> 16, 20, 99);
-    assert_false(symbol_read(bytes, size, "plugin_versio", &version));
-    assert_false(symbol_read(bytes, size, "slurm_error", &version));
+    assert_false(elf_read_exported(&(struct elf_file){bytes, size}, "plugin_versio", &version,
+                                   sizeof(version)));
+    assert_false(elf_read_exported(&(struct elf_file){bytes, size}, "slurm_error", &version,
+                                   sizeof(version)));
     for (size_t kept = 1; kept < size / 2; kept *= 2) {
         AUTO_FREE char *part = memcpy(allocate(kept), bytes, kept);
 
-        assert_false(symbol_read(part, kept, "plugin_version", &version));
+        assert_false(elf_read_exported(&(struct elf_file){part, kept}, "plugin_version", &version,
+                                       sizeof(version)));
     }
 }
 

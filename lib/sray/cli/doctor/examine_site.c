@@ -5,11 +5,11 @@
 #include "cli/doctor/examine.h"
 #include "cli/doctor/rules.h"
 #include "cli/doctor/slurm_conf.h"
-#include "cli/doctor/symbol.h"
 #include "slurm/commands.h"
 #include "slurm/config.h"
 #include "slurm/settings.h"
 #include "slurm/site.h"
+#include "util/elf_file.h"
 #include "util/io.h"
 
 enum {
@@ -23,7 +23,8 @@ static bool examine_plugin_file(json_t *verdicts, const char *path, const char *
     AUTO_FREE char *bytes = read_file(path, PLUGIN_MAX, &size);
     const char *fault = bytes ? "it is not a Slurm plugin" : strerror(errno);
 
-    if (bytes && symbol_read(bytes, size, "plugin_version", &built_for))
+    if (bytes && elf_read_exported(&(struct elf_file){bytes, size}, "plugin_version", &built_for,
+                                   sizeof(built_for)))
         return check_plugin_version(verdicts, path, built_for, slurm);
     verdict_set_fix(
         verdict_add(verdicts, LEVEL_PROBLEM, "plugin", "cannot use %s: %s", path, fault),
