@@ -47,9 +47,7 @@ static bool nothing_can_run(const struct sched *sched)
     bool is_stuck = false;
 
     TAILQ_EACH (pool, pool, &sched->pools, link) {
-        if (pool->actor && pool->actor->is_orphan)
-            continue;
-        if (is_computing(pool))
+        if (!(pool->actor && pool->actor->is_orphan) && is_computing(pool))
             return false;
         is_stuck |= pool->competing && pool->backlog_at <= since;
     }
