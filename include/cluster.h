@@ -141,7 +141,8 @@ int cluster_get_timed(cluster_future_t *future, double seconds, const void **dat
 /*
  * Waits until `needed` of `count` distinct futures have finished, well or badly, and moves all
  * the finished ones to the front of the array. Their number goes in `finished`, which may be
- * NULL. Both also happen on CLUSTER_ETIMEDOUT.
+ * NULL; a loop over a long array may then get only `needed` moved. Both also happen on
+ * CLUSTER_ETIMEDOUT.
  */
 int cluster_wait(cluster_future_t **futures, size_t count, size_t needed, double seconds,
                  size_t *finished);

@@ -9,6 +9,7 @@ import graphs
 import looking_cost
 import overhead
 import start
+import sweeps
 import throughput
 from lab import installed, running_lab
 
@@ -27,6 +28,7 @@ BENCHMARKS = {
     "faults": (2, faults.delays),
     "tasks": (2, throughput.compare),
     "graphs": (3, graphs.compare),
+    "sweeps": (1, sweeps.compare),
     "workers": (1, overhead.simulated_workers),
 }
 

@@ -97,7 +97,8 @@ def cluster(module_lab):
 
 
 @pytest.mark.parametrize(
-    "part", ["tasks", "failures", "actors", "placement", "objects", "results", "nesting"]
+    "part",
+    ["tasks", "failures", "actors", "placement", "objects", "results", "nesting", "sweeps", "exec"],
 )
 def test_the_suite_that_runs_on_local_workers(cluster, part):
     more = SUITE / "suite.c", f"-I{ROOT}/lib", "-lcmocka"

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 static char **settings;
+static FILE *log_file; /* it is never flushed */
 static volatile long *volatile nowhere;
 
 static const char *text(const char *name, const char *otherwise)
@@ -60,6 +61,8 @@ static int point(cluster_task_t *task, const void *arg, size_t size)
 
     if (calls < 0 || write(calls, ".", 1) != 1 || close(calls) < 0)
         return 1;
+    if (log_file && fprintf(log_file, "%ld\n", item) < 0)
+        return 1;
     if (item == number("fail", -1))
         return cluster_fail(task, 1, "it does not converge");
     return cluster_set_result(task, &(long){solve(item)}, size);
@@ -72,6 +75,8 @@ int main(int argc, char **argv)
 
     (void)argc;
     settings = argv + 1;
+    if (text("log", NULL) && !(log_file = fopen(text("log", ""), "ae")))
+        err(2, "the log");
     check(cluster_register("point", point, NULL) || cluster_register("other", point, NULL));
     check(cluster_init(NULL, &cluster));
 

@@ -22,6 +22,11 @@ def test_a_crash_names_the_item_and_the_functions_and_none_of_ours(sweeper, tmp_
     assert names == ["solve", "point"]
 
 
+def test_a_crash_loses_no_buffered_output_of_the_items_before_it(sweeper, tmp_path):
+    run(sweeper, "count=1000", "crash=600", "log=log", cwd=tmp_path)
+    assert set(map(int, (tmp_path / "log").read_text().split())) == set(range(1000)) - {600}
+
+
 def test_a_stack_that_overflows_has_a_backtrace_and_a_larger_limit_mends_it(sweeper, tmp_path):
     words = sweeper, "count=2", "stack_kib=200000"
     assert "#15 descend" in run("prlimit", "--stack=8000000:", *words, cwd=tmp_path).stderr

@@ -84,6 +84,22 @@ def test_the_manual_s_example(prefix, tmp_path):
     assert run(build(prefix, source, "cc", "-Wno-unused-parameter")).stdout == "144\n"
 
 
+def test_the_manual_s_tutorial_resumes_once_its_crash_is_mended(prefix, tmp_path):
+    page = (ROOT / "man/libcluster.7").read_text()
+    code = re.findall(r"(?s)#include <cluster.h>.*?\n(?=\.Ed)", page)[1].replace("\\e", "\\")
+
+    def sweep(body, status):
+        source = tmp_path / "tutorial.c"
+        source.write_text(f"{code}\ndouble simulate(double field) {{ {body} }}")
+        program = build(prefix, source, "cc", "-Wno-unused-parameter")
+        return run(program, status=status, cwd=tmp_path)
+
+    first = sweep("if (field == 0.5) __builtin_trap(); return 1;", 1)
+    assert "item 500: " in first.stderr and "#0 simulate" in first.stderr
+    energies = [line.split()[1] for line in sweep("return 2;", 0).stdout.splitlines()]
+    assert energies == ["1"] * 500 + ["2"] + ["1"] * 99499
+
+
 @pytest.mark.parametrize(
     "part",
     [

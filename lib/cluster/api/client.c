@@ -145,6 +145,8 @@ struct request request_new(enum call_kind kind, const cluster_opts_t *opts)
     }
     if (opts && (kind == CALL_TASK || kind == CALL_METHOD))
         request.call.outputs = opts->outputs;
+    if (opts && (opts->timeout > 0 || opts->statuses || opts->journal))
+        request.call.flags |= CALL_FLUSHES;
     return request;
 }
 

@@ -196,6 +196,18 @@ static int check_same_cluster(cluster_future_t *const *futures, size_t count)
     return 0;
 }
 
+/* Whether this thread's last wait was for the same array, which has since lost its front. */
+static bool is_rest_of_last(cluster_future_t *const *futures, size_t count)
+{
+    static _Thread_local uintptr_t last_start, last_end;
+    uintptr_t start = (uintptr_t)futures, end = (uintptr_t)(futures + count);
+    bool is_rest = end == last_end && start > last_start;
+
+    last_start = start;
+    last_end = end;
+    return is_rest;
+}
+
 /*
  * A loop that takes one future at a time from a long array would be quadratic if each call looked
  * at them all. So the front gets a while to finish, which pays for the look if it does not.
@@ -203,8 +215,9 @@ static int check_same_cluster(cluster_future_t *const *futures, size_t count)
 static bool front_finishes(cluster_future_t *const *futures, size_t count, size_t needed,
                            int64_t deadline)
 {
-    if (count < LONG_ARRAY || !needed || needed > count / LONG_ARRAY ||
-        check_same_cluster(futures, needed) || client_lock(futures[0]->cluster))
+    if (count < LONG_ARRAY || !is_rest_of_last(futures, count) || !needed ||
+        needed > count / LONG_ARRAY || check_same_cluster(futures, needed) ||
+        client_lock(futures[0]->cluster))
         return false;
 
     int64_t soon = clock_ns() + (int64_t)count * NS_PER_FUTURE;

@@ -150,7 +150,9 @@ enum call_kind {
 enum call_flag {
     CALL_PURE = 1,
     CALL_INLINE = 2,
-    CALL_STORED_ARG = 4 /* its last input is its argument */
+    CALL_STORED_ARG = 4, /* its last input is its argument */
+    CALL_FLUSHES =
+        8 /* the program expects some calls to be killed, and the others' output to last */
 };
 
 /* Anything that a program asks of the cluster. */

@@ -122,14 +122,14 @@ int spawn(const struct spawn *what, pid_t *pid, int *socket)
 }
 
 /* A packet of one byte, which carries a descriptor. */
-struct request_packet {
+struct descriptor_packet {
     char byte;
     struct iovec part;
     struct msghdr message;
     alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
 };
 
-static struct cmsghdr *prepare(struct request_packet *packet)
+static struct cmsghdr *prepare(struct descriptor_packet *packet)
 {
     memset(packet, 0, sizeof *packet);
     packet->part = (struct iovec){&packet->byte, 1};
@@ -140,31 +140,36 @@ static struct cmsghdr *prepare(struct request_packet *packet)
     return (void *)packet->control;
 }
 
+bool descriptor_send(int channel, int fd)
+{
+    struct descriptor_packet packet;
+    struct cmsghdr *header = prepare(&packet);
+
+    *header = (struct cmsghdr){
+        .cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    memcpy(CMSG_DATA(header), &fd, sizeof fd);
+    return sendmsg(channel, &packet.message, MSG_DONTWAIT | MSG_NOSIGNAL) > 0;
+}
+
 int spawn_beside(int requests, int *socket)
 {
-    struct request_packet packet;
-    struct cmsghdr *header = prepare(&packet);
     int ends[2], error = make_sockets(SOCK_STREAM, ends);
 
     if (error)
         return error;
-    *header = (struct cmsghdr){
-        .cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-    memcpy(CMSG_DATA(header), &ends[1], sizeof(int));
-    (void)sendmsg(requests, &packet.message,
-                  MSG_DONTWAIT | MSG_NOSIGNAL); /* else it seems to die at once */
+    (void)descriptor_send(requests, ends[1]); /* else it seems to die at once */
     close_fd(&ends[1]);
     *socket = ends[0];
     return 0;
 }
 
-int spawn_take_request(int requests)
+int descriptor_receive(int channel)
 {
-    struct request_packet packet;
+    struct descriptor_packet packet;
     const struct cmsghdr *header = prepare(&packet);
     int fd = -1;
 
-    if (recvmsg(requests, &packet.message, MSG_CMSG_CLOEXEC) > 0 &&
+    if (recvmsg(channel, &packet.message, MSG_CMSG_CLOEXEC) > 0 &&
         header->cmsg_len == CMSG_LEN(sizeof fd))
         memcpy(&fd, CMSG_DATA(header), sizeof fd);
     return fd;

@@ -18,8 +18,10 @@ int spawn(const struct spawn *what, pid_t *pid, int *socket);
 
 /* Has a worker's monitor fork another worker. `socket` gets our end of its connection. */
 int spawn_beside(int requests, int *socket);
-/* For that monitor: returns the other end, or -1 if no more will come. */
-int spawn_take_request(int requests);
+
+/* Over a socket of packets, such as `requests`. The second returns -1 if no more will come. */
+bool descriptor_send(int channel, int fd);
+int descriptor_receive(int channel);
 
 /* Returns whether the child has gone. The program's own wait() may have taken it. */
 bool reap(pid_t pid, bool wait);

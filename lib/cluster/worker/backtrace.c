@@ -16,6 +16,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <time.h>
+#include <unistd.h>
 
 enum {
     HANDLER_FRAMES = 2, /* the handler's own, and the kernel's */
@@ -23,6 +24,8 @@ enum {
 };
 
 static struct backtrace *record;
+static pid_t owner; /* a child that a task forks shares the record, and must leave it alone */
+static atomic_flag is_taken = ATOMIC_FLAG_INIT;
 static struct sigaction earlier[NSIG];
 
 void backtrace_prepare(void)
@@ -45,24 +48,30 @@ static void locate(const char *code, struct code_place *place)
     strncat(place->file, object->l_name, sizeof place->file - 1);
 }
 
+/* The last frame is ours. A return address may already be past the end of its function. */
+static void record_frames(char *const *frames, int count, int number)
+{
+    for (int i = 0; i < count - 1; i++)
+        locate(frames[i] - (i > 0), &record->frames[i]);
+    record->count = count > 0 ? (unsigned)count - 1 : 0;
+    record->signal = number;
+}
+
 static void on_crash(int number, siginfo_t *info, void *context)
 {
-    static atomic_flag is_taken = ATOMIC_FLAG_INIT;
-    void *frames[HANDLER_FRAMES + BACKTRACE_FRAMES + 1];
+    char *frames[HANDLER_FRAMES + BACKTRACE_FRAMES + 1];
     int saved_errno = errno;
 
     (void)context;
-    if (atomic_flag_test_and_set(&is_taken)) { /* the threads of a loop often crash together */
-        for (int i = 0; i < 1000 && !record->signal; i++)
-            (void)nanosleep(&(struct timespec){0, 1000000}, NULL);
-    } else {
-        /* The last frame is ours. A return address may already be past the end of its function. */
-        int last = backtrace(frames, sizeof frames / sizeof *frames) - 1;
+    if (getpid() == owner && !atomic_flag_test_and_set(&is_taken))
+        record_frames(frames + HANDLER_FRAMES,
+                      backtrace((void **)frames, sizeof frames / sizeof *frames) - HANDLER_FRAMES,
+                      number);
 
-        for (int i = HANDLER_FRAMES; i < last; i++)
-            locate((char *)frames[i] - (i > HANDLER_FRAMES), &record->frames[record->count++]);
-        record->signal = number;
-    }
+    /* The threads of a loop often crash together, and the first needs time to finish. */
+    for (int i = 0; i < 1000 && getpid() == owner && !record->signal; i++)
+        (void)nanosleep(&(struct timespec){0, 1000000}, NULL);
+
     /* A fault happens again by itself. Neither call can fail with this number. */
     (void)sigaction(number, &earlier[number], NULL);
     if (info->si_code <= 0)
@@ -79,10 +88,17 @@ void backtrace_catch_crashes(struct backtrace *into)
     stack_t stack;
 
     record = into;
+    record->signal = 0;
+    owner = getpid();
+    atomic_flag_clear(&is_taken);
     if (sigaltstack(NULL, &stack) == 0 && stack.ss_flags & SS_DISABLE)
         (void)sigaltstack(&(stack_t){.ss_sp = spare_stack, .ss_size = sizeof spare_stack}, NULL);
-    for (size_t i = 0; i < sizeof crashes / sizeof *crashes; i++)
-        (void)sigaction(crashes[i], &action, &earlier[crashes[i]]);
+    for (size_t i = 0; i < sizeof crashes / sizeof *crashes; i++) {
+        struct sigaction old;
+
+        if (sigaction(crashes[i], &action, &old) == 0 && old.sa_sigaction != on_crash)
+            earlier[crashes[i]] = old;
+    }
 }
 
 static void print_name(const char *path, uintptr_t address, FILE *stream)

@@ -24,7 +24,7 @@ struct backtrace {
 
 /* Loads the unwinder, which a signal handler could not safely do. */
 void backtrace_prepare(void);
-/* Has a crash recorded here, and then handled as it would have been. */
+/* Has the next crash recorded here, and then handled as it would have been. */
 void backtrace_catch_crashes(struct backtrace *into);
 /* Each frame's line comes after a newline. The caller checks the stream. */
 void backtrace_print(const struct backtrace *backtrace, FILE *stream);

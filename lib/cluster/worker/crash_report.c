@@ -16,6 +16,8 @@ struct crash_report *crash_report_new(void)
 
 void crash_report_start_task(struct crash_report *report, const struct run *run, int64_t now)
 {
+    if (report->backtrace.signal) /* the program's own handler has dealt with that one */
+        backtrace_catch_crashes(&report->backtrace);
     report->note[0] = '\0';
     atomic_store_explicit(&report->items_done, 0, memory_order_relaxed);
     atomic_store_explicit(&report->result_size, run->result_size, memory_order_relaxed);

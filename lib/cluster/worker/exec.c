@@ -2,6 +2,7 @@
 #include "cluster/worker/worker.h"
 
 #include "cluster/program.h"
+#include "cluster/transport/spawn.h"
 #include "util/io.h"
 
 #include <errno.h>
@@ -34,15 +35,39 @@ struct child {
 static int start(struct child *child, char *const *words, const int out[2], const int err[2])
 {
     posix_spawn_file_actions_t actions;
+    posix_spawnattr_t attributes;
     int error = posix_spawn_file_actions_init(&actions);
 
     if (error)
         return error;
-    if (!(error = posix_spawn_file_actions_adddup2(&actions, out[1], STDOUT_FILENO)) &&
-        !(error = posix_spawn_file_actions_adddup2(&actions, err[1], STDERR_FILENO)))
-        error = posix_spawnp(&child->pid, words[0], &actions, NULL, words, environ);
+    if ((error = posix_spawnattr_init(&attributes)) == 0) {
+        /* In a group of its own, a script's `kill 0` spares the worker. */
+        if (!(error = posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP)) &&
+            !(error = posix_spawn_file_actions_adddup2(&actions, out[1], STDOUT_FILENO)) &&
+            !(error = posix_spawn_file_actions_adddup2(&actions, err[1], STDERR_FILENO)))
+            error = posix_spawnp(&child->pid, words[0], &actions, &attributes, words, environ);
+        posix_spawnattr_destroy(&attributes);
+    }
     posix_spawn_file_actions_destroy(&actions);
     return error;
+}
+
+/* If the worker is killed, the program gets SIGTERM, and must not die of SIGPIPE as it cleans up.
+ */
+static void deposit_streams(const struct child *child)
+{
+    for (size_t i = 0; i < 2; i++)
+        (void)descriptor_send(this_worker.deposit[0], child->streams[i].fd); /* it only helps */
+}
+
+static void close_streams(struct child *child)
+{
+    for (size_t i = 0; i < 2; i++) {
+        int deposited = descriptor_receive(this_worker.deposit[1]);
+
+        close_fd(&deposited);
+        close_fd(&child->streams[i].fd);
+    }
 }
 
 static int launch(struct child *child, char *const *words)
@@ -56,6 +81,7 @@ static int launch(struct child *child, char *const *words)
     close_fd(&err[1]);
     child->streams[0] = (struct pollfd){out[0], POLLIN, 0};
     child->streams[1] = (struct pollfd){err[0], POLLIN, 0};
+    deposit_streams(child);
     return error;
 }
 
@@ -129,11 +155,12 @@ static int await(struct child *child, int *status)
         for (size_t i = 0; !error && ready > 0 && i < 2; i++)
             error = child->streams[i].revents ? read_stream(child, &child->streams[i]) : 0;
     }
-    if (error)
-        (void)kill(child->pid, SIGKILL); /* it may have ended */
+    while (!error && waitid(P_PID, (id_t)child->pid, &(siginfo_t){0}, WEXITED | WNOWAIT) < 0)
+        error = errno == EINTR ? 0 : fail_system("wait for the program");
+    (void)kill(-child->pid, SIGKILL); /* what it has left in the background, if anything */
     while (waitpid(child->pid, status, 0) < 0) {
         if (errno != EINTR)
-            return error ? error : fail_system("learn the program's status, if SIGCHLD is ignored");
+            return error ? error : fail_system("wait for the program");
     }
     return error;
 }
@@ -162,8 +189,12 @@ int exec_task(cluster_task_t *task, const void *arg, size_t size)
 {
     struct child child = {.streams = {{.fd = -1}, {.fd = -1}}, .note = this_worker.report->note};
     char **words = split_words(arg, size), reason[128];
-    int status, error = words ? launch(&child, words) : ENOMEM;
+    struct sigaction own;
 
+    /* The program may ignore SIGCHLD, or reap in a handler. Neither call can fail. */
+    (void)sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &own);
+
+    int status, error = words ? launch(&child, words) : ENOMEM;
     if (error) {
         error_set("%.200s cannot be started: %s", (const char *)arg,
                   strerror_r(error, reason, sizeof reason));
@@ -174,8 +205,8 @@ int exec_task(cluster_task_t *task, const void *arg, size_t size)
     } else {
         error = judge(task, &child, arg, status);
     }
-    close_fd(&child.streams[0].fd);
-    close_fd(&child.streams[1].fd);
+    (void)sigaction(SIGCHLD, &own, NULL);
+    close_streams(&child);
     free(child.output);
     free(words);
     return error;

@@ -6,6 +6,8 @@
 #include "cluster/worker/runtimes.h"
 #include "util/clock.h"
 
+#include <stdio.h>
+
 int task_set_error(cluster_task_t *task, int error, int code, const char *message)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* its threads may fail together */
@@ -37,6 +39,10 @@ void task_call(cluster_task_t *task, const char *arg, size_t size)
 
     int returned =
         call_guarded(task->function->run ? task->function->run : exec_task, task, arg, size);
+    if (task->job->run.flags & CALL_FLUSHES) {
+        runtimes_flush();
+        (void)fflush(NULL); /* the program finds any failure in its stream */
+    }
     if (allowed)
         set_expiry(task->worker, 0);
     if (returned && !task->error) {

@@ -2,11 +2,13 @@
 
 #include <dlfcn.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 typedef void terminate_fn(void);
 
 static struct {
     struct crash_report *report;
+    pid_t owner; /* of the report, which a child that a task forks shares */
     void (*flush_units)(const int *unit);
     void *(*flush_stream)(void *stream);
     void *streams[2];
@@ -31,7 +33,8 @@ void runtimes_flush(void)
 /* Only C++ can ask an exception what it is. Its own handler does, and prints that to stderr. */
 static void on_terminate(void)
 {
-    FILE *note = runtimes.thrown_type() ? fmemopen(runtimes.report->note, NOTE_SIZE, "w") : NULL;
+    bool is_ours = getpid() == runtimes.owner && runtimes.thrown_type();
+    FILE *note = is_ours ? fmemopen(runtimes.report->note, NOTE_SIZE, "w") : NULL;
 
     if (note && setvbuf(note, NULL, _IONBF, 0) == 0) {
         runtimes.report->cause = DEATH_THREW;
@@ -47,6 +50,7 @@ void runtimes_attach(struct crash_report *report)
     terminate_fn *(*set_terminate)(terminate_fn *);
 
     runtimes.report = report;
+    runtimes.owner = getpid();
     FIND(runtimes.flush_units, "_gfortran_flush_i4");
     FIND(runtimes.flush_stream, "_ZNSo5flushEv");
     FIND(runtimes.streams[0], "_ZSt4cout");

@@ -119,7 +119,7 @@ static int wait_for_news(struct monitor *monitor)
         if (watched[0].revents && read(monitor->signals, &ignored, sizeof ignored) < 0)
             return -1;
 
-        int connection = watched[2].revents ? spawn_take_request(monitor->requests) : -1;
+        int connection = watched[2].revents ? descriptor_receive(monitor->requests) : -1;
         if (connection >= 0)
             return connection;
         if (watched[2].revents)
@@ -180,6 +180,8 @@ static bool fork_monitor(struct monitor *monitor, int connection, struct binding
         this_worker.started_at = clock_ns();
         monitor->parent = self;
         monitor->requests = -1;
+        close_fd(&this_worker.deposit[0]);
+        close_fd(&this_worker.deposit[1]);
         binding_release(binding); /* it shares those CPUs, and the claim stays with the first */
         require(dup3(connection, DRIVER_FD, O_CLOEXEC) == DRIVER_FD, "find the driver");
     }
@@ -198,6 +200,9 @@ static pid_t fork_workers(struct monitor *monitor, struct binding *binding)
         require(prctl(PR_SET_CHILD_SUBREAPER, 1) == 0, "adopt its tasks' processes");
         require((this_worker.outbox = outbox_new()) && (this_worker.report = crash_report_new()),
                 "share memory");
+        require(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0,
+                           this_worker.deposit) == 0,
+                "make a socket");
         monitor->oom_kills = oom_kill_count_on_node();
         require((monitor->worker = fork()) >= 0, "fork");
         if (monitor->worker == 0)

@@ -12,6 +12,7 @@ struct worker_process {
     int64_t started_at;
     struct outbox *outbox;
     struct crash_report *report;
+    int deposit[2]; /* a descriptor that is in this socket stays open until the monitor has ended */
     bool has_holder;
     char *node, *gpus;
 };

@@ -1,6 +1,7 @@
 /* Programs as tasks, and what becomes of the processes that a task has started. */
 #include "suite.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -67,7 +68,7 @@ static void a_failure_gives_its_status_and_the_end_of_its_errors(void **state)
                   "sh exited with status 3; its standard error ends with:\nno ?mesh");
     assert_status(start(WORDS("sh", "-c", "seq -s ' ' 300 >&2; echo last >&2; exit 1"), NULL), 1,
                   " 299 300\nlast");
-    assert_status(start(WORDS("sh", "-c", "kill -TERM $$"), NULL), 143, "killed by SIGTERM (15)");
+    assert_status(start(WORDS("sh", "-c", "kill -TERM 0"), NULL), 143, "killed by SIGTERM (15)");
     assert_status(start(WORDS("/no/such"), NULL), 127, "/no/such cannot be started: No such file");
     assert_status(start(WORDS("/"), NULL), 126, "/ cannot be started: Permission denied");
 }
@@ -76,7 +77,8 @@ static void a_failure_gives_its_status_and_the_end_of_its_errors(void **state)
 static void a_time_out_or_a_cancellation_ends_all_that_it_has_started(void **state)
 {
     const char *script =
-        "setsid sh -c 'trap \"printf . >>$0; exit\" TERM; printf . >>$0; sleep 999 & wait' $1 &"
+        "setsid sh -c 'trap \"echo bye; printf . >>$0; exit\" TERM;"
+        "    printf . >>$0; sleep 999 & wait' $1 &"
         "setsid flock $2 sh -c 'trap \"\" TERM; printf . >>$0; exec sleep 999' $1 &"
         "echo stuck >&2; wait";
     cluster_nodes_t *nodes;
@@ -113,6 +115,8 @@ int main(void)
         cmocka_unit_test(a_time_out_or_a_cancellation_ends_all_that_it_has_started),
     };
 
+    if (signal(SIGCHLD, SIG_IGN) == SIG_ERR) /* as some programs do */
+        return 1;
     suite_register();
     cluster_serve();
     return cmocka_run_group_tests(tests, suite_start, suite_stop);

@@ -176,6 +176,10 @@ static void python_failures_come_back(void **state)
     assert_fails(future, CLUSTER_ETASK, "StatisticsError: mean requires at least one data point");
     assert_fails(python_json("no_such_module:f", "0", NULL), CLUSTER_ETASK, "ModuleNotFoundError");
     assert_fails(python_json("math:sqrt", "{", NULL), CLUSTER_ETASK, "JSONDecodeError");
+
+    cluster_opts_t *limited = fresh_opts();
+    assert_ok(cluster_opts_timeout(limited, 0.5));
+    assert_fails(python_json("time:sleep", "999", limited), CLUSTER_EEXPIRED, "time-out of 0.5 s");
     assert_ok(cluster_python(cluster, "builtins:len", "abc", 3, NULL, &future));
     assert_fails(future, CLUSTER_ETASK, "returned int; return bytes");
     assert_ok(cluster_opts_retries(once, 0));

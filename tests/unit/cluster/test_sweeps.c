@@ -7,6 +7,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static bool is_readable(int fd, int milliseconds)
@@ -115,6 +117,25 @@ static void a_wait_on_a_long_array_is_not_held_up_by_its_first(void **state)
     assert_int_equal(total, 2 * LENGTH(futures) - 1);
 }
 
+static void a_wait_on_a_window_that_is_refilled_moves_all_that_have_finished(void **state)
+{
+    static cluster_future_t *futures[1000];
+    struct mark latch = mark_new();
+    cluster_future_t *held = submit("hold", &latch, sizeof latch, NULL);
+
+    (void)state;
+    for (size_t i = 0; i < LENGTH(futures); i++)
+        futures[i] = submit_long("echo", 2, NULL);
+    assert_ok(cluster_wait(futures, LENGTH(futures), LENGTH(futures), PATIENCE, NULL));
+    cluster_release(futures[1]);
+    futures[1] = held;
+    assert_ok(cluster_wait(futures, LENGTH(futures), 1, CLUSTER_FOREVER, NULL));
+    assert_ptr_equal(futures[LENGTH(futures) - 1], held);
+    mark_open(&latch);
+    for (size_t i = 0; i < LENGTH(futures); i++)
+        assert_in_range(take_long(futures[i]), 1, 2);
+}
+
 static cluster_opts_t *with_timeout(double seconds)
 {
     cluster_opts_t *opts = fresh_opts();
@@ -170,7 +191,8 @@ enum fate {
     CRASHES,
     CRASHES_ONCE,
     HANGS,
-    SLOW
+    SLOW,
+    HAS_CHILD_THAT_CRASHES
 };
 
 struct point {
@@ -192,6 +214,14 @@ static int visit(cluster_task_t *task, const void *arg, size_t size)
         pause();
     if (point->fate == SLOW)
         sleep_ms(100);
+    if (point->fate == HAS_CHILD_THAT_CRASHES) {
+        pid_t child = fork();
+
+        if (child == 0 && setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) == 0)
+            abort();
+        if (child <= 0 || waitpid(child, NULL, 0) != child)
+            _exit(EXIT_FAILURE);
+    }
     return return_long(task, point->index + 1);
 }
 
@@ -275,6 +305,17 @@ static void the_time_out_is_each_item_s_own(void **state)
         assert_int_equal(results[i], i + 1);
 }
 
+static void a_crash_of_an_item_s_child_spoils_no_result(void **state)
+{
+    (void)state;
+    reset_points();
+    for (size_t i = 0; i < LENGTH(points); i += 50)
+        points[i].fate = HAS_CHILD_THAT_CRASHES;
+    assert_ok(map_points(NULL));
+    for (size_t i = 0; i < LENGTH(points); i++)
+        assert_int_equal(results[i], i + 1);
+}
+
 static void a_failed_input_ends_a_map_with_statuses(void **state)
 {
     cluster_future_t *input = submit("refuse", NULL, 0, NULL);
@@ -324,10 +365,12 @@ int main(void)
         cmocka_unit_test(a_queue_gives_futures_in_the_order_in_which_they_finish),
         cmocka_unit_test(a_queue_gives_each_future_once_in_the_driver_and_in_tasks),
         cmocka_unit_test(a_wait_on_a_long_array_is_not_held_up_by_its_first),
+        cmocka_unit_test(a_wait_on_a_window_that_is_refilled_moves_all_that_have_finished),
         cmocka_unit_test(a_task_that_runs_too_long_is_killed_once),
         cmocka_unit_test(a_bad_item_costs_only_itself),
         cmocka_unit_test(without_statuses_the_first_failure_ends_the_map_and_names_its_item),
         cmocka_unit_test(the_time_out_is_each_item_s_own),
+        cmocka_unit_test(a_crash_of_an_item_s_child_spoils_no_result),
         cmocka_unit_test(a_failed_input_ends_a_map_with_statuses),
         cmocka_unit_test(a_dead_task_s_actors_make_way_and_others_stay),
     };
