@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 from elastic import SMALL, end_in, run_again
-from lab import ACTIVATE, RAYLET, ROOT, until
+from lab import ACTIVATE, AGENT, RAYLET, ROOT, until
 from test_libcluster import Cluster, build
 from test_libcluster_elastic import Program
 
@@ -72,7 +72,7 @@ def test_a_task_s_srun_ends_with_it(cluster):
     lab = cluster.lab
 
     def sleepers():
-        return [pid for node in ("n1", "n2") for pid in lab.pids(node, "^sleep 2999")]
+        return [pid for node in ("n1", "n2") for pid in lab.pids(node, r"^\S*sleep 2999")]
 
     steps = f"srun --jobid={cluster.job.id} --overlap -N2 -n2 -w n1,n2 sleep"
     script = f"echo $$ >driver.pid; exec ./run_programs {steps} <<<2999"
@@ -84,19 +84,21 @@ def test_a_task_s_srun_ends_with_it(cluster):
     until(lambda: not sleepers(), "the step to end")
 
 
-def test_queued_tasks_wait_for_a_node_that_is_away_for_a_moment(make_lab):
+def test_tasks_wait_for_a_node_that_is_away_for_a_moment(make_lab):
     lab = make_lab()
     build(lab, ROOT / "tests/libcluster/steered.c")
     program = Program(lab, "-N2")
     program.await_nodes(2)
-    program.do("pin 0 n2", "submit 6 hold")
-    started = len(program.await_runs(1))
-    lab.kill("n2", RAYLET)
-    program.job.wait_for("starting Ray again")
-    program.await_runs(started + 1)
-    program.open()
+    agents = " ".join(map(str, lab.pids("n2", AGENT)))
+    lab.on("n2", f"kill -STOP {agents}", check=True)  # so that Ray is not started again at once
+    try:
+        lab.kill("n2", RAYLET)
+        program.await_nodes(1)
+        program.do("pin 0 n2", "submit 6 nap")
+    finally:
+        lab.on("n2", f"kill -CONT {agents}", check=True)
     program.do("wait")
-    assert {number for number, _ in program.runs()} == set(range(1, 7))
+    assert program.await_runs(6) == ["n2"] * 6
     program.tell("end")
     program.job.succeed()
 
@@ -115,7 +117,7 @@ def test_a_sweep_goes_on_after_a_requeue(make_lab):
     calls, journal = lab.home / "calls", lab.home / "journal"
     until(lambda: calls.exists() and calls.stat().st_size == 2000, "every item to start")
     until(lambda: journal.stat().st_size > 1900 * 8, "the journal")
-    end_in(job, 180)
+    end_in(job, 60)  # it takes no signal, so it is ended before the limit
     run_again(job, 2, "TimeLimit=10")
     assert job.succeed().endswith("0 2000\n")
     assert calls.stat().st_size < 100

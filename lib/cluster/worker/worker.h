@@ -121,8 +121,8 @@ struct worker {
 
     struct job *running;
     int64_t started_at, flushed_at, trimmed_at;
-    bool stalled;             /* on the running task, so the watcher listens to the driver */
     int64_t expires_at;       /* of the call that is running, if that has a time-out; or 0 */
+    bool stalled;             /* on the running task, so the watcher listens to the driver */
     atomic_bool batch_is_due; /* it has run so long that it should report what it has done */
 
     bool has_reader; /* a thread is waiting for the connection */
