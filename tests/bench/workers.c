@@ -47,7 +47,7 @@ static void answer(int fd)
         (header.body_size && recv(fd, body, header.body_size, 0) != header.body_size))
         close_fd(&fd);
     else if (header.kind == FRAME_RUN && header.body_size)
-        send_frame(fd, FRAME_RESULT, &(struct outcome){body[0], NS_PER_SECOND, 0, 0},
+        send_frame(fd, FRAME_RESULT, &(struct outcome){.id = body[0], .run_ns = NS_PER_SECOND},
                    sizeof(struct outcome));
 }
 

@@ -84,6 +84,7 @@ def test_a_task_s_srun_ends_with_it(cluster):
     until(lambda: not sleepers(), "the step to end")
 
 
+@pytest.mark.slow
 def test_tasks_wait_for_a_node_that_is_away_for_a_moment(make_lab):
     lab = make_lab()
     build(lab, ROOT / "tests/libcluster/steered.c")

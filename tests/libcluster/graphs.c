@@ -21,7 +21,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -529,10 +528,23 @@ static void register_all(void)
     check(cluster_register_method("sink", "consume", consume));
 }
 
+/* getrusage() would also count the program that this process was before its exec. */
+static long peak_mib(void)
+{
+    FILE *file = fopen("/proc/self/status", "r");
+    char line[512];
+    long kib = -1;
+
+    while (file && fgets(line, sizeof line, file))
+        kib = strncmp(line, "VmHWM:", 6) == 0 ? strtol(line + 6, NULL, 10) : kib;
+    if (!file || fclose(file) || kib < 0)
+        errx(1, "cannot read /proc/self/status");
+    return kib / 1024;
+}
+
 /* The time includes starting the workers, except for the first one of a quadrature. */
 static int play(bool (*scene)(void))
 {
-    struct rusage usage;
     double area;
 
     check(cluster_init(NULL, &cluster));
@@ -541,11 +553,11 @@ static int play(bool (*scene)(void))
              &area, sizeof area);
 
     double network = network_mib(), start = now();
-    if (!scene() || getrusage(RUSAGE_SELF, &usage) < 0)
+    if (!scene())
         errx(1, "the result is wrong");
     printf(
         "RESULT {\"seconds\": %f, \"network_mib\": %f, \"driver_mib\": %ld, \"processes\": %ld}\n",
-        now() - start, network_mib() - network, usage.ru_maxrss / 1024, processes);
+        now() - start, network_mib() - network, peak_mib(), processes);
     return cluster_finalize(cluster);
 }
 

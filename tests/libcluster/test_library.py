@@ -91,7 +91,7 @@ def test_the_manual_s_tutorial_resumes_once_its_crash_is_mended(prefix, tmp_path
     def sweep(body, status):
         source = tmp_path / "tutorial.c"
         source.write_text(f"{code}\ndouble simulate(double field) {{ {body} }}")
-        program = build(prefix, source, "cc", "-Wno-unused-parameter")
+        program = build(prefix, source, "cc", "-Wno-unused-parameter", "-fno-inline")
         return run(program, status=status, cwd=tmp_path)
 
     first = sweep("if (field == 0.5) __builtin_trap(); return 1;", 1)

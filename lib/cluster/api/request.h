@@ -3,6 +3,7 @@
 #define CLUSTER_REQUEST_H
 
 #include "cluster/store/blob.h"
+#include "cluster/transport/batch.h"
 #include "cluster/transport/protocol.h"
 
 #define NS_PER_US INT64_C(1000)

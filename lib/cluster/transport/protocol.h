@@ -16,7 +16,6 @@
 
 #include "cluster/resources.h"
 #include "cluster/store/place.h"
-#include "cluster/transport/batch.h"
 
 #include <string.h>
 

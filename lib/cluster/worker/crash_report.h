@@ -6,6 +6,7 @@
 #define CLUSTER_CRASH_REPORT_H
 
 #include "cluster/store/blob.h"
+#include "cluster/transport/batch.h"
 #include "cluster/transport/protocol.h"
 #include "cluster/worker/backtrace.h"
 

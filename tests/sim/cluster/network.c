@@ -58,8 +58,9 @@ static void deliver(void *subject)
     struct connection *connection = packet->connection;
     uint64_t first = 0;
 
-    memcpy(&first, packet->body,
-           packet->frame.body_size < sizeof first ? packet->frame.body_size : sizeof first);
+    if (packet->frame.kind != FRAME_READY) /* its fingerprint differs from build to build */
+        memcpy(&first, packet->body,
+               packet->frame.body_size < sizeof first ? packet->frame.body_size : sizeof first);
     if (!connection->is_cut) {
         note("%s %s %zu on %s: frame %u, %llu", packet->direction == TO_DRIVER ? "from" : "to",
              connection->store ? "store" : "worker", connection->number, connection->node->name,

@@ -3,7 +3,6 @@
  * copies between stores under the sanitizers and, in a machine that has a port, on RDMA.
  */
 #include "cluster/driver/local_store.h"
-#include "cluster/program.h"
 #include "cluster/transport/spawn.h"
 #include "util/io.h"
 
@@ -24,7 +23,6 @@ enum {
 
 static struct {
     struct driver *driver;
-    char **arguments;
     struct timer work;
     struct local_store stores[NODES];
     struct {
@@ -49,7 +47,7 @@ static void start_worker(uint64_t lease, const char *name)
 
     (void)snprintf(parent, sizeof parent, ENV_WORKER "=%d", getpid());
     (void)snprintf(node, sizeof node, ENV_NODE "=%s", name);
-    if (spawn(&(struct spawn){PROGRAM_PATH, machine.arguments, settings, &requests}, &pid, &socket))
+    if (launch_spawn(&machine.driver->launch, settings, &requests, &pid, &socket))
         abort();
     close_fd(&requests);
     driver_add_worker(machine.driver, socket, lease, name, NULL);
@@ -63,7 +61,7 @@ static void work(void *unused)
                      names[machine.wanted[machine.wanted_count].node]);
     machine.wanted_count = 0;
     for (size_t i = 0; i < NODES; i++) {
-        if (!local_store_work(&machine.stores[i], machine.driver, machine.arguments))
+        if (!local_store_work(&machine.stores[i], machine.driver))
             event_loop_set_timer(&machine.driver->transport.loop, &machine.work,
                                  machine.driver->now / NS_PER_MS + 5);
     }
@@ -93,7 +91,6 @@ static void close_machine(struct driver *driver)
         local_store_close(&machine.stores[i]);
     while (wait(NULL) > 0)
         continue;
-    free(machine.arguments);
 }
 
 /* Each store holds 6 MiB in memory, so the tests reach its disk too. */
@@ -111,10 +108,10 @@ static int start(void **state)
         assert_ok(resources_set(&nodes[i].resources, STORE_RESOURCE, 8 << 20));
     }
     memset(&machine, 0, sizeof machine);
-    machine.arguments = program_arguments();
     machine.work.callback = work;
     assert_ok(blob_from_user(nodes, sizeof nodes, &list));
     assert_ok(driver_new(false, &machine.driver));
+    assert_ok(launch_open(&machine.driver->launch, NULL));
     machine.driver->provider = &provider;
     driver_set_nodes(machine.driver, list, &(struct outlook){0}, names[0]);
     blob_drop(list);
