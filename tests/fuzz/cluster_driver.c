@@ -160,10 +160,10 @@ static size_t compose(uint32_t kind, struct script *script, union body *body)
         body->ready = (struct ready){.fingerprint = registry_fingerprint()};
         return sizeof body->ready;
     case FRAME_RESULT:
-        body->outcome = (struct outcome){number, 0, -(call % 2), 0};
+        body->outcome = (struct outcome){number, 0, -(call % 2), 0, rest};
         return sizeof body->outcome;
     case FRAME_DIED:
-        body->death = (struct death){number, call, 0, 0};
+        body->death = (struct death){number, rest, call, rest % 4, rest / 4 % 4, 0, 0};
         return sizeof body->death;
     case FRAME_RESERVE:
         body->reservation =
@@ -182,6 +182,7 @@ static size_t compose(uint32_t kind, struct script *script, union body *body)
                                              0,
                                              1 + rest / 128,
                                              {rest / 4 % 4 * MAX_FUNCTIONS + 1},
+                                             0,
                                              0,
                                              0},
                                             .place = place};
@@ -208,6 +209,12 @@ static void say(struct worker *worker, uint32_t kind, struct script *script)
         end_worker(worker);
 }
 
+static void observe(void *context, const struct observation *seen)
+{
+    (void)context;
+    require(seen->start <= seen->end);
+}
+
 static void start(cluster_future_t **futures)
 {
     static const struct effects effects = {send_frame, hang_up, take_order, finished, count};
@@ -217,14 +224,16 @@ static void start(cluster_future_t **futures)
 
     register_functions();
     world = (struct world){.now = 1};
-    require(sched_new(&(struct sched_config){.effects = &effects}, &world.sched) == 0);
+    require(sched_new(&(struct sched_config){.effects = &effects, .observe = observe},
+                      &world.sched) == 0);
     require(blob_from_user(&node, sizeof node, &nodes.blob) == 0 && tell(&nodes) == 0);
     blob_drop(nodes.blob);
     for (size_t i = 0; i < TASKS; i++) {
-        struct request request = {{.flags = i % 2, .retries = 1, .outputs = 2},
-                                  &default_shape,
-                                  .inputs = &futures[i / 2],
-                                  .input_count = i > 2};
+        struct request request = {
+            {.flags = i % 2, .retries = 1, .outputs = i % 4 ? 2 : 1, .items = i % 4 ? 0 : 3},
+            &default_shape,
+            .inputs = &futures[i / 2],
+            .input_count = i > 2};
         struct event event = {EVENT_SUBMIT, .request = &request};
 
         require(tell(&event) == 0);
