@@ -43,7 +43,7 @@ unit: setup
 
 # FILES picks what to lint or format.
 FILES ?= $(shell find $(wildcard .ci examples include lib man scripts spank tests) -type f -not -name "*.pyc")
-C_FILES = $(filter %.c %.h,$(FILES))
+C_FILES = $(filter %.c %.cpp %.h,$(FILES))
 PYTHON_FILES = $(filter %.py,$(FILES))
 SHELL_FILES = $(shell grep -lE '^(.!/bin/(ba)?sh|. shellcheck shell=)' $(filter-out %.py %.md man/%,$(FILES)) /dev/null)
 when = $(if $(strip $2),$1 $2)
@@ -55,10 +55,10 @@ lint: setup
 	$(call when,@$(VENV)/bin/ruff format --no-cache --check,$(PYTHON_FILES))
 	$(call when,@$(VENV)/bin/mypy --strict --follow-imports=skip --cache-dir=$(BUILD)/mypy,$(filter $(SHIPPED_PYTHON),$(FILES)))
 	$(call when,@mandoc -T lint -W warning,$(filter $(MAN_PAGES),$(FILES)))
-	@$(MAKE) --no-print-directory -k $(patsubst %,tidy/%,$(filter %.c,$(FILES))) tidy/
+	@$(MAKE) --no-print-directory -k $(patsubst %,tidy/%,$(filter %.c %.cpp,$(FILES))) tidy/
 tidy/: ;
 tidy/%: FORCE
-	@said=$$(clang-tidy --quiet $* -- -std=c11 $(ALL_CPPFLAGS) $(TIDY_CPPFLAGS) 2>&1) || \
+	@said=$$(clang-tidy --quiet $* -- -std=$(if $(filter %.cpp,$*),c++11,c11) $(ALL_CPPFLAGS) $(TIDY_CPPFLAGS) 2>&1) || \
 		{ echo "$$said"; exit 1; }
 
 format: setup

@@ -10,7 +10,8 @@
 #include <stdexcept>
 #include <vector>
 
-namespace {
+namespace
+{
 
 int root(cluster_task_t *task, const void *arg, size_t)
 {
