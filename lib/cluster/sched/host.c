@@ -93,7 +93,8 @@ static void forget_away(struct host *host)
 bool hosts_away_fit(const struct sched *sched, const struct shape *shape)
 {
     TAILQ_EACH (host, host, &sched->all_hosts, link) {
-        if (host->away && node_slots(host->away, shape))
+        if (host->away && (shape->node[0] || !host->is_replaceable) &&
+            node_slots(host->away, shape))
             return true;
     }
     return false;
@@ -113,6 +114,19 @@ bool hosts_give_up_away(struct sched *sched)
     return has_given_up;
 }
 
+/* An idle node of a pool leaves too quickly for its drain to be seen, and the pool can add another.
+ */
+static bool is_replaceable(const struct sched *sched, const struct node *node)
+{
+    struct shape shape = {0};
+
+    return !resources_set(&shape.needs, "CPU",
+                          (double)resources_get(&node->resources, "CPU") / UNITS) &&
+           !resources_set(&shape.needs, "GPU",
+                          (double)resources_get(&node->resources, "GPU") / UNITS) &&
+           outlook_slots(&sched->outlook, &shape, 0) > 0;
+}
+
 /* One that was in the last list, and has neither stayed nor begun to drain, is away. */
 static void note_absence(struct host *host)
 {
@@ -122,6 +136,7 @@ static void note_absence(struct host *host)
         forget_away(host);
     } else if (host->last_node && (host->away = malloc(sizeof *host->away))) {
         *host->away = *host->last_node;
+        host->is_replaceable = is_replaceable(sched, host->away);
         host->away_until = sched->now + AWAY_NS;
     }
     host->last_node = host->node;

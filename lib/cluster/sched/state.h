@@ -359,6 +359,7 @@ struct host {
     const struct node *last_node; /* the same, in the list before, while that is being replaced */
     struct node *away;            /* a copy of that, if it left with no warning and may return */
     int64_t away_until;
+    bool is_replaceable;  /* so only tasks that are pinned to it wait */
     uint64_t number;      /* for observations, as is the next */
     int64_t clock_offset; /* from its clock to the driver's, or NEVER if that is not known */
     struct peer_list peers;
