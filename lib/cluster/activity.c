@@ -27,8 +27,7 @@ static void allow_tracer(void)
 static void describe(struct activity_row *row, const struct function *function)
 {
     _Static_assert(sizeof row->name >= 2 * sizeof function->name, "a type and a name must fit");
-    (void)snprintf(row->name, sizeof row->name, "%s%s%s", function->type,
-                   *function->type ? "." : "", function->name);
+    function_full_name(function, row->name);
     row->of_actor = function->role != ROLE_TASK;
 }
 

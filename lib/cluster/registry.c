@@ -5,6 +5,7 @@
 #include "util/hash.h"
 
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -15,6 +16,12 @@ static struct {
     bool frozen;
     uint64_t fingerprint;
 } registry = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+void function_full_name(const struct function *function, char name[static 2 * NAME_SIZE])
+{
+    (void)snprintf(name, 2 * sizeof function->name, "%s%s%s", function->type,
+                   *function->type ? "." : "", function->name);
+}
 
 /* Returns whether the function exists, and where it is or belongs. */
 static bool locate(const char *type, const char *name, size_t *index)

@@ -23,6 +23,9 @@ struct function {
     void *user;
 };
 
+/* Its name, or "type.name" for a method. */
+void function_full_name(const struct function *function, char name[static 2 * NAME_SIZE]);
+
 /* Ends registration. The calls below need this first, and then need no lock. */
 void registry_freeze(void);
 

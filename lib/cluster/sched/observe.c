@@ -2,8 +2,6 @@
 #include "cluster/registry.h"
 #include "cluster/sched/parts.h"
 
-#include <stdio.h>
-
 static void tell(const struct sched *sched, struct observation observation)
 {
     if (sched->config.observe)
@@ -63,11 +61,9 @@ void observe_run(struct peer *peer, const struct task *task, const struct outcom
     if (!sched->config.observe || outcome->started_at <= 0 || outcome->started_at > NEVER / 4)
         return;
 
-    const struct function *function = registry_at(task->call.function);
     int64_t start =
         later(driver_time(host, outcome->started_at, outcome->run_ns), peer->observed_until);
-    (void)snprintf(name, sizeof name, "%s%s%s", function->type, *function->type ? "." : "",
-                   function->name);
+    function_full_name(registry_at(task->call.function), name);
     peer->observed_until = outcome->run_ns < 0 ? later(start, sched->now) : start + outcome->run_ns;
     tell(sched, (struct observation){OBSERVED_RUN, outcome->code, host->number, peer->id, name,
                                      .start = start, .end = peer->observed_until,
