@@ -63,6 +63,7 @@ _sray() {
         [[ $name == -* && $name != -- ]] || break
         placeholder=$(_sray_placeholder "$options" "$name")
         [[ $placeholder ]] || continue
+        [[ $name != --fast-start || ${COMP_WORDS[i + 1]} == = ]] || continue # it can stand alone
         [[ ${COMP_WORDS[i + 1]} != = ]] || ((i++))
         if ((++i >= COMP_CWORD)); then
             _sray_value "$placeholder" "$word"

@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <ctype.h>
+#include <getopt.h>
 #include <net/if.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -11,6 +12,7 @@
 #include "mistakes.h"
 #include "values.h"
 
+#define SLURMS_NO_VALUE "(null)"
 #define SITE_PREFIX "plugstack.conf: "
 #define NO_UNIT "the number has no unit right after it (a space ends a value that is not quoted), "
 
@@ -240,6 +242,8 @@ const struct option_spec option_specs[OPTION_COUNT] = {
         "A prefix for Ray's processes, such as 'apptainer exec image.sif'."},
     [OPTION_ATTACH] = {"attach", SCOPE_USER, &toggle, "on",
         "Adapt ray.init() to the job's cluster, and give tasks the program's settings (default: on)."},
+    [OPTION_FAST_START] = {"fast-start", SCOPE_USER, &toggle, "off",
+        "Import Ray once on each node, and fork its workers from that process (default: off)."},
     [OPTION_HEAD_CPUS] = {"head-cpus", SCOPE_USER, &count, NULL,
         "CPUs that the head offers to tasks (default: all)."},
     [OPTION_IFACE] = {"iface", SCOPE_USER, &network, NULL,
@@ -374,12 +378,21 @@ static char *tidy_copy(const char *value, enum value_form form)
     return kept;
 }
 
+int option_has_arg(enum option_id id)
+{
+    if (!option_specs[id].type)
+        return no_argument;
+    return id == OPTION_FAST_START ? optional_argument : required_argument;
+}
+
 bool options_set(struct options *options, enum option_id id, const char *value, const char *prefix)
 {
     const struct option_spec *spec = &option_specs[id];
 
     if (!spec->type || !value)
         value = "";
+    if (option_has_arg(id) == optional_argument && (!*value || strcmp(value, SLURMS_NO_VALUE) == 0))
+        value = "on";
     if (strlen(value) > OPTION_VALUE_MAX)
         return refuse(options, "%s%s is over %d bytes long", prefix, spec->name, OPTION_VALUE_MAX);
 

@@ -14,6 +14,7 @@ enum option_id {
     OPTION_SETUP,
     OPTION_LAUNCHER,
     OPTION_ATTACH,
+    OPTION_FAST_START,
     OPTION_HEAD_CPUS,
     OPTION_IFACE,
     OPTION_DASHBOARD,
@@ -72,6 +73,9 @@ struct option_spec {
 };
 
 extern const struct option_spec option_specs[OPTION_COUNT];
+
+/* Whether it takes a value, as getopt's has_arg says it. fast-start alone means on. */
+int option_has_arg(enum option_id id);
 
 enum {
     OPTION_VALUE_MAX = 16384,

@@ -38,7 +38,7 @@ static void register_option(spank_t spank, enum option_id id)
         .name = name,
         .arginfo = spec->type ? (char *)spec->type->placeholder : NULL,
         .usage = (char *)spec->help,
-        .has_arg = spec->type != NULL,
+        .has_arg = option_has_arg(id),
         .val = (int)id,
         .cb = spec->scope == SCOPE_WAY_IN ? on_way_in : on_option,
     };

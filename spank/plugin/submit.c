@@ -1,6 +1,7 @@
 /* In sbatch, salloc and srun: refuse what cannot work, and keep one job's cluster from the next. */
 #include "plugin/plugin.h"
 
+#include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -53,7 +54,7 @@ static void refuse_file_as_value(const char *name, const char *word)
         bool is_folder = id == OPTION_LOGS || id == OPTION_SPILL;
         bool is_checked = id == OPTION_REPORT || (type && type->form == FORM_PLAIN);
 
-        if (type && strcmp(name, option_specs[id].name) == 0 &&
+        if (option_has_arg(id) == required_argument && strcmp(name, option_specs[id].name) == 0 &&
             (is_folder || (is_checked && !type->accepts(word))) && stat(word, &file) == 0 &&
             S_ISREG(file.st_mode) &&
             snprintf(reason, sizeof(reason),

@@ -282,6 +282,8 @@ json_t *node_env_build(struct agent *agent, struct strv *argv)
     strv_add_all(argv, prefix.items);
     strv_add(argv, get_text(client_env, "python"));
     strv_addf(argv, "%s/" LAUNCH_SCRIPT, agent->job_folder);
+    if (agent->starts_fast)
+        strv_add(argv, "--fast-start");
 
     json_t *node_env = record_new();
     const char *directory =

@@ -74,6 +74,7 @@ struct agent {
     json_t *share; /* slurm/job.h */
     struct container container;
     bool should_outlive_sigterm;
+    bool starts_fast;
     bool has_jobs_container;        /* and not a client's */
     struct message after_container; /* a SURVEYED to send, or a PREPARE to carry out */
     struct timer slow_container;

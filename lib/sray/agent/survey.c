@@ -156,6 +156,7 @@ void survey_node(struct agent *agent, const struct message *order)
     agent->is_head = order->survey.is_head;
     agent->is_of_step = get_flag(settings, SETTING_IS_STEP);
     agent->should_outlive_sigterm = get_flag(settings, SETTING_OUTLIVE_SIGTERM);
+    agent->starts_fast = setting_switch(settings, OPTION_FAST_START, false);
     if (agent->folder || !make_folders_for(agent, order) ||
         !make_spill_folder(agent, get_text_or(share, "spill", NULL)))
         return;

@@ -38,7 +38,7 @@ static void parse_options(int argc, char **argv, struct options *options, struct
     for (int id = 0; id < OPTION_COUNT; id++) {
         if (option_specs[id].scope == SCOPE_USER)
             known[count++] =
-                (struct option){option_specs[id].name, required_argument, NULL, FIRST_OPTION + id};
+                (struct option){option_specs[id].name, option_has_arg(id), NULL, FIRST_OPTION + id};
     }
     for (int result; (result = arguments_next(argc, argv, "+:h", known)) != -1;) {
         if (result == 'h')

@@ -39,6 +39,15 @@ holders: list[subprocess.Popen[bytes]] = []
 one_at_a_time = threading.Lock()
 
 
+def preload_variables() -> dict[str, str]:
+    """Those that give a Python lib/sigterm, if Ray's processes are to have it."""
+    if not os.path.exists(SIGTERM_LIBRARY):
+        return {}
+    libraries = [os.environ.get("LD_PRELOAD"), os.path.realpath(SIGTERM_LIBRARY)]
+    job = os.environ.get("SLURM_JOB_ID", "")
+    return {"LD_PRELOAD": ":".join(filter(None, libraries)), "SRAY_SIGTERM_JOB": job}
+
+
 def before_start() -> None:
     """Has this process and all that it starts outlive Slurm's SIGTERM; see lib/sigterm. It goes in
     at each launch, since Ray drops its own jemalloc if it finds LD_PRELOAD set."""

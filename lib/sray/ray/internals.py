@@ -18,6 +18,8 @@ from typing import Any, Callable
 import spill_limit
 from port_guard import await_listeners
 
+# tests/cluster/test_versions.py runs each of these.
+TESTED_RELEASES = ("2.52", "2.53", "2.54", "2.55", "2.56", "2.57", "2.58")
 DEFAULTS = {
     # `ray status` reads the autoscaler's last report. Version 2 would need none, but on a cluster
     # of fixed size it calls every queued task infeasible.
@@ -67,6 +69,10 @@ class GuardError(Exception):
             f"sray cannot keep the token from other users with Ray {release} in {sys.executable} "
             f"({cause}); install an earlier Ray there, or ask your admin for a newer sray"
         )
+
+
+def is_tested(release: str) -> bool:
+    return release.rpartition(".")[0] in TESTED_RELEASES
 
 
 def has_token() -> bool:

@@ -28,6 +28,7 @@ PLENTY_OF_CPUS = 4
 HEAD_START_SECONDS = 2
 REDIS_SECONDS = 5
 HERE = os.path.dirname(os.path.abspath(__file__))
+STARTS_FAST = sys.argv[1:2] == ["--fast-start"] and sys.hexversion >= 0x3090000
 
 dashboard_is_up = threading.Event()
 starting_servers = threading.Lock()  # they change the environment, which a raylet must not inherit
@@ -125,7 +126,7 @@ def drop_absent_redis() -> None:
         send("warning", text=f"nothing answers at RAY_REDIS_ADDRESS={given}, so it is ignored")
 
 
-def start(order: Any) -> Any:
+def start(order: Any, fast: Any) -> Any:
     """Returns what restarts the daemons, on a head that recovers."""
     import draining
     import internals
@@ -136,6 +137,8 @@ def start(order: Any) -> Any:
     if order["gcs_port"]:
         drop_absent_redis()
     internals.let_spill_fill_disk(order["arguments"])
+    if fast:
+        fast.before_start(order["arguments"])
     raylet_memory.preload_into_raylet()
     draining.before_start()
     started, recovery = threading.Event(), None
@@ -189,8 +192,14 @@ def suit_gpu_mask_to_ray() -> None:
         send("warning", text="Ray does not know these GPUs, so each task sees all; install dpctl")
 
 
-def prepare() -> Any:
-    """Returns the server that tells workers their driver's settings."""
+def start_fast(own_files: "list[Any]") -> Any:
+    import fast_start
+
+    return fast_start.FastStart(own_files)
+
+
+def prepare(orders: Any) -> "tuple[Any, Any]":
+    """Returns the server that tells workers their driver's settings, and the FastStart if any."""
     import internals
     import internals_recovery
     import worker_settings
@@ -200,6 +209,7 @@ def prepare() -> Any:
     internals.set_defaults()
     settings_server = worker_settings.Server(send, decode)
     try:
+        fast = start_fast([orders, settings_server.listener]) if STARTS_FAST else None
         import ray
     except ImportError as error:
         if error.name != "ray":
@@ -222,14 +232,14 @@ def prepare() -> Any:
         env=environment,
     )
     settings_server.start()
-    return settings_server
+    return settings_server, fast
 
 
 def main() -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)  # ray.cancel needs it, in workers
     orders = os.fdopen(os.dup(0), "rb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    settings_server = prepare()
+    settings_server, fast = prepare(orders)
     import draining
     import scaling
     import watching
@@ -245,7 +255,7 @@ def main() -> None:
     for line in orders:
         order = decode(line)
         if order["type"] == "start":
-            recovery = start(order)
+            recovery = start(order, fast)
         elif order["type"] == "restart-daemon" and recovery:
             recovery.order(order["name"])
         elif order["type"] == "driver-settings":
@@ -255,5 +265,15 @@ def main() -> None:
     fail("its standard input was closed; a launcher must keep that open")
 
 
-if __name__ == "__main__":
+if __name__ == "__main__" and STARTS_FAST:
+    import fast_start
+    from fork_server import Program
+
+    fast_start.restart_with_room()
+    try:
+        main()
+    except Program as forked:
+        program = forked
+    program.run()  # out here, where no exception is being handled
+elif __name__ == "__main__":
     main()

@@ -12,9 +12,16 @@
     X(demand) \
     X(draining) \
     X(enter) \
+    X(fast_start) \
+    X(fork_client) \
+    X(fork_imports) \
+    X(fork_placeholder) \
+    X(fork_process) \
+    X(fork_server) \
     X(growth) \
     X(internals) \
     X(internals_demand) \
+    X(internals_fork) \
     X(internals_nodes) \
     X(internals_recovery) \
     X(internals_tasks) \

@@ -38,7 +38,8 @@ def without_drivers_node(word: str, drivers_own: list[str]) -> str:
     return word if kept == given else CONTEXT_FLAG + json.dumps({**context, "env_vars": kept})
 
 
-def take_drivers_settings() -> None:
+def apply_drivers_settings(words: list[str]) -> list[str] | None:
+    """Returns the command to start anew with, if this Python has started with other settings."""
     # Without the variable, neither this process nor its children come here again.
     path = os.environ.pop("SRAY_WORKER_SOCKET")
     with socket.socket(socket.AF_UNIX) as line:
@@ -48,7 +49,7 @@ def take_drivers_settings() -> None:
         with line.makefile() as answer:
             settings = json.load(answer)
     if not settings:
-        return
+        return None
 
     if settings["umask"] is not None:
         os.umask(settings["umask"])
@@ -61,9 +62,13 @@ def take_drivers_settings() -> None:
         os.environ.pop(name, None)
     os.environ.update(entry.split("=", 1) for entry in settings["set"])
 
-    with open("/proc/self/cmdline", "rb") as file:
-        words = [os.fsdecode(word) for word in file.read().split(b"\0")[:-1]]
     mended = [without_drivers_node(word, settings["drivers_own"]) for word in words]
     differs = settings["set"] or settings["unset"] or settings["directory"]
-    if differs or mended != words or {*changed} & {*READ_AT_START}:
+    return mended if differs or mended != words or {*changed} & {*READ_AT_START} else None
+
+
+def take_drivers_settings() -> None:
+    with open("/proc/self/cmdline", "rb") as file:
+        words = [os.fsdecode(word) for word in file.read().split(b"\0")[:-1]]
+    if mended := apply_drivers_settings(words):
         os.execv(sys.executable, mended)  # for PYTHONPATH, LD_LIBRARY_PATH and their like

@@ -31,14 +31,20 @@ class SrayFinder:
     def find_spec(self, name, path=None, target=None):  # type: (str, object, object) -> object
         if name.startswith("_sray_"):
             return sys.modules["_frozen_importlib_external"].PathFinder.find_spec(name, [HERE])
+        return call("_sray_imports", "find_spec", self, name, path) if self.watches(name) else None
+
+    def watches(self, name):  # type: (str) -> bool
         # Ray's daemons have the socket, and need adapting only to outlive their GCS.
-        if (name in WATCHED and "SRAY_WORKER_SOCKET" not in os.environ) or (
-            name in WATCHED_IN_DAEMONS
-            and "SRAY_WORKER_SOCKET" in os.environ
-            and "SRAY_RECOVERS" in os.environ
-        ):
-            return call("_sray_imports", "find_spec", self, name, path)
-        return None
+        if name in WATCHED_IN_DAEMONS:
+            return "SRAY_WORKER_SOCKET" in os.environ and "SRAY_RECOVERS" in os.environ
+        return name in WATCHED and "SRAY_WORKER_SOCKET" not in os.environ
+
+    def add_working_directory(self):  # type: () -> None
+        # Without sray, PYTHONPATH=$PYTHONPATH:/x has an empty entry: the working directory.
+        was_unset = "PYTHONPATH:" in os.environ.get("SRAY_ADDED", "")
+        is_extended = os.environ.get("PYTHONPATH") != os.environ["SRAY_HOOK"]
+        if was_unset and is_extended and "" not in sys.path:
+            sys.path.append("")
 
 
 def call(module, function, *arguments):  # type: (str, str, object) -> object
@@ -53,13 +59,11 @@ def main():  # type: () -> None
     sys.path[:] = [folder for folder in sys.path if folder not in (HERE, "/.singularity.d/libs")]
     is_first = all(type(finder).__name__ != "SrayFinder" for finder in sys.meta_path)
     if "SRAY_HOOK" in os.environ and sys.hexversion >= 0x3090000 and is_first:
-        sys.meta_path.insert(0, SrayFinder())  # type: ignore[arg-type]
+        finder = SrayFinder()
+        sys.meta_path.insert(0, finder)  # type: ignore[arg-type]
         if "SRAY_WORKER_SOCKET" in os.environ and "RAY_JOB_ID" in os.environ:
             call("_sray_worker", "take_drivers_settings")
-        # Without sray, PYTHONPATH=$PYTHONPATH:/x has an empty entry: the working directory.
-        was_unset = "PYTHONPATH:" in os.environ.get("SRAY_ADDED", "")
-        if was_unset and os.environ.get("PYTHONPATH") != os.environ["SRAY_HOOK"]:
-            sys.path.append("")
+        finder.add_working_directory()
 
     # Python goes on with the module that this one hid, if there is one.
     this = sys.modules.pop(__name__)

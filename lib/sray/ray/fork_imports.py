@@ -1,0 +1,92 @@
+"""What importing Ray has fixed in a Python, and so which other Pythons a fork of it can replace."""
+
+from __future__ import annotations
+
+import contextlib
+import fnmatch
+import os
+import pkgutil
+import sys
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+# The loader, the C library and Python read these before any module could be watched. tqdm looks
+# through the whole environment for its own.
+READ_AT_START = (
+    *("LD_*", "MALLOC_*", "GLIBC_TUNABLES", "OPENSSL_*", "PYTHON*", "HOME", "TQDM_*"),
+    *("LANG", "LC_*", "LOCPATH", "GCONV_PATH", "TZ", "TZDIR"),
+)
+# The path can be mended, and the hook is told of the fork.
+NOT_FIXED = ("PYTHONPATH", "SRAY_*")
+
+
+def matches(name: str, patterns: tuple[str, ...]) -> bool:
+    return any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def search_path(variables: Mapping[str, str], directory: str) -> list[str]:
+    """PYTHONPATH, as Python makes it a part of sys.path."""
+    given = variables["PYTHONPATH"].split(":") if variables.get("PYTHONPATH") else []
+    return list(dict.fromkeys(os.path.normpath(os.path.join(directory, entry)) for entry in given))
+
+
+class Imports:
+    def __init__(self, started_with: dict[str, str]) -> None:
+        self.started_with = started_with
+        self.folders = search_path(started_with, os.getcwd())
+        self.read: dict[str, str | None] = {}  # each variable, as an import first saw it
+        self.written: dict[str, str] = {}
+        self.sought = {"sitecustomize", "usercustomize"}  # the modules, found or not
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        self.sought.add(name.partition(".")[0])
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        plain, before, read = type(os.environ), dict(os.environ), self.read
+
+        class Watched(plain):  # type: ignore[valid-type, misc]
+            def __getitem__(self, name: str) -> Any:
+                read.setdefault(name, before.get(name))
+                return super().__getitem__(name)
+
+            def items(self) -> Any:  # whoever lists them all does not depend on each
+                return {name: plain.__getitem__(self, name) for name in self}.items()
+
+        os.environ.__class__ = Watched
+        sys.meta_path.insert(0, self)
+        try:
+            yield
+        finally:
+            sys.meta_path.remove(self)
+            os.environ.__class__ = plain
+        self.sought.update(name.partition(".")[0] for name in sys.modules)
+        self.written = dict(os.environ.items() - before.items())
+
+    def other_variable(self, variables: dict[str, str], harmless: tuple[str, ...]) -> str | None:
+        """One that has had its effect here, and that differs in `variables`."""
+        differing = {name for name, _ in variables.items() ^ self.started_with.items()}
+        fixed = {name for name in differing if matches(name, READ_AT_START)}
+        for name, value in self.read.items():
+            if variables.get(name) not in (value, self.written.get(name, value)):
+                fixed.add(name)
+        return min((name for name in fixed if not matches(name, NOT_FIXED + harmless)), default=None)
+
+    def objection(self, variables: dict[str, str], directory: str, harmless: tuple[str, ...]) -> str | None:
+        """Why a Python that started so would have imported something else."""
+        if name := self.other_variable(variables, harmless):
+            return f"they have another {name}"
+        folders = search_path(variables, directory)
+        if [folder for folder in folders if folder in self.folders] != self.folders:
+            return "they replace PYTHONPATH, and do not just add to it"
+        added = [folder for folder in folders if folder not in self.folders]
+        for module in pkgutil.iter_modules(added):
+            if module.name in self.sought:
+                return f"their PYTHONPATH has its own {module.name}"
+        return None
+
+    def path_for(self, variables: dict[str, str], path: list[str]) -> list[str]:
+        """`path` is what follows the script's folder in sys.path."""
+        folders = search_path(variables, os.getcwd())
+        kept = [folder for folder in folders if folder in path or folder not in self.folders]
+        return list(dict.fromkeys([*kept, *path]))
