@@ -22,6 +22,7 @@ enum {
 struct run {
     struct tracing *tracing;
     json_t *subject;
+    pid_t process, thread; /* the thread is 0 for a whole program */
     struct strv argv, output;
     struct lines lines;
     struct child child;
@@ -50,8 +51,21 @@ static void on_ended(void *context, int status)
     run->tracing->running--;
 }
 
+/* A thread may have gone on to another call while it waited for its turn. */
+static bool must_spare(json_t *thread, pid_t process, pid_t id)
+{
+    const char *reason = id ? pausing_objection(process, id) : NULL;
+
+    if (reason)
+        put_text(thread, "spared", reason);
+    return reason != NULL;
+}
+
 static void start(struct run *run)
 {
+    if (must_spare(run->subject, run->process, run->thread))
+        return;
+
     int output = lines_open(&run->lines, on_line, run);
     pid_t pid = process_start(&(struct launch){
         .argv = run->argv.items, .input = FD_NULL, .output = output, .errors = output});
@@ -87,7 +101,8 @@ static void run_all(struct tracing *tracing)
     tracing->count = 0;
 }
 
-static bool plan(struct tracing *tracing, json_t *subject, const char *command, int64_t id)
+static bool plan(struct tracing *tracing, json_t *subject, const char *command, pid_t process,
+                 pid_t thread)
 {
     struct strv argv = strv_split(command, " ");
     AUTO_FREE char *tool = process_find(argv.items[0], getenv("PATH"), NULL);
@@ -96,9 +111,9 @@ static bool plan(struct tracing *tracing, json_t *subject, const char *command, 
         strv_clear(&argv);
         return false;
     }
-    strv_addf(&argv, "%lld", (long long)id);
+    strv_addf(&argv, "%d", thread ? thread : process);
     tracing->runs = reallocate(tracing->runs, tracing->count + 1, sizeof(*tracing->runs));
-    tracing->runs[tracing->count++] = (struct run){tracing, subject, .argv = argv};
+    tracing->runs[tracing->count++] = (struct run){tracing, subject, process, thread, .argv = argv};
     return true;
 }
 
@@ -140,17 +155,14 @@ static void plan_threads(struct tracing *tracing, const json_t *program)
 {
     const char *command =
         get_flag(program, "is_c") ? "eu-stack -1 -m -s -i -n 64 -p" : "eu-stack -1 -m -n 32 -p";
+    pid_t pid = (pid_t)get_number(program, "pid");
     json_t *thread;
     size_t i;
 
     json_array_foreach (json_object_get(program, "threads"), i, thread) {
-        int64_t tid =
-            get_flag(thread, "is_main") ? get_number(program, "pid") : get_number(thread, "tid");
-        const char *reason =
-            tid ? pausing_objection((pid_t)get_number(program, "pid"), (pid_t)tid) : NULL;
+        pid_t tid = get_flag(thread, "is_main") ? pid : (pid_t)get_number(thread, "tid");
 
-        put_text(thread, "spared", reason);
-        if (tid && !reason && !plan(tracing, thread, command, tid))
+        if (tid && !must_spare(thread, pid, tid) && !plan(tracing, thread, command, pid, tid))
             stacks_note(tracing->stacks, "C frames need eu-stack; ask your admin for elfutils");
     }
 }
@@ -210,7 +222,7 @@ json_t *tracing_take_stacks(const json_t *programs, const char *node)
         if (!get_flag(program, "is_c") && !json_object_get(program, "python") &&
             !text_is(program, "kind", "idle"))
             plan(&tracing, program, "py-spy dump --nonblocking --json --pid",
-                 get_number(program, "pid"));
+                 (pid_t)get_number(program, "pid"), 0);
     }
     run_all(&tracing);
     json_array_foreach (programs, i, program) {
