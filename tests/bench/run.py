@@ -4,6 +4,7 @@ import os
 import sys
 
 import bursts
+import fast_start
 import faults
 import graphs
 import looking_cost
@@ -18,6 +19,10 @@ REPEATS = int(os.environ.get("REPEATS", "5"))
 # Each gets a Slurm of its own, with this many nodes.
 BENCHMARKS = {
     "start": (2, start.compare),
+    "actors": (2, fast_start.actors),
+    "files": (2, fast_start.file_operations),
+    "slow-files": (2, fast_start.slow_files),
+    "patches": (2, start.patches),
     "nodes": (16, start.many_nodes),
     "bursts": (bursts.WORKERS + 1, bursts.compare),
     "plugin": (1, overhead.plugin),

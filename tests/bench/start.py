@@ -88,15 +88,17 @@ def compare(lab, repeats):
     lab.write("driver.py", DRIVER)
     lab.write("no-stop/ray", NO_STOP)
     run_sray(lab, "-N2")  # so that all find the files cached
-    samples = {name: [] for name in ("sray", "dashboard", "ending", *PEERS)}
+    samples = {name: [] for name in ("fast", "sray", "dashboard", "ending", *PEERS)}
     for _ in range(repeats):
+        samples["fast"].append(run_sray(lab, "-N2 --ray-dashboard=off --ray-fast-start")[0])
         start, ending = run_sray(lab, "-N2 --ray-dashboard=off")
         samples["sray"].append(start)
         samples["ending"].append(ending)
         samples["dashboard"].append(run_sray(lab, "-N2 --ray-dashboard=on")[0])
         for name, body in PEERS.items():
             samples[name].append(run_peer(lab, body))
-    ours = show("sray", samples["sray"], "s")
+    ours = show("sray --ray-fast-start", samples["fast"], "s")
+    show("sray", samples["sray"], "s", ours)
     for name in PEERS:
         show(name, samples[name], "s", ours)
     show("sray with the dashboard on", samples["dashboard"], "s")
@@ -107,3 +109,41 @@ def many_nodes(lab, repeats):
     print(f"Starting on {len(lab.nodes)} nodes")
     lab.write("driver.py", DRIVER)
     show("sray", [run_sray(lab, f"-N{len(lab.nodes)}")[0] for _ in range(repeats)], "s")
+
+
+# Takes some of the patches of internals_speed.py out of launch.py.
+WITHOUT = """
+    import os, sys
+    script = open("/proc/self/cmdline").read().split("\\0")[1]
+    if script.endswith("/launch.py"):
+        sys.path.append(os.path.dirname(script))
+        import internals_speed
+        for name in os.environ["WITHOUT"].split():
+            getattr(internals_speed, name)
+            setattr(internals_speed, name, lambda *arguments: None)
+"""
+PATCHES = (
+    "start_workers_on_demand",
+    "redial_store_at_once",
+    "skip_other_subcommands",
+    "tell_when_gcs_is_up",
+    "notice_raylet_at_once",
+    "postpone_monitor",
+)
+
+
+def patches(lab, repeats):
+    print("Starting on 2 nodes of 4 CPUs, with all the speed patches and without each")
+    lab.write("driver.py", DRIVER)
+    lab.write("without/sitecustomize.py", WITHOUT)
+    choices = {"all": "", **{f"without {name}": name for name in PATCHES}}
+    choices["none"] = " ".join(PATCHES)
+    samples = {choice: [] for choice in choices}
+    for _ in range(repeats):
+        for choice, names in choices.items():
+            body = f"WITHOUT='{names}' PYTHONPATH=$PYTHONPATH:~/without python driver.py"
+            job, seconds = run(lab, "--ray-cluster -N2 -c4 --mem=2G --ray-dashboard=off", body)
+            samples[choice].append(seconds)
+            job.succeed()
+    for choice, seconds in samples.items():
+        show(choice, seconds, "s")

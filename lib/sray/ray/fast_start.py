@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import json
 import os
 import socket
 import subprocess
@@ -24,19 +25,22 @@ from raylet_memory import is_raylet
 # A forked process shows its command line and its variables in the room that launch.py's had.
 ROOM_FOR_WORDS = " " * 4096
 ROOM_FOR_VARIABLES = {"SRAY_ROOM": " " * 16384}
+UNSAFE_TO_FORK = (
+    "a sitecustomize module, a .pth file or a package that Ray imports starts a thread, keeps a "
+    "file open or loads NumPy"
+)
 
 
 def restart_with_room() -> None:
     """Returns in a Python that has started as a worker would, with lib/sigterm if they have it."""
-    given = os.environ.get("LD_PRELOAD")
+    added = {**ROOM_FOR_VARIABLES, **draining.preload_variables()}
     if sys.argv[-1] != ROOM_FOR_WORDS:
-        variables = {**os.environ, **ROOM_FOR_VARIABLES, **draining.preload_variables()}
-        words = [sys.executable, *sys.argv, f"{given is not None:d}{given or ''}", ROOM_FOR_WORDS]
-        os.execve(sys.executable, words, variables)
-    for name in *ROOM_FOR_VARIABLES, *draining.preload_variables():
+        replaced = json.dumps({name: os.environ[name] for name in added if name in os.environ})
+        words = [sys.executable, *sys.argv, replaced, ROOM_FOR_WORDS]
+        os.execve(sys.executable, words, {**os.environ, **added})
+    for name in added:
         del os.environ[name]
-    if sys.argv[-2].startswith("1"):
-        os.environ["LD_PRELOAD"] = sys.argv[-2][1:]
+    os.environ.update(json.loads(sys.argv[-2]))
 
 
 def warn(subject: str, reason: str) -> None:
@@ -65,18 +69,19 @@ class FastStart:
         with imports.watching():
             import ray
 
-            if is_tested := internals.is_tested(ray.__version__):
+            if is_tested := internals.is_tested():
                 internals_fork.import_workers_modules()
         if not settings.are_found() or not is_tested:
             build = "this build of " * is_tested
             warn("this cluster", f"it has not been tested with {build}Ray {ray.__version__}")
         elif count("task") > 1 or count("fd") > files or "numpy" in sys.modules:
-            causes = "starts a thread, keeps a file open or loads NumPy before any task runs"
-            warn("this cluster", f"a sitecustomize or .pth file or a package that Ray uses {causes}")
+            warn("this cluster", UNSAFE_TO_FORK)
         else:
             self.fork(imports, settings, own_files)
 
-    def fork(self, imports: Imports, settings: internals_fork.Settings, own_files: list[Any]) -> None:
+    def fork(
+        self, imports: Imports, settings: internals_fork.Settings, own_files: list[Any]
+    ) -> None:
         self.server, launcher = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         for_raylet, for_python = listen(), listen()
         self.raylets_path, self.path = for_raylet.getsockname(), for_python.getsockname()

@@ -11,7 +11,7 @@ import sys
 
 
 def hand_over(line: _socket.socket) -> int:
-    """Returns the pid that has taken over, or 0. The server reads the rest of our state in /proc."""
+    """Returns the pid that has taken over, or 0. The server finds all else in /proc."""
     for name in os.listdir("/proc/self/fd"):
         number = int(name)
         if number != line.fileno() and os.path.lexists(f"/proc/self/fd/{name}"):

@@ -70,9 +70,13 @@ class Imports:
         for name, value in self.read.items():
             if variables.get(name) not in (value, self.written.get(name, value)):
                 fixed.add(name)
-        return min((name for name in fixed if not matches(name, NOT_FIXED + harmless)), default=None)
+        return min(
+            (name for name in fixed if not matches(name, NOT_FIXED + harmless)), default=None
+        )
 
-    def objection(self, variables: dict[str, str], directory: str, harmless: tuple[str, ...]) -> str | None:
+    def objection(
+        self, variables: dict[str, str], directory: str, harmless: tuple[str, ...]
+    ) -> str | None:
         """Why a Python that started so would have imported something else."""
         if name := self.other_variable(variables, harmless):
             return f"they have another {name}"

@@ -80,7 +80,7 @@ class Client:
 
     def receive_descriptors(self) -> dict[int, int]:
         """Returns our number for each of the client's."""
-        received = {}
+        received: dict[int, int] = {}
         while True:
             number, rights, _, _ = self.line.recvmsg(32, socket.CMSG_SPACE(4))
             if number == b"end":

@@ -66,11 +66,12 @@ def hook() -> Any:
     return next((one for one in sys.meta_path if type(one).__name__ == "SrayFinder"), None)
 
 
-def forget_own_modules() -> None:
+def forget_own_modules(imports: Imports) -> None:
     """A task may have a `messages` or a `work` of its own."""
     for name, module in list(sys.modules.items()):
         if os.path.dirname(vars(module).get("__file__") or "") == HERE and name != "__main__":
             del sys.modules[name]
+            imports.sought.discard(name)
 
 
 def await_oom_score(client: Client) -> None:
@@ -157,7 +158,7 @@ class Server:
             signal.signal(number, signal.SIG_IGN)
         internals_fork.prepare_titles()
         fork_process.show(["sray: fork server"], dict(os.environ))
-        forget_own_modules()
+        forget_own_modules(self.imports)
         while self.launcher not in select.select([self.listener, self.launcher], [], [])[0]:
             try:
                 line = self.listener.accept()[0]

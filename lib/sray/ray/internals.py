@@ -30,17 +30,7 @@ DEFAULTS = {
     "RAY_worker_register_timeout_seconds": "300",
     "RAY_DASHBOARD_STARTUP_TIMEOUT_S": "300",
     "RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT": "300",
-    # ray.init() would wait for a worker on each of the head's CPUs, and only then ask other nodes.
-    "RAY_prestart_worker_first_driver": "0",
-    # The raylet otherwise loses a second when it is quicker than its own object store.
-    "RAY_raylet_client_connect_timeout_milliseconds": "20",
-    "RAY_raylet_client_num_connect_attempts": "1500",
 }
-OTHER_SUBCOMMANDS = (
-    "ray.util.state.state_cli",
-    "ray.dashboard.modules.job.cli",
-    "ray.serve.scripts",
-)
 CLIENT_SERVER = "Ray Client's server"
 DASHBOARD = "the dashboard"
 NOWHERE = b"127.0.0.1:9"  # the discard service's port, which no user can take
@@ -71,8 +61,8 @@ class GuardError(Exception):
         )
 
 
-def is_tested(release: str) -> bool:
-    return release.rpartition(".")[0] in TESTED_RELEASES
+def is_tested() -> bool:
+    return sys.modules["ray"].__version__.rpartition(".")[0] in TESTED_RELEASES
 
 
 def has_token() -> bool:
@@ -110,13 +100,6 @@ def let_spill_fill_disk(arguments: "list[str]") -> None:
 
 
 def load_command() -> Any:
-    """Ray's command does without the subcommands that it cannot import, which are half its cost."""
-    hidden = [name for name in OTHER_SUBCOMMANDS if name not in sys.modules]
-    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
-    with contextlib.suppress(ImportError):
-        importlib.import_module("ray.scripts.scripts")
-    for name in hidden:
-        del sys.modules[name]
     return importlib.import_module("ray.scripts.scripts").cli
 
 
@@ -194,37 +177,6 @@ def hold_token_until_gcs_listens(node_class: Any, port: int) -> None:
     node_class.get_gcs_client = check_and_connect
 
 
-def tell_when_gcs_is_up(node_class: Any, tell: "Callable[[str], None]") -> None:
-    """That is a second or more before the head's raylet is. `tell` gets the session's folder."""
-    start_head_processes = node_class.start_head_processes
-
-    def start_and_tell(node: Any) -> None:
-        start_head_processes(node)
-        check_guards_ran("start_gcs_server", "start_api_server")  # before other nodes rely on them
-        tell(node.get_session_dir_path())
-
-    node_class.start_head_processes = start_and_tell
-
-
-def go_ahead_of_head(node_module: Any, session: str) -> None:
-    """A worker would wait for the head's raylet, 2 s at a time, only to learn these folders."""
-    ask_gcs, alive = node_module.get_all_node_info_until_retrieved, node_module.GcsNodeInfo.ALIVE
-
-    def answer(*arguments: Any, **keywords: Any) -> "list[Any]":
-        class Head:
-            state, temp_dir, session_dir = alive, os.path.dirname(session), session
-
-            def __getattr__(self, name: str) -> Any:
-                return getattr(next(iter(ask_gcs(*arguments, **keywords))), name)
-
-        selectors = keywords.get("node_selectors") or []
-        if len(selectors) == 1 and selectors[0].is_head_node:
-            return [Head()]
-        return list(ask_gcs(*arguments, **keywords))
-
-    node_module.get_all_node_info_until_retrieved = answer
-
-
 def name_sockets_apart(node_class: Any) -> None:
     """Ray takes the first name that is free, so raylets that start together in one folder clash."""
     prepare = node_class._prepare_socket_file
@@ -233,21 +185,6 @@ def name_sockets_apart(node_class: Any) -> None:
         return prepare(node, path, default_prefix=f"{default_prefix[:3]}-{os.urandom(4).hex()}")
 
     node_class._prepare_socket_file = prepare_at_random
-
-
-def notice_raylet_at_once(node_class: Any) -> None:
-    """`ray start` asks the GCS for its own node only once a second."""
-    start_ray_processes = node_class.start_ray_processes
-
-    def start_and_await(node: Any) -> None:
-        start_ray_processes(node)
-        with contextlib.suppress(Exception):
-            own = [importlib.import_module("ray._raylet").NodeID.from_hex(node.node_id)]
-            deadline = time.monotonic() + 15
-            while not all(node.get_gcs_client().check_alive(own)) and time.monotonic() < deadline:
-                time.sleep(0.05)
-
-    node_class.start_ray_processes = start_and_await
 
 
 def let_client_server_fork(node_class: Any) -> None:
@@ -312,8 +249,7 @@ def postpone_servers(node_class: Any) -> None:
 
 def can_postpone() -> bool:
     with contextlib.suppress(ImportError, AttributeError):
-        node_class = importlib.import_module("ray._private.node").Node
-        return all(hasattr(node_class, method) for method in POSTPONED_SERVERS.values())
+        return all(hasattr(node_module().Node, method) for method in POSTPONED_SERVERS.values())
     return False
 
 
@@ -366,34 +302,31 @@ def finish_start() -> None:
     await_listeners(agents_ports)
 
 
-def adjust_start(order: Any, on_gcs_up: "Callable[[str], None]") -> None:
+def node_module() -> Any:
+    return importlib.import_module("ray._private.node")
+
+
+def adjust(adjustment: "Callable[..., None]", *arguments: Any) -> None:
+    with contextlib.suppress(ImportError, AttributeError):
+        adjustment(node_module().Node, *arguments)
+
+
+def guard(adjustment: "Callable[..., None]", *arguments: Any) -> None:
+    with guarding():
+        adjustment(node_module().Node, *arguments)
+
+
+def adjust_start(order: Any) -> None:
     """`order` is a START of core/messages.def, whose port for the GCS is 0 except on the head."""
-
-    def module() -> Any:
-        return importlib.import_module("ray._private.node")
-
-    def adjust(adjustment: "Callable[..., None]", *arguments: Any) -> None:
-        with contextlib.suppress(ImportError, AttributeError):
-            adjustment(module().Node, *arguments)
-
-    def guard(adjustment: "Callable[..., None]", *arguments: Any) -> None:
-        with guarding():
-            adjustment(module().Node, *arguments)
-
     # Of two that wrap one method, the later runs first.
     guard(note_agents_ports)
     if order["slow"]:
         adjust(announce_agents_ports)
     adjust(name_sockets_apart)
-    adjust(notice_raylet_at_once)
     if order["gcs_port"]:
         guard(hold_token_until_gcs_listens, order["gcs_port"])
-        adjust(tell_when_gcs_is_up, on_gcs_up)
-        adjust(postpone, "the autoscaler's monitor", "start_monitor")
         adjust(let_client_server_fork)
         guard(postpone_servers)
-    if "session" in order:
-        adjust(lambda _: go_ahead_of_head(module(), order["session"]))
 
 
 def gcs_client(address: str) -> Any:

@@ -23,7 +23,7 @@ RAYLETS_PORTS = ("node_manager_port", "object_manager_port", *internals.AGENTS_P
 
 
 def node_class() -> Any:
-    return importlib.import_module("ray._private.node").Node
+    return internals.node_module().Node
 
 
 def raylet_module() -> Any:

@@ -131,6 +131,7 @@ def start(order: Any, fast: Any) -> Any:
     import draining
     import internals
     import internals_recovery
+    import internals_speed
     import scaling
     from recovery import Recovery
 
@@ -149,7 +150,8 @@ def start(order: Any, fast: Any) -> Any:
             internals_recovery.wait_long_for_gcs()
         if recovers:
             recovery = Recovery(order["gcs_port"], starting_servers)
-        internals.adjust_start(order, lambda session: send("gcs-up", session=session))
+        internals_speed.adjust_start(order, lambda session: send("gcs-up", session=session))
+        internals.adjust_start(order)
         internals.run_command(order["arguments"])
         internals.finish_start()
         if recovery:
@@ -202,6 +204,7 @@ def prepare(orders: Any) -> "tuple[Any, Any]":
     """Returns the server that tells workers their driver's settings, and the FastStart if any."""
     import internals
     import internals_recovery
+    import internals_speed
     import worker_settings
 
     restore_hook()
@@ -219,6 +222,7 @@ def prepare(orders: Any) -> "tuple[Any, Any]":
             "an environment that has it with --ray-python=PATH"
         )
     internals.limit_workers_threads(ray.__version__)
+    internals_speed.after_import()
     internals.load_command()
     suit_gpu_mask_to_ray()
     send(

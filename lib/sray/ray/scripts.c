@@ -24,6 +24,7 @@
     X(internals_fork) \
     X(internals_nodes) \
     X(internals_recovery) \
+    X(internals_speed) \
     X(internals_tasks) \
     X(launch) \
     X(messages) \
