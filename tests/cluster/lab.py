@@ -17,6 +17,7 @@ CACHE = Path(os.environ.get("SRAY_DEV_CACHE", "/var/cache/sray-dev"))
 VENV = Path(os.environ.get("SRAY_TEST_VENV", CACHE / "venv"))
 ACTIVATE = f". {VENV}/bin/activate"
 PATIENCE = int(os.environ.get("SRAY_TEST_PATIENCE", "300"))  # seconds; only ever reached by a hang
+MORE_KEYS = os.environ.get("SRAY_TEST_KEYS", "")  # for the plugstack.conf of every lab
 RUNNING = ("RUNNING", "SIGNALING")  # Slurm shows the second for a moment when it signals a job
 
 # Patterns for Lab.pids. A batch job's supervisor is the oldest of those that its own finds.
@@ -135,7 +136,7 @@ class Lab:
         """`keys` go in plugstack.conf; `settings` are minislurm's, such as CONF and CPUS."""
         library = self.prefix / "lib/slurm/spank_ray.so"
         if plugin and library.exists():
-            settings.setdefault("PLUGSTACK", f"{plugin} {library} {keys}")
+            settings.setdefault("PLUGSTACK", f"{plugin} {library} {MORE_KEYS} {keys}")
         self.nodes = [f"n{number}" for number in range(1, nodes + 1)]
         self._call(self._command("up", str(nodes)), check=True, **settings)
 

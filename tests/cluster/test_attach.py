@@ -152,6 +152,7 @@ WEB_SERVER = """
 """
 
 
+@pytest.mark.slow
 def test_nor_does_a_login_shell_give_the_token_away(lab):
     lab.write("web.py", WEB_SERVER)
     lab.write(
@@ -177,6 +178,7 @@ def test_nor_does_a_login_shell_give_the_token_away(lab):
     assert (lab.home / "login.txt").read_text() == "listening\n"
 
 
+@pytest.mark.slow
 def test_a_server_outside_the_job_does_not_get_the_token(lab):
     lab.write("web.py", WEB_SERVER)
     bob = lab.sbatch("-w n2", "python3 web.py", "bob")
@@ -187,6 +189,7 @@ def test_a_server_outside_the_job_does_not_get_the_token(lab):
     assert set(re.findall("asked with (.*)", bob.output)) == {"None"}
 
 
+@pytest.mark.slow
 def test_dashboard_clients_with_a_templates_address(lab):
     lab.write(
         "client.py",
@@ -209,6 +212,7 @@ def test_dashboard_clients_with_a_templates_address(lab):
     assert "nothing answers at RAY_REDIS_ADDRESS=n1:6379, so it is ignored" in output
 
 
+@pytest.mark.slow
 def test_a_dashboard_client_is_told_that_there_is_none(lab):
     job = lab.sbatch(f"{ONE_NODE} --ray-dashboard=off", f"{ACTIVATE}; ! ray job list")
     (line,) = lines_of(job.succeed())
@@ -223,6 +227,7 @@ def test_adding_to_an_unset_pythonpath_adds_the_working_directory(lab):
     lab.sbatch(ONE_NODE, body).succeed()
 
 
+@pytest.mark.slow
 def test_a_private_ray_is_left_alone_and_remarked_on(lab):
     arguments = "address='local', num_cpus=1, include_dashboard=False, object_store_memory=10**8"
     client = f"import ray; ray.init({arguments}); {COUNT_NODES}"
@@ -233,6 +238,7 @@ def test_a_private_ray_is_left_alone_and_remarked_on(lab):
     assert "address='local'" in line and "cluster is unused" in line
 
 
+@pytest.mark.slow
 def test_without_the_hook_it_works_as_before(lab):
     body = f"""
         set -e; {ACTIVATE}
@@ -248,6 +254,7 @@ def test_without_the_hook_it_works_as_before(lab):
     assert "has replaced PYTHONPATH" in from_client
 
 
+@pytest.mark.slow
 def test_attach_off(lab):
     body = f"""
         {ACTIVATE}; python probe.py; sray status --json >status
@@ -260,6 +267,7 @@ def test_attach_off(lab):
     assert json.loads((lab.home / "status").read_text())["attach"] is False
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", ["$PYTHONPATH:$PWD/site", "$PWD/site:$PYTHONPATH"])
 def test_beside_a_sites_own_sitecustomize(lab, order):
     lab.write("site/sitecustomize.py", "import builtins; builtins.SITE = 'ran'")
@@ -301,6 +309,7 @@ def test_a_python_that_never_imports_ray_is_as_without_sray(lab):
     assert lab.sbatch(ONE_NODE, body).succeed().endswith("my own\n[]\n")
 
 
+@pytest.mark.slow
 def test_copies_of_a_driver_are_remarked_on_once(lab):
     client = "python -c 'import ray; ray.init()'"
     body = f"""
@@ -314,6 +323,7 @@ def test_copies_of_a_driver_are_remarked_on_once(lab):
     assert "these drivers compete" in line
 
 
+@pytest.mark.slow
 def test_counts_are_what_ray_has(lab):
     options = f"{CLUSTER} --gres=gpu:2 --ray-args='--num-gpus=1 --num-cpus 3'"
     body = f"""

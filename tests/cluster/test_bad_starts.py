@@ -43,6 +43,7 @@ def test_a_node_that_cannot_start_ray_is_named_with_rays_error(lab):
     assert "No such option" in job.output
 
 
+@pytest.mark.slow
 def test_a_raylet_that_dies_at_once_is_named_and_logs_are_kept(lab):
     # The raylet's port is taken on n2 alone.
     taken = "python3 -m http.server 9999 --directory /nonexistent & echo $! > /run/server"
@@ -61,6 +62,7 @@ def test_a_raylet_that_dies_at_once_is_named_and_logs_are_kept(lab):
     assert "9999" in (logs / "n2/raylet.out").read_text()
 
 
+@pytest.mark.slow
 def test_a_start_that_never_ends_names_the_slow_node(lab):
     lab.write("slow.sh", '[ "$(hostname)" = n1 ] || sleep 600')
     options = f"--ray-setup=slow.sh --ray-python={VENV} --ray-start-timeout=35s"

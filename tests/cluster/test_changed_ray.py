@@ -65,6 +65,7 @@ def change(lab, how, *methods):
     return changed(lab, textwrap.dedent(CHANGE).format(how=how, methods=methods))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("how", "method"),
     [
@@ -101,6 +102,15 @@ def test_patches_for_speed_are_skipped(lab):
     assert len(job.result()["nodes"]) == 2
 
 
+@pytest.mark.parametrize(("release", "setting"), [("2.58.9", "0"), ("2.999.0", None)])
+def test_patches_for_speed_are_only_for_tested_releases(lab, release, setting):
+    version = f"types.SimpleNamespace(version='{release}', commit='')"
+    setup = changed(lab, f"import sys, types; sys.modules['ray._version'] = {version}")
+    (node,) = lab.sbatch("--ray-cluster --mem=2G", f"{setup}; python probe.py").result()["nodes"]
+    assert node["env"].get("RAY_prestart_worker_first_driver") == setting
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["rename", "bypass"])
 def test_without_a_token_guards_are_skipped_too(make_lab, how):
     lab = make_lab(nodes=1, keys="auth=none")
@@ -108,6 +118,7 @@ def test_without_a_token_guards_are_skipped_too(make_lab, how):
     assert len(lab.sbatch("--ray-cluster", f"{setup}; python probe.py").result()["nodes"]) == 1
 
 
+@pytest.mark.slow
 def test_the_job_api_is_asked_only_while_the_dashboard_holds_its_port(lab):
     options = "--ray-cluster -w n1 --ray-dashboard=on"
     setup = changed(lab, HIDE_JOBS)

@@ -46,6 +46,7 @@ def test_every_pair_is_measured_and_a_slow_node_is_named(cluster):
     assert slow["send_mbps"] <= 8
 
 
+@pytest.mark.slow
 def test_a_one_way_block_is_named(cluster):
     drop_calls(cluster.lab, "n3", caller="198.18.1.2")
     assert cluster.failures() == {"n2": "cannot reach n3"}
@@ -79,6 +80,7 @@ def test_a_node_that_slurm_cannot_reach_is_named(cluster):
     assert failures == {"n3": "does not answer through Slurm"}
 
 
+@pytest.mark.slow
 def test_check_on_guards_the_script(make_lab):
     lab = make_lab()
     options = "-N2 --ray-cluster --ray-check=on"

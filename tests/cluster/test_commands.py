@@ -132,6 +132,7 @@ def test_a_failed_start_from_outside_leaves_the_job_running(lab):
     assert "address not found" not in (logs / "dashboard_agent.log").read_text()
 
 
+@pytest.mark.slow
 def test_a_client_that_waited_through_a_failed_start_gets_its_own(lab):
     job = lab.hold("--ray-cluster", start=False)
     lab.write(
@@ -152,6 +153,7 @@ def test_a_client_that_waited_through_a_failed_start_gets_its_own(lab):
     assert "the command that starts Ray exited" in job.output
 
 
+@pytest.mark.slow
 def test_a_failed_start_costs_no_node_that_min_nodes_could_spare(lab):
     job = lab.hold("--ray-cluster -N2 --ray-min-nodes=1", start=False)
     lab.write("broken/python3", '#!/bin/sh\n[ "$(hostname)" = n2 ] || sleep 3; exit 1')
@@ -159,6 +161,7 @@ def test_a_failed_start_costs_no_node_that_min_nodes_could_spare(lab):
     assert len(job.release("python probe.py").result()["nodes"]) == 2
 
 
+@pytest.mark.slow
 def test_a_script_that_stops_its_own_cluster_goes_on_to_its_own_status(lab):
     job = lab.hold("--ray-cluster -N2")
     job.release("""trap 'sray stop; sray status || echo "went on"' EXIT; exit 3""")
@@ -167,6 +170,7 @@ def test_a_script_that_stops_its_own_cluster_goes_on_to_its_own_status(lab):
     assert (lab.home / f"ray-{job.id}/n2/raylet.out").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dashboard", ["lives", "dies"])
 def test_the_job_waits_for_jobs_submitted_to_ray(lab, dashboard):
     submit = "ray job submit --no-wait --submission-id"
@@ -193,6 +197,7 @@ def test_the_job_waits_for_jobs_submitted_to_ray(lab, dashboard):
     assert dashboard == "lives" or "/api/jobs" not in pouncer.output
 
 
+@pytest.mark.slow
 def test_idle_timeout_waits_for_drivers_and_work(lab):
     lab.write(
         "busy.py",

@@ -53,6 +53,7 @@ VALUES = {
     "start-timeout": ["90s", "10m", "1h30m", "1:30:00"],
     "idle-timeout": ["10m", "never"],
     "check": ["on", "off"],
+    "fast-start": ["on", "off"],
     "args": ["--num-gpus=1", "--labels 'a=b c'"],
     "head-args": ["--num-cpus=0", "--resources='{\"a\": 1}'"],
     "ports": ["20000-28999"],
@@ -126,6 +127,7 @@ def test_every_example_has_a_test_here(release):
     assert {path.stem for path in examples.rglob("*.c")} <= set(PROGRAMS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", JOBS)
 def test_example(lab, release, name):
     options = "" if name == "clients" else "--ray-dashboard=off"  # it is slow to start
@@ -299,6 +301,7 @@ def old_sray(release):
     return old / "bin/sray"
 
 
+@pytest.mark.slow
 def test_a_job_that_runs_during_an_upgrade(lab, old_sray):
     """The subcommands still work on it, and a job that would join it is told why it cannot."""
     job = lab.sbatch("-w n1", f"{ACTIVATE}; {old_sray} run sh -c 'echo holding; sleep 600'")

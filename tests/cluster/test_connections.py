@@ -3,6 +3,7 @@
 import os
 import time
 
+import pytest
 from lab import AGENT, SUPERVISOR, until
 from test_faults import assert_failed
 
@@ -33,6 +34,7 @@ def test_a_job_outlasts_a_short_cut(make_lab):
     job.release().succeed()
 
 
+@pytest.mark.slow
 def test_a_job_outlasts_a_cut_in_one_direction(lab):
     job = lab.hold("--ray-cluster -N2")
     rules = "table ip cut { chain in { type filter hook input priority 0; ip saddr n1 drop; }; }"
@@ -44,6 +46,7 @@ def test_a_job_outlasts_a_cut_in_one_direction(lab):
     assert len(job.release("python probe.py").result()["nodes"]) == 2
 
 
+@pytest.mark.slow
 def test_the_agents_step_waits_for_the_controller(make_lab):
     lab = make_lab(CONF=IMPATIENT)
     wait = "touch at-srun; until [ -e is-down ]; do sleep 0.2; done"
@@ -69,12 +72,14 @@ def test_a_subcommand_says_that_it_waits_for_the_controller(make_lab):
     job.release().succeed()
 
 
+@pytest.mark.slow
 def test_a_job_that_is_made_smaller_is_told_so(lab):
     job = lab.hold("--ray-cluster -N2")
     lab.run(f"scontrol update job={job.id} NumNodes=1")
     assert_failed(lab, job, "Slurm took n2 from the job, which was made smaller", logs_of=[])
 
 
+@pytest.mark.slow
 def test_with_min_nodes_a_job_that_is_made_smaller_goes_on(lab):
     job = lab.hold("--ray-cluster -N2 --ray-min-nodes=1")
     lab.run(f"scontrol update job={job.id} NumNodes=1")
@@ -84,6 +89,7 @@ def test_with_min_nodes_a_job_that_is_made_smaller_goes_on(lab):
     job.release().succeed()
 
 
+@pytest.mark.slow
 def test_a_question_that_slurm_never_answers_holds_nothing_up(lab):
     lab.write("hung/squeue", "#!/bin/sh\ntouch asked; exec sleep 600")
     lab.write("hold.sh", "#!/bin/sh\necho holding; sleep 600")
@@ -95,6 +101,7 @@ def test_a_question_that_slurm_never_answers_holds_nothing_up(lab):
     assert (lab.home / "asked").exists()
 
 
+@pytest.mark.slow
 def test_a_log_folder_that_stalls_does_not_hold_up_clients(lab):
     job = lab.hold("--ray-cluster -w n1")
     joined = lab.hold(f"--ray-join={job.id} -w n2 --ray-logs=kept", start=False)

@@ -136,6 +136,7 @@ def test_requests_that_never_fit_get_one_line_each_and_others_none(lab):
     assert len(finish(job, "")) == len(expected) and not missing(), job.output
 
 
+@pytest.mark.slow
 def test_an_earlier_programs_detached_actor_is_named(lab):
     actor = "ray.remote(num_cpus=2)(type('Left', (), {})).options(lifetime='detached').remote()"
     body = f"""
@@ -147,6 +148,7 @@ def test_an_earlier_programs_detached_actor_is_named(lab):
     job.wait_for("1 CPU cannot start: the detached actors of a program that has ended hold what")
 
 
+@pytest.mark.slow
 def test_a_node_that_joins_counts_until_it_leaves(lab):
     """The joined job's flag is the one that the first line advises."""
     program = """

@@ -88,11 +88,13 @@ def test_on_request(lab):
     finish_both(lab, job, leaving, "`sray drain` asked for it", is_released=True)
 
 
+@pytest.mark.slow
 def test_before_a_joined_jobs_time_limit(lab):
     job, leaving = start_first_task(lab, "-t 2")
     finish_both(lab, job, leaving, "its job is near its time limit")
 
 
+@pytest.mark.slow
 def test_a_joined_script_can_start_a_driver_while_it_drains_and_keeps_it_to_the_end(lab):
     job = lab.hold(f"{SMALL} -w n1")
     program = "import ray, time; ray.init(); print('connected', flush=True); time.sleep(600)"
@@ -107,6 +109,7 @@ def test_a_joined_script_can_start_a_driver_while_it_drains_and_keeps_it_to_the_
     job.release().succeed()
 
 
+@pytest.mark.slow
 def test_a_node_stays_for_what_its_running_task_makes_elsewhere(lab):
     job = submit_program(
         lab,
@@ -139,12 +142,14 @@ def test_a_node_stays_for_what_its_running_task_makes_elsewhere(lab):
     assert let(job, "released").result() == 1 << 20
 
 
+@pytest.mark.slow
 def test_in_the_grace_time_of_a_preemption(lab):
     job, leaving = start_first_task(lab)
     lab.sbatch("-p urgent -w n2 --exclusive", "sleep 600")
     finish_both(lab, job, leaving, "its job is being preempted")
 
 
+@pytest.mark.slow
 def test_a_pools_job_is_preempted_and_replaced(lab):
     scale = "sray scale --max 1 -- -x n1 -c1 --mem=1G"
     job = submit_program(lab, f"{SMALL} -w n1 --ray-head-cpus=0", TWO_TASKS, before=scale)
@@ -156,6 +161,7 @@ def test_a_pools_job_is_preempted_and_replaced(lab):
     assert first_job == str(first) != second_job and len(runs(job)) == 2
 
 
+@pytest.mark.slow
 def test_at_a_deadline_a_line_says_what_was_lost_and_ray_makes_it_again(lab):
     job = submit_program(
         lab,
@@ -176,6 +182,7 @@ def test_at_a_deadline_a_line_says_what_was_lost_and_ray_makes_it_again(lab):
     assert runs(job) == [("task", "n2"), ("task", "n3")]
 
 
+@pytest.mark.slow
 def test_a_node_stays_for_as_long_as_its_driver(lab):
     job = lab.hold(f"{SMALL} -w n1")
     lab.write(

@@ -90,6 +90,7 @@ def test_a_venv_and_the_clients_that_come_later(lab):
     assert f"other/bin/python, but Ray's workers in {VENV}/bin/python" in other
 
 
+@pytest.mark.slow
 def test_a_first_client_on_another_node_whose_title_hides_its_venv(lab):
     """As vLLM's engine does, in a venv that is not activated."""
     lab.write(
@@ -128,6 +129,7 @@ def test_python_names_a_venv(lab):
     assert warnings_of(output) == []
 
 
+@pytest.mark.slow
 def test_setup_builds_the_environment_where_no_folder_is_shared(lab):
     """The setup file and the job's folder are on the head alone."""
     setup = lab.write(

@@ -35,6 +35,7 @@ def test_a_workers_raylet_is_restarted(lab):
     assert "ran on n2" in job.release("python on_n2.py").succeed()
 
 
+@pytest.mark.slow
 def test_restarts_are_bounded(lab):
     job = lab.hold("--ray-cluster -N2")
     for count in 1, 2, 3:
@@ -44,6 +45,7 @@ def test_restarts_are_bounded(lab):
     assert_failed(lab, job, "sray: n2: raylet was killed by signal 9")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("host", "victim", "message"),
     [
@@ -72,6 +74,7 @@ def test_a_killed_supervisor_takes_the_script_with_it(lab):
     until(lambda: not lab.leftovers(), "the script and Ray to end", 30)
 
 
+@pytest.mark.slow
 def test_a_step_with_min_nodes_outlives_an_agent_where_the_site_kills_on_a_bad_exit(make_lab):
     lab = make_lab(CONF="KillOnBadExit=1")
     script = "sray start; echo holding; until [ -e go ]; do sleep 0.2; done; echo went on"
@@ -84,6 +87,7 @@ def test_a_step_with_min_nodes_outlives_an_agent_where_the_site_kills_on_a_bad_e
     assert "went on" in job.output
 
 
+@pytest.mark.slow
 def test_a_joined_job_fails_when_its_agent_or_its_host_is_killed(lab):
     host = lab.hold("--ray-cluster -w n1")
     joined = lab.hold(f"--ray-join={host.id} -w n2", start=False)
@@ -95,6 +99,7 @@ def test_a_joined_job_fails_when_its_agent_or_its_host_is_killed(lab):
     assert_failed(lab, joined, f"the cluster of job {host.id} has failed", logs_of=["n2"])
 
 
+@pytest.mark.slow
 def test_a_cut_link_fails_the_job(make_lab):
     lab = make_lab()
     job = lab.hold("--ray-cluster -N2")
@@ -105,6 +110,7 @@ def test_a_cut_link_fails_the_job(make_lab):
     assert_failed(lab, job, "the node or its network is down")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", ["", "--no-kill --ray-min-nodes=2"])
 def test_a_node_crashes(make_lab, options):
     lab = make_lab(nodes=3)
@@ -133,6 +139,7 @@ def test_a_full_temp_folder_fails_a_start(make_lab):
     assert "sray: n2: cannot use /tmp/sray." in job.output and "No space left" in job.output
 
 
+@pytest.mark.slow
 def test_a_temp_folder_that_fills_up_fails_the_job(make_lab):
     lab = make_lab()
     job = lab.hold("--ray-cluster -N2")
@@ -140,6 +147,7 @@ def test_a_temp_folder_that_fills_up_fails_the_job(make_lab):
     assert_failed(lab, job, "sray: n2: the disk of /tmp/sray.")
 
 
+@pytest.mark.slow
 def test_a_running_cluster_outlives_munged(make_lab):
     lab = make_lab()
     job = lab.hold("--ray-cluster -N2")

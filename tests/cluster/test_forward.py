@@ -206,6 +206,7 @@ def test_a_server_that_takes_only_ipv6_is_named(lab, job):
     assert "n1: port 8000 takes only IPv6" in Background(lab, "sray forward 8000").output
 
 
+@pytest.mark.slow
 def test_nohup_outlives_the_login(lab, job):
     serve(lab, job, "n1", "127.0.0.1:8000")
     kept, plain = (Background(lab, f"{how} sray forward 8000") for how in ("nohup", ""))
@@ -241,6 +242,7 @@ def test_a_cut_network_is_not_the_clusters_end(make_lab):
     assert "lost the connection to the cluster" in forward.output and "status 125" in forward.output
 
 
+@pytest.mark.slow
 def test_a_notebook_runs_tasks_and_the_dashboard_opens(lab):
     too_long_for_sockets = f"export JUPYTER_RUNTIME_DIR=$PWD/{'x' * 100}"
     job = lab.hold("--ray-cluster -N2 -c2 --mem=4G", before=too_long_for_sockets)
@@ -286,6 +288,7 @@ def test_a_notebook_runs_tasks_and_the_dashboard_opens(lab):
     job.release().succeed()
 
 
+@pytest.mark.slow
 def test_jupyter_on_a_terminal_shows_its_token_and_ends_at_ctrl_c(lab):
     lab.hold(SMALL)
     lab.run("mkfifo keyboard")

@@ -1,7 +1,10 @@
 """A process that stops answering is named, and is then a fault like any other."""
 
+import pytest
 from lab import AGENT, GCS, RAYLET, until
 from test_faults import assert_failed, await_restart
+
+pytestmark = pytest.mark.slow
 
 # By default, Ray takes over a minute to give a raylet up.
 IMPATIENT = "export RAY_health_check_period_ms=1000 RAY_health_check_timeout_ms=4000"

@@ -1,5 +1,6 @@
 """A cluster grows while work waits, and gives idle nodes back."""
 
+import pytest
 from elastic import (
     SMALL,
     await_no_pool_jobs,
@@ -55,6 +56,7 @@ def test_it_grows_to_its_maximum_and_shrinks_without_losing_an_object(lab):
     assert "sray: warning" not in job.output and not list(lab.home.glob(f"ray-{job.id}*"))
 
 
+@pytest.mark.slow
 def test_the_cheapest_pool_that_fits_is_asked_and_none_for_what_fits_none(lab):
     job = submit_program(
         lab,
@@ -91,6 +93,7 @@ def test_the_cheapest_pool_that_fits_is_asked_and_none_for_what_fits_none(lab):
     await_no_pool_jobs(job)
 
 
+@pytest.mark.slow
 def test_a_placement_group_and_request_resources_make_it_grow(lab):
     job = submit_program(
         lab,
@@ -119,6 +122,7 @@ def test_a_placement_group_and_request_resources_make_it_grow(lab):
     assert len(pool_jobs(job)) == 3
 
 
+@pytest.mark.slow
 def test_a_lost_node_is_replaced_and_max_0_drains_the_pool(lab):
     job = submit_program(
         lab,
@@ -137,6 +141,7 @@ def test_a_lost_node_is_replaced_and_max_0_drains_the_pool(lab):
     assert len(runs(job)) == 2 and len(pool_jobs(job)) == 2
 
 
+@pytest.mark.slow
 def test_an_idle_node_stays_while_its_worker_owns_an_object_elsewhere(lab):
     job = submit_program(
         lab,

@@ -123,6 +123,7 @@ def test_holding_a_jobs_port_gains_nothing(make_lab):
     assert "Unauthorized credential" in squatter.output and "nonce=" not in squatter.output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["gcs", "dashboard", "client"])
 def test_a_stranger_who_takes_one_of_rays_ports_ends_the_cluster_and_hears_nothing(lab, name):
     job = lab.hold("--ray-cluster -N2 --ray-dashboard=on", start=False)
@@ -136,6 +137,7 @@ def test_a_stranger_who_takes_one_of_rays_ports_ends_the_cluster_and_hears_nothi
     assert pouncer.output == "crouching\npounced\n"
 
 
+@pytest.mark.slow
 def test_a_stranger_who_takes_a_slow_agents_port_ends_the_cluster(lab):
     # Python is slow enough for sray to choose the agents' ports ahead, and an agent says which.
     lab.write(
@@ -158,6 +160,7 @@ def test_a_stranger_who_takes_a_slow_agents_port_ends_the_cluster(lab):
     assert f"n1: another user took Ray's port {port}" in job.output
 
 
+@pytest.mark.slow
 def test_a_stranger_who_knocks_without_pause_stalls_no_start(make_lab):
     lab = make_lab(nodes=1)
     job = lab.hold("--ray-cluster --ray-start-timeout=2m", start=False)
@@ -178,6 +181,7 @@ def test_a_message_past_the_limit_ends_only_its_connection(lab):
     assert lab.status(job.id)["state"] == "waiting"
 
 
+@pytest.mark.slow
 def test_strangers_do_not_keep_an_idle_job_alive(lab):
     job = lab.hold("--ray-cluster -N2 --ray-idle-timeout=10s", start=False)
     host, port = lab.status(job.id)["address"].split(":")
@@ -233,6 +237,7 @@ def test_a_planted_folder_is_not_used(lab, plant):
     assert lab.status(host.id)["node_count"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("plant", ["mkdir -m 777 {}", "ln -s $PWD/trap {}"])
 def test_nothing_spills_to_a_planted_folder_and_no_log_goes_to_one(lab, plant):
     lab.run("mkdir -p -m 777 trap", "bob")

@@ -1,6 +1,9 @@
 """What idle-timeout counts as work."""
 
+import pytest
 from lab import ACTIVATE
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_driver_is_work_and_a_submitted_job_that_has_ended_is_not(lab):

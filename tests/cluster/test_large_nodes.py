@@ -48,6 +48,7 @@ def test_a_worker_has_few_threads_on_a_node_of_many_cores(make_lab):
     assert threads("RAY_worker_num_grpc_internal_threads=64") > few + 8
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not os.path.exists("/dev/loop-control"), reason="needs a loop device")
 def test_objects_spill_to_a_large_disk_that_is_nearly_full(make_lab):
     """Only the second node has that disk. Its image is sparse, and takes little real space."""

@@ -123,16 +123,19 @@ def test_a_node_gets_the_program_and_library_that_it_lacks_and_its_output_comes_
         assert f"stderr of {node}\n" in done.stderr
 
 
+@pytest.mark.slow
 def test_workers_get_the_arguments_as_they_were_typed_and_the_bridge_no_open_file(cluster):
     assert cluster.run(f"{cluster.probe} inheritance 1,2,3").stdout == "1,2,3 closed\n"
 
 
+@pytest.mark.slow
 def test_needs_that_ray_refuses_fail_only_their_task(cluster):
     task, *_, call, after = cluster.run(f"{cluster.probe} refused").stdout.splitlines()
     assert "Ray refuses its needs" in task and "Ray refuses its needs" in call
     assert after == "done"
 
 
+@pytest.mark.slow
 def test_two_jobs_on_one_host_are_two_nodes_and_the_named_python_is_the_bridges(make_lab):
     lab = make_lab(nodes=1)
     probe = build(lab, PROBE)
@@ -143,6 +146,7 @@ def test_two_jobs_on_one_host_are_two_nodes_and_the_named_python_is_the_bridges(
     assert "stderr of n1\n" in output and f"stderr of n1+{joined.id}\n" in output
 
 
+@pytest.mark.slow
 def test_ray_shows_what_c_holds_and_gets_it_back_from_a_killed_driver(cluster):
     with cluster.probing("hang") as driver:
         assert [driver.stdout.readline().split()[0] for _ in range(4)] == ["hanging"] * 4
@@ -155,6 +159,7 @@ def test_ray_shows_what_c_holds_and_gets_it_back_from_a_killed_driver(cluster):
     until(lambda: "0.0/4.0 CPU" in cluster.run("ray status").stdout, "the leases to go back")
 
 
+@pytest.mark.slow
 def test_c_and_python_take_turns_within_the_allocation(cluster):
     with cluster.probing("busy") as driver:
         cluster.wait_for_naps("n2")

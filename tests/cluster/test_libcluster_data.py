@@ -79,6 +79,7 @@ def cluster(prefix):
         check_clean(lab)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("words", "own_mib"),
     [
@@ -126,6 +127,7 @@ def test_every_kind_of_result_stays_in_rays_store_and_only_the_job_can_read_it(c
     until(lambda: cluster.stored_mib() == 0, "the stores to be empty")
 
 
+@pytest.mark.slow
 def test_a_shuffle_of_twice_the_stores_size_spills_and_leaves_nothing(cluster):
     def files():
         return cluster.lab.on("n2", f"find {folder} -path '*libcluster*'").stdout
@@ -137,6 +139,7 @@ def test_a_shuffle_of_twice_the_stores_size_spills_and_leaves_nothing(cluster):
     until(lambda: not files(), "the files to go")
 
 
+@pytest.mark.slow
 def test_a_full_disk_fails_the_task_and_says_what_to_do(cluster):
     folders = {node: cluster.spill_folder(node) for node in ("n2", "n3")}
     for node, folder in folders.items():
@@ -150,6 +153,7 @@ def test_a_full_disk_fails_the_task_and_says_what_to_do(cluster):
     assert re.search("store on n. is full, and so is its disk: .*No space left", done.stderr)
 
 
+@pytest.mark.slow
 def test_with_a_firewall_between_the_nodes_results_go_by_the_driver(cluster):
     rule = "ip saddr $(getent hosts n3 | cut -d' ' -f1) tcp flags syn reject with tcp reset"
     chain = "chain ip wall in '{ type filter hook input priority 0; }'"
@@ -170,6 +174,7 @@ def test_no_result_is_lost_with_its_node(make_lab):
     assert cluster.runs() == {**dict.fromkeys(WAYS, 1), "pure-input": 2, "pure": 2}
 
 
+@pytest.mark.slow
 def test_a_draining_node_hands_its_results_over_and_leaves(make_lab):
     cluster = DataCluster(make_lab(nodes=3))
     with cluster.running("./survivor n2") as driver:

@@ -97,6 +97,7 @@ def steered(module_lab):
     build(module_lab, ROOT / "tests/libcluster/steered.c")
 
 
+@pytest.mark.slow
 def test_a_queue_adds_nodes_which_leave_when_idle_and_take_no_data_along(lab):
     program = Program(lab, "--ray-max-nodes=3 --ray-shrink-after=3s")
     head = program.ask("nodes")
@@ -125,6 +126,7 @@ def test_a_queue_adds_nodes_which_leave_when_idle_and_take_no_data_along(lab):
     assert len(pool_jobs(program.job)) == 4
 
 
+@pytest.mark.slow
 def test_work_waits_for_a_node_that_a_pool_can_add_and_fails_if_none_can(lab):
     program = Program(
         lab,
@@ -187,6 +189,7 @@ def test_a_draining_node_finishes_its_task_and_gets_no_other(lab):
     joined.wait()
 
 
+@pytest.mark.slow
 def test_an_actor_keeps_its_node_and_restarts_elsewhere_when_that_is_taken(lab):
     program = Program(lab, "--ray-head-cpus=0 --ray-max-nodes=3 --ray-shrink-after=2s")
     program.do("create 1")

@@ -21,6 +21,7 @@ def cluster(module_lab):
     until(lambda: not module_lab.leftovers(), "the nodes to be clean", timeout=20)
 
 
+@pytest.mark.slow
 def test_workers_have_the_driver_s_limits(cluster):
     done = cluster.run("""
         ulimit -S -s unlimited -n 777; ./sweeper count=8 stack_kib=200000 &&
@@ -35,6 +36,7 @@ def test_a_crash_gives_its_item_and_a_backtrace(cluster):
     assert "the first is item 700" in done.stderr and "  #0 solve (sweeper+0x" in done.stderr
 
 
+@pytest.mark.slow
 def test_valgrind_as_the_wrapper_and_around_the_driver(cluster):
     done = cluster.run("""
         CLUSTER_WRAPPER='valgrind -q' ./sweeper count=3 crash=2 && valgrind -q ./sweeper count=4
@@ -52,6 +54,7 @@ def test_the_trace_has_both_nodes_and_what_moved_between_them(cluster):
     assert all(0 < e["ts"] < 600e6 for e in events if e["ph"] != "M")
 
 
+@pytest.mark.slow
 def test_workers_load_a_library_that_their_node_lacks_and_not_its_script(cluster):
     lab = cluster.lab
     flags = f"-shared -fPIC -I{lab.prefix}/include -L{lab.prefix}/lib -lcluster".split()
@@ -68,6 +71,7 @@ def test_workers_load_a_library_that_their_node_lacks_and_not_its_script(cluster
     assert len({e["pid"] for e in events if e["ph"] == "X"}) == 2
 
 
+@pytest.mark.slow
 def test_a_task_s_srun_ends_with_it(cluster):
     lab = cluster.lab
 
@@ -104,6 +108,7 @@ def test_tasks_wait_for_a_node_that_is_away_for_a_moment(make_lab):
     program.job.succeed()
 
 
+@pytest.mark.slow
 def test_a_sweep_goes_on_after_a_requeue(make_lab):
     lab = make_lab()
     sweeper = build(lab, SWEEPER)

@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from elastic import SMALL
 from lab import until
 
@@ -37,6 +38,7 @@ def test_only_the_users_own_clusters_are_listed(lab):
     assert done.stderr == ""
 
 
+@pytest.mark.slow
 def test_steps_and_an_arrays_elements_are_clusters_of_their_own(lab):
     step = "srun --overlap -N1 -n1 -w n2 --ray-cluster sleep 600"
     steps = lab.sbatch("-N2 --mem=1G", f"{step} & {step}")
@@ -97,6 +99,7 @@ def test_many_jobs_cost_the_controller_no_more_than_one(lab):
     assert count_questions() == for_one
 
 
+@pytest.mark.slow
 def test_exec_on_a_chosen_node(lab):
     job = lab.hold(f"{SMALL} -w n1")
     joined = hold(lab, f"--ray-join={job.id} -w n2 --mem=1G --gpus=1")

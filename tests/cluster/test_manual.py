@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 
+import pytest
 from lab import ROOT, VENV
 
 
@@ -76,6 +77,7 @@ def job_scripts():
         yield re.search(r"^\.Bd.*?\n(.*?)^\.Ed", section(page, title), re.S | re.M)[1]
 
 
+@pytest.mark.slow
 def test_the_job_scripts(make_lab):
     lab = make_lab(MEM="66000")
     lab.run(f"ln -s {VENV} venv; cp probe.py train.py")

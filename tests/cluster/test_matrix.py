@@ -18,6 +18,7 @@ def test_all_at_once(make_lab):
     check_site(make_lab(**all_at_once()))
 
 
+@pytest.mark.slow
 def test_munge_on_another_socket_beside_one_with_another_key(make_lab):
     lab = make_lab(**settings_of("munge-socket"))
     other = "--key-file=/run/munge/key --pid-file=/run/munge/pid2 --seed-file=/run/munge/seed2"
@@ -27,6 +28,7 @@ def test_munge_on_another_socket_beside_one_with_another_key(make_lab):
     check_site(lab)
 
 
+@pytest.mark.slow
 def test_a_joined_driver_beside_the_head_with_a_private_tmp(make_lab):
     lab = make_lab(**settings_of("job-tmpfs"))
     job = lab.hold("--ray-cluster --ray-dashboard=off -w n1 --mem=1G")

@@ -51,6 +51,7 @@ def test_a_greedy_task_fails_with_rays_error_and_the_job_lives(lab, before):
     assert job.field("JobState") == "COMPLETED" and "sray: warning" not in job.output
 
 
+@pytest.mark.slow
 def test_where_the_kernel_kills_it_first_only_that_task_fails(lab):
     unwatched = "RAY_memory_monitor_refresh_ms=0"
     options = "--ray-cluster -N2 --mem=2G --ray-report=greedy.json"
@@ -62,6 +63,7 @@ def test_where_the_kernel_kills_it_first_only_that_task_fails(lab):
     assert [advice["sbatch"] for advice in report["advice"]] == [["#SBATCH --mem=4G"]]
 
 
+@pytest.mark.slow
 def test_a_neighbours_use_and_cached_files_kill_nothing(lab):
     """Ray's threshold is lowered so that the neighbour need not fill the machine. By the node's
     figures that is passed, and by the job's it is not."""

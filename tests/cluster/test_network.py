@@ -63,6 +63,7 @@ def test_ray_the_driver_and_the_libraries_use_the_fastest_network(make_lab):
     assert "warning" not in job.output
 
 
+@pytest.mark.slow
 def test_iface_overrides_and_a_dead_network_is_passed_over(make_lab):
     lab = make_lab()
     add_fast_network(lab, "fast", "198.18.1")

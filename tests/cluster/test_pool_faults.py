@@ -6,6 +6,7 @@ None of these clusters starts Ray: a pool's minimum makes it submit.
 import re
 import time
 
+import pytest
 from elastic import SMALL, await_no_pool_jobs, pool_jobs, pools
 from lab import SUPERVISOR, until
 
@@ -77,6 +78,7 @@ def test_flags_are_tried_as_they_will_be_submitted(make_lab):
     assert "warning" not in job.output
 
 
+@pytest.mark.slow
 def test_a_trial_waits_for_the_controller(lab):
     job = lab.hold(SMALL, start=False)
     complaint = "allocation failure: Unable to contact slurm controller (connect failure)"
@@ -106,6 +108,7 @@ def test_no_job_is_left_however_the_cluster_ends(lab):
         await_no_pool_jobs(job)
 
 
+@pytest.mark.slow
 def test_after_sigkill_a_leftover_job_ends_as_soon_as_it_starts(lab):
     job = with_running_and_queued_job(lab)
     (queued,) = pool_jobs(job, "pending")
@@ -115,6 +118,7 @@ def test_after_sigkill_a_leftover_job_ends_as_soon_as_it_starts(lab):
     await_no_pool_jobs(job)
 
 
+@pytest.mark.slow
 def test_the_sites_limit_and_the_load_on_the_controller(make_lab):
     lab = make_lab(keys="scale-limit=4 max-nodes=9 requeue=1m")
     job = lab.hold(f"{SMALL} -t 30", start=False)
@@ -141,6 +145,7 @@ def test_a_site_can_forbid_it(make_lab):
     assert pool_jobs(job) == {}
 
 
+@pytest.mark.slow
 def test_it_waits_for_a_controller_that_is_absent(lab):
     job = lab.hold(SMALL, start=False)
     scale(job, "--max 1")
@@ -154,6 +159,7 @@ def test_it_waits_for_a_controller_that_is_absent(lab):
     assert len(pool_jobs(job)) == 1
 
 
+@pytest.mark.slow
 def test_a_refusal_is_quoted_and_tried_again(lab):
     job = lab.hold(SMALL, start=False)
     scale(job, "--max 1")
@@ -168,6 +174,7 @@ def test_a_refusal_is_quoted_and_tried_again(lab):
     assert pools(job)["default"]["problem"] is None
 
 
+@pytest.mark.slow
 def test_a_pool_whose_jobs_fail_is_paused_and_the_cluster_goes_on(lab):
     job = lab.hold(SMALL, start=False)
     scale(job, "--min 1 -- --output=/no/such/folder/out")

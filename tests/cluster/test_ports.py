@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from lab import ACTIVATE, until
 
 SQUATTER = """
@@ -76,6 +77,7 @@ def test_a_wide_ephemeral_range_is_avoided(make_lab):
     assert json.loads((lab.home / "status.json").read_text())["ports"]["first_free"] + 16 <= 9000
 
 
+@pytest.mark.slow
 def test_the_users_ports_are_free(lab):
     bind = "import socket; [socket.socket().bind(('', $SRAY_FREE_PORT + i)) for i in range(16)]"
     assert (

@@ -54,12 +54,14 @@ def test_with_no_grace_time(lab):
     assert is_requeued(preempt(lab, "--ray-cluster -p abrupt", "python driver.py"))
 
 
+@pytest.mark.slow
 def test_a_driver_that_loses_ray_in_the_grace_time_does_not_end_the_job(lab):
     job = preempt(lab, "--ray-cluster", "python driver.py; echo the script went on")
     assert is_requeued(job), job.output
     assert "the script went on\n" in job.output and "the job is being preempted" in job.output
 
 
+@pytest.mark.slow
 def test_a_joined_jobs_driver_keeps_ray_until_slurm_requeues_it(lab):
     host = lab.hold("--ray-cluster -p urgent -w n3", start=False)
     job = preempt(lab, f"--ray-join={host.id}", "python driver.py; echo the script went on")
@@ -68,6 +70,7 @@ def test_a_joined_jobs_driver_keeps_ray_until_slurm_requeues_it(lab):
     assert f"draining n1 of job {job.id}: its job is being preempted" in host.output
 
 
+@pytest.mark.slow
 def test_nor_does_one_that_comes_later(lab):
     wait = "until ! sray env >/dev/null; do sleep 0.2; done"
     job = preempt(lab, "--ray-cluster", f"echo holding; {wait}; timeout -s KILL 8 python driver.py")
@@ -75,6 +78,7 @@ def test_nor_does_one_that_comes_later(lab):
     assert "the job is being preempted" in job.output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("status", [0, 3])
 def test_a_script_that_is_done_with_ray_ends_as_it_will(lab, status):
     wait = "until ! sray env >/dev/null; do sleep 0.2; done"
@@ -82,6 +86,7 @@ def test_a_script_that_is_done_with_ray_ends_as_it_will(lab, status):
     assert_ended_as_without_sray(job, status)
 
 
+@pytest.mark.slow
 def test_a_driver_in_a_step_gets_the_signal_itself(lab):
     lab.write(
         "careful.py",

@@ -86,6 +86,7 @@ def test_a_batch_job(site):
     assert result["driver"]["CUDA_VISIBLE_DEVICES"] == "0,1"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("where", ["job", "step"])
 def test_a_pools_node_runs_in_the_image_too(site, where):
     site.lab.write(
@@ -105,6 +106,7 @@ def test_a_pools_node_runs_in_the_image_too(site, where):
     assert_all_inside(job.result())
 
 
+@pytest.mark.slow
 def test_srun_with_the_options_apart_and_one_of_them_in_the_command(site):
     options = site.options.replace("=", " ").replace("--container-workdir", "--container-wo")
     line = f"srun -N2 {options} --ray-cluster sh -c 'python look.py; echo $0' --container-name=x"
@@ -113,6 +115,7 @@ def test_srun_with_the_options_apart_and_one_of_them_in_the_command(site):
     assert output.endswith("\n--container-name=x\n")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "line",
     [
@@ -131,6 +134,7 @@ def test_other_ways_to_name_the_image(site, line):
     assert done.stdout == "yes\n1\n"
 
 
+@pytest.mark.slow
 def test_a_container_step_of_a_script_starts_ray_in_its_image(site):
     body = f"export PYXIS_CONTAINER_MOUNTS={site.mounts}\n"
     step = f"srun -N1 -n1 -w n2 --container-image={site.pyxis.image} --container-workdir=/work"
@@ -138,11 +142,13 @@ def test_a_container_step_of_a_script_starts_ray_in_its_image(site):
     assert_all_inside(job.result())
 
 
+@pytest.mark.slow
 def test_a_container_step_still_runs_when_the_cluster_has_been_stopped(site):
     step = f"srun -N2 {site.options} printenv FROM_IMAGE"
     assert site.sbatch("--ray-cluster -N2", f"sray stop; {step}").succeed().endswith("yes\nyes\n")
 
 
+@pytest.mark.slow
 def test_a_container_step_of_another_job_is_left_alone(site):
     other = site.sbatch("-w n2", "echo holding; sleep 600")
     other.wait_for("holding")
@@ -150,6 +156,7 @@ def test_a_container_step_of_another_job_is_left_alone(site):
     assert site.sbatch("--ray-cluster -w n1", step).succeed() == "yes\n"
 
 
+@pytest.mark.slow
 def test_workers_with_no_command_then_exec_and_a_job_that_joins(site):
     lab = site.lab
     job = site.sbatch("-w n1", f"srun --ray-workers {site.options}")
@@ -161,6 +168,7 @@ def test_workers_with_no_command_then_exec_and_a_job_that_joins(site):
     job.succeed()
 
 
+@pytest.mark.slow
 def test_a_setup_file_runs_inside(site):
     site.lab.write("inside.sh", "export MINE=$FROM_IMAGE")
     job = site.sbatch(f"--ray-cluster --ray-setup=inside.sh {site.options}", "python look.py")
@@ -168,10 +176,11 @@ def test_a_setup_file_runs_inside(site):
 
 
 def test_a_handler_for_sigterm_still_has_the_containers_files(site):
-    handler = "sleep 3; cat /etc/environment >/work/saved; exit"
+    handler = "sleep 2; cat /etc/environment >/work/saved; exit"
     job = site.sbatch(
         f"--ray-cluster -N2 {site.options}",
-        f"trap '{handler}' TERM; echo holding; sleep 600 & wait",
+        # Slurm may signal the sleep first, and a script that then ended would miss its own signal.
+        f"trap '{handler}' TERM; echo holding; while :; do sleep 600 & wait; done",
     )
     job.wait_for("holding")
     site.lab.run(f"scancel --signal=USR1 {job.id}; scancel {job.id}")
@@ -202,6 +211,7 @@ def test_a_job_without_rays_options_is_left_alone(site):
     assert site.run(f"srun {site.options} {show}").stdout.split() == ["yes", "0"]
 
 
+@pytest.mark.slow
 @only_real
 def test_a_named_container_is_kept_saved_and_used_again(site):
     lab = site.lab
@@ -220,6 +230,7 @@ def test_a_named_container_is_kept_saved_and_used_again(site):
         lab.on(node, "rm -rf /run/enroot/enroot/*", check=True)
 
 
+@pytest.mark.slow
 def test_the_order_in_plugstack_conf_does_not_matter(site, make_lab, prefix):
     lab = make_lab(nodes=1, PLUGSTACK=site.pyxis.plugstack(prefix, first=False))
     site.pyxis.install(lab)

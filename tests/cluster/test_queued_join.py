@@ -73,6 +73,7 @@ def test_sbatch_reads_no_input_that_is_not_its_script(lab):
     assert lab.run(f"{loop}; squeue -h -S i -n one,two -o %j").stdout == "one\ntwo\n"
 
 
+@pytest.mark.slow
 def test_srun_and_salloc_wait_too(lab):
     host, other = queued_cluster(lab), queued_cluster(lab)
     ask = "squeue -h -S j -n a,b,c -o %E"
@@ -87,6 +88,7 @@ def test_srun_and_salloc_wait_too(lab):
     assert seen.split() == [f"{ours},{own}", ours, own, "ran", "ran"]
 
 
+@pytest.mark.slow
 def test_it_ends_if_the_other_job_is_cancelled(lab):
     host = queued_cluster(lab)
     job = lab.sbatch(f"--ray-join={host.id}", "true")
@@ -107,6 +109,7 @@ def test_other_jobs_are_not_waited_for(lab):
         assert message in job.output
 
 
+@pytest.mark.slow
 def test_a_script_from_a_pipe_goes_back_to_the_queue(lab):
     host = queued_cluster(lab)
     lab.write("joins.sh", SCRIPT.format(f"--ray-join={host.id} -w n2"))
@@ -120,6 +123,7 @@ def test_a_script_from_a_pipe_goes_back_to_the_queue(lab):
     assert jobs[0].field("Restarts") == "1"
 
 
+@pytest.mark.slow
 def test_an_arrays_last_element_requeues_only_itself(lab):
     host = queued_cluster(lab)
     lab.write("joins.sh", SCRIPT.format(f"--ray-join={host.id} --array=1-2%1 -o element-%a"))
@@ -131,6 +135,7 @@ def test_an_arrays_last_element_requeues_only_itself(lab):
     assert seen == f"after:{host.id}(unfulfilled)\n" * 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("option", "cause"),
     [("--no-requeue", "Slurm does not requeue it"), ("--ray-max-requeues=0", "has reached")],
@@ -143,6 +148,7 @@ def test_a_job_that_may_not_be_requeued_is_told_the_fix(lab, option, cause):
     assert cause in job.output and f"--dependency=after:{host.id}" in job.output
 
 
+@pytest.mark.slow
 def test_a_step_does_not_requeue_its_job(lab):
     host = queued_cluster(lab)
     job = lab.sbatch("-N1", f"srun --ray-join={host.id} true; echo went on")
@@ -160,6 +166,7 @@ def prolog():
         yield path
 
 
+@pytest.mark.slow
 def test_it_waits_for_a_cluster_that_is_slow_to_appear(prolog, make_lab):
     lab = make_lab(CONF=f"PrologSlurmctld={prolog}")
     body = "until [ -e go ]; do sleep 0.2; done; srun --ray-cluster sleep 600"

@@ -174,6 +174,7 @@ def test_nothing_is_lost_with_the_gcs(lab):
     assert_no_other_warning(job)
 
 
+@pytest.mark.slow
 def test_only_what_was_on_the_head_is_lost_with_its_raylet(lab):
     job = hold(lab, """-N2 --ray-dashboard=off --ray-head-args=--resources='{\\"licence\\":1}'""")
     before = result_in(in_job(lab, job, "python probe.py"))["nodes"][0]
@@ -203,6 +204,7 @@ def test_only_what_was_on_the_head_is_lost_with_its_raylet(lab):
     assert_no_other_warning(job)
 
 
+@pytest.mark.slow
 def test_a_c_program_goes_on_across_a_restart_of_the_gcs(lab):
     source = ROOT / "tests/libcluster/probe.c"
     flags = f"-I{lab.prefix}/include -L{lab.prefix}/lib -lcluster -pthread".split()
@@ -225,6 +227,7 @@ def test_a_c_program_goes_on_across_a_restart_of_the_gcs(lab):
     assert "results, on 2 CPUs at the end" in job.succeed()
 
 
+@pytest.mark.slow
 def test_both_die_together_and_the_fourth_death_fails_the_job(lab):
     job = hold(lab, "-N1 --ray-dashboard=off")
     signal_now(lab, "KILL", GCS, RAYLET)
@@ -247,6 +250,7 @@ def kill_gcs_unnoticed(lab, job):
     return port
 
 
+@pytest.mark.slow
 def test_no_stranger_gets_the_port_of_a_dead_gcs_or_else_the_cluster_ends(lab):
     job = hold(lab, "-w n1 --ray-dashboard=off")
     lab.write("stranger.py", STRANGER)
@@ -356,6 +360,7 @@ def test_rays_servers_and_commands_work_after_each_restart(lab):
     assert_no_other_warning(job)
 
 
+@pytest.mark.slow
 def test_by_default_the_gcs_is_in_memory(lab):
     look = "grep -h 'storage type' $SRAY_FOLDER/ray/session_latest/logs/gcs_server.out"
     job = lab.sbatch("--ray-cluster --ray-dashboard=off", f"{ACTIVATE}; python probe.py; {look}")

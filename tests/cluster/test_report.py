@@ -85,6 +85,7 @@ def kinds_of_events(report):
     return {(event["kind"], event["node"]) for event in report["events"]}
 
 
+@pytest.mark.slow
 def test_a_lopsided_job_is_told_what_stayed_idle_and_what_to_ask_for(lab):
     options = "-c8 --mem=7G -t 2:00:00 --ray-report=use-%j.json " + with_stand_in_for_nvml(lab)
     job = start_python(lab, LOPSIDED, options)
@@ -181,6 +182,7 @@ def test_the_page_in_a_real_browser(lab):
     assert not page["is_too_wide"]
 
 
+@pytest.mark.slow
 def test_a_job_that_times_out_leaves_its_report_and_its_stacks(lab):
     job = start_python(lab, RANKS, "-t 2 --ray-report=late.json --ray-usage=off")
     job.wait(timeout=400)
@@ -192,6 +194,7 @@ def test_a_job_that_times_out_leaves_its_report_and_its_stacks(lab):
     assert "load_batch" in lab.run(f"cat {path}").stdout
 
 
+@pytest.mark.slow
 def test_a_cancelled_job_and_each_of_its_runs_has_a_report(lab):
     job = lab.hold("--ray-cluster --requeue --open-mode=append --ray-report=run.json", start=False)
     lab.run(f"scontrol requeue {job.id}")

@@ -35,6 +35,7 @@ def module_lab(prefix):
         check_clean(lab)
 
 
+@pytest.mark.slow
 def test_the_next_line_runs_only_after_the_last_run_and_all_output_is_kept(lab):
     job = lab.sbatch(f"{REQUEUE} -N2", f"{ACTIVATE}; python saver.py 2; echo next line")
     job.wait_for("working in run 1")
@@ -57,6 +58,7 @@ def test_at_preemption_ray_still_serves_the_program(lab):
     assert "saved the state in run 1" in output and output.count("next line") == 1
 
 
+@pytest.mark.slow
 def test_a_program_that_takes_no_signal_is_ended_and_the_requeues_run_out(lab):
     job = lab.sbatch(f"{SMALL} -t 1 --ray-requeue=45s --ray-max-requeues=1", "sleep 600")
     run_again(job, 2)
@@ -65,6 +67,7 @@ def test_a_program_that_takes_no_signal_is_ended_and_the_requeues_run_out(lab):
     assert job.field("JobState") in RUNNING
 
 
+@pytest.mark.slow
 def test_what_is_not_requeued(lab):
     def submit(then, options=""):
         wait = "until grep -q 'warning the program' slurm-$SLURM_JOB_ID.out; do sleep 0.2; done"

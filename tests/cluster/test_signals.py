@@ -34,6 +34,7 @@ def test_each_signal_arrives_once_or_not_at_all(lab):
     assert "sray:" not in jobs[1].output
 
 
+@pytest.mark.slow
 def test_a_handler_can_use_ray_and_a_requeued_job_starts_afresh(lab):
     job = lab.sbatch(
         "--ray-cluster -N2 --requeue --open-mode=append",
@@ -71,6 +72,7 @@ def test_a_cancelled_job_leaves_nothing(lab, ending):
     until(lambda: not lab.leftovers(), "the nodes to be clean", timeout=30)
 
 
+@pytest.mark.slow
 def test_a_job_whose_steps_were_ended_still_ends_when_it_has_idled_or_is_stopped(lab):
     host, stopped = (lab.hold("--ray-cluster --ray-idle-timeout=1h", start=False) for _ in "ab")
     ways_in = "--ray-cluster", f"--ray-join={host.id}"
@@ -86,6 +88,7 @@ def test_a_job_whose_steps_were_ended_still_ends_when_it_has_idled_or_is_stopped
         assert "Slurm ended Ray with SIGTERM" in job.output
 
 
+@pytest.mark.slow
 def test_a_steps_command_gets_each_signal_once(lab):
     lab.write("counter", COUNTER)
     job = lab.sbatch("-N2", "srun --ray-cluster ./counter")

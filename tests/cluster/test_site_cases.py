@@ -58,6 +58,7 @@ def test_a_script_that_inherits_a_steps_variables_is_no_step(lab):
     assert job.succeed() == "2\n"
 
 
+@pytest.mark.slow
 def test_slurms_commands_and_tasks_know_how_to_reach_it(lab):
     lab.write(
         "noting/scontrol",
@@ -71,6 +72,7 @@ def test_slurms_commands_and_tasks_know_how_to_reach_it(lab):
         assert set((lab.home / "noted").read_text().splitlines()) == {kept}
 
 
+@pytest.mark.slow
 def test_a_profile_that_names_another_cluster_does_not_mislead_the_job(lab):
     task = "ray.remote(lambda: os.environ['SLURM_CLUSTERS']).remote()"
     body = f'{ACTIVATE}; python -c "import os, ray; print(ray.get({task}))"'
@@ -95,6 +97,7 @@ def prolog_lab(make_lab):
     return lab
 
 
+@pytest.mark.slow
 def test_tasks_have_their_own_steps_slingshot_variables(prolog_lab):
     job = prolog_lab.sbatch(
         "--ray-cluster -N2 --ray-check=on", f"{ACTIVATE}; srun -N1 -n1 python probe.py"
@@ -104,6 +107,7 @@ def test_tasks_have_their_own_steps_slingshot_variables(prolog_lab):
     assert [node["env"]["SLINGSHOT_SVC_IDS"] for node in result["nodes"]] == ["n1.0", "n2.0"]
 
 
+@pytest.mark.slow
 def test_exec_and_check_keep_other_gres(make_lab):
     lab = make_lab(
         CONF="GresTypes=gpu,nic\nNodeName=n[1-2] CPUs=16 RealMemory=8000 Gres=gpu:a40:2,nic:2"
@@ -133,6 +137,7 @@ def test_shares_where_nodes_are_private(make_lab, options, gpus, megabytes):
     assert {node["memory"] for node in nodes} == {megabytes << 20}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("select", "cpus"), [("linear CR_Memory", 32), ("cons_tres CR_CPU_Memory", 2)]
 )
@@ -141,6 +146,7 @@ def test_other_ways_to_allocate(make_lab, select, cpus):
     assert sum(counts(lab, BATCH.format("-N2"), "cpus")) == cpus
 
 
+@pytest.mark.slow
 def test_a_full_dev_shm_is_named(lab):
     job = lab.hold("--ray-cluster -w n1")
     lab.on("n1", "mount -o remount,size=300M /dev/shm; cat /dev/zero >/dev/shm/filler")
@@ -152,6 +158,7 @@ def test_a_full_dev_shm_is_named(lab):
     assert "warning: n1: /dev/shm has filled up since the start" in job.output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cleaner", ["rm -rf /tmp/sray.*", "find /tmp/sray.* ! -type d -delete"])
 def test_a_cleaner_is_named_and_nothing_stays(lab, cleaner):
     job = lab.hold("--ray-cluster -w n[1-2]")

@@ -27,6 +27,7 @@ def test_a_long_shared_tmpdir_low_limits_and_stale_variables(lab):
     assert json.loads((lab.home / "status.json").read_text())["folder"].startswith("/tmp/sray.")
 
 
+@pytest.mark.slow
 def test_slurms_names_are_not_host_names_and_ipv6_comes_first(make_lab):
     lab = make_lab()
     hosts = lab.folder / "etc/hosts"
@@ -60,6 +61,7 @@ def wrap_scontrol(lab, first):
     return "PATH=~/wrapped:$PATH"
 
 
+@pytest.mark.slow
 def test_a_controller_that_is_too_busy_to_answer_is_asked_again(lab):
     refusal = "slurm_load_jobs error: Socket timed out on send/recv operation"
     twice = f'if mkdir one || mkdir two; then echo "{refusal}"; exit 1; fi 2>/dev/null'
@@ -92,6 +94,7 @@ def test_a_large_steps_nodes_ask_slurm_for_the_head_only_if_its_name_misleads(ma
     assert (lab.home / "asked").read_text() == "n9\n"
 
 
+@pytest.mark.slow
 def test_the_sites_temp_folder_is_shared_by_the_nodes(make_lab):
     lab = make_lab()
     shared = lab.folder / "shared"
@@ -103,6 +106,7 @@ def test_the_sites_temp_folder_is_shared_by_the_nodes(make_lab):
     assert [node["host"] for node in nodes] == ["n1", "n2"]
 
 
+@pytest.mark.slow
 def test_a_site_that_does_not_allocate_memory(make_lab):
     lab = make_lab(CONF="SelectTypeParameters=CR_Core\nDefMemPerCPU=0")
     (node,) = json.loads(lab.run("srun -c1 --ray-cluster sray status --json").stdout)["nodes"]

@@ -122,6 +122,7 @@ def test_the_rank_that_differs_stands_out(lab):
     assert "all done" in go_on(job)
 
 
+@pytest.mark.slow
 def test_python_stacks_need_no_tool(lab):
     """Each host has its own mounts, so the tools vanish there alone."""
     tools = "/usr/bin/eu-stack $(command -v py-spy)"
@@ -142,6 +143,7 @@ def test_python_stacks_need_no_tool(lab):
     assert "all done" in go_on(job)
 
 
+@pytest.mark.slow
 def test_a_python_that_cannot_answer_still_shows_its_stack(lab):
     job = start_python(lab, HOLDS_LOCK)
     view_with(lab, job, {("task", "stuck_in_c", 1), ("task", "stopped", 1)})
@@ -155,8 +157,15 @@ def test_a_python_that_cannot_answer_still_shows_its_stack(lab):
     go_on(job)
 
 
+@pytest.mark.slow
 def test_coroutines_many_threads_and_sockets_with_a_timeout(lab):
     job = start_python(lab, UNUSUAL)
+    # A thread that enters such a call in the very moment of a look cannot be spared.
+    in_recv = "for p in $(pgrep -f '^ray::receive'); do cat /proc/$p/wchan; echo; done"
+    until(
+        lambda: sum(lab.on(node, in_recv).stdout.count("unix_stream") for node in lab.nodes) == 2,
+        "both tasks to wait on their sockets",
+    )
     wanted = (
         r"handle \(\S*program.py:6\)",
         r"crowded \(\S*program.py:12\)",
@@ -183,6 +192,7 @@ def test_c_workers_show_their_source_lines(lab):
 WAITS_IN_C = HOLDS_LOCK.replace("PyDLL", "CDLL").replace('b"until', 'b"trap : TERM; until')
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("program", "frame"),
     [(RANKS, "load_batch ("), (WAITS_IN_C, "stuck_in_c (")],

@@ -2,7 +2,10 @@
 
 import time
 
+import pytest
 from lab import ACTIVATE, SUPERVISOR, until
+
+pytestmark = pytest.mark.slow
 
 LIMIT = 30  # seconds, of which the jobs below need only a few
 

@@ -100,6 +100,7 @@ def test_each_program_of_a_job_has_its_own(lab):
     assert [process["env"]["A"] for process in saved(lab, "given")] == ["1", "2", "2"]
 
 
+@pytest.mark.slow
 def test_an_option_fixes_all_but_what_the_program_changes(lab):
     lab.write("setup.sh", f"{ACTIVATE}; export OF_SETUP=$(hostname) BOTH=setup; umask 007")
     body = f"""
@@ -119,6 +120,7 @@ def test_an_option_fixes_all_but_what_the_program_changes(lab):
     assert "OF_SCRIPT" in warning and "OF_PROGRAM" not in warning
 
 
+@pytest.mark.slow
 def test_a_small_limit_is_for_tasks_and_not_for_rays_daemons(lab):
     body = f"""
         set -e; {ACTIVATE}; (ulimit -Sf 2000; python look.py small)
@@ -129,6 +131,7 @@ def test_a_small_limit_is_for_tasks_and_not_for_rays_daemons(lab):
     check_alike(saved(lab, "large"), "ENVIRONMENT")
 
 
+@pytest.mark.slow
 def test_tasks_of_a_submitted_job_see_their_own_gpu_alone(lab):
     """On placeholder GPUs."""
     lab.write(
@@ -146,6 +149,7 @@ def test_tasks_of_a_submitted_job_see_their_own_gpu_alone(lab):
     assert re.search(r"^sees \d set$", output, re.M)
 
 
+@pytest.mark.slow
 def test_limits_reach_tasks_without_the_hook(lab):
     body = f"""
         {ACTIVATE}; mkdir -p scratch; export TMPDIR=$PWD/scratch; umask 027; ulimit -Ss 30000
@@ -157,6 +161,7 @@ def test_limits_reach_tasks_without_the_hook(lab):
         assert (seen[2]["umask"], seen[2]["limits"][0]) == (0o027, 30000 << 10)
 
 
+@pytest.mark.slow
 def test_each_component_has_its_own_job_variables(lab):
     options = "-N1 -w n1 -c1 --mem=2G --ray-cluster\n#SBATCH hetjob\n#SBATCH -N1 -w n2 -c3 --mem=3G"
     lab.sbatch(options, f"{ACTIVATE}; python look.py parts").succeed()
@@ -195,6 +200,7 @@ def test_two_engines_get_different_vllm_ports(lab):
     assert script == first == later != second and chosen == ["5", "5"]
 
 
+@pytest.mark.slow
 def test_a_driver_starts_with_only_rocrs_mask(lab):
     """On placeholder GPUs."""
     masks = "-u CUDA_VISIBLE_DEVICES -u HIP_VISIBLE_DEVICES ROCR_VISIBLE_DEVICES=2,3"
@@ -203,6 +209,7 @@ def test_a_driver_starts_with_only_rocrs_mask(lab):
     assert seen["driver"]["env"]["HIP_VISIBLE_DEVICES"] == "0,1" and seen["nodes"][0]["GPU"] == 2
 
 
+@pytest.mark.slow
 def test_packages_of_a_runtime_env_go_to_a_disk(lab):
     lab.write("modules/tiny/__init__.py", "")
     lab.write(

@@ -58,6 +58,7 @@ def test_srun_pty(terminal):
     terminal.expect("left with 0")
 
 
+@pytest.mark.slow
 def test_sray_run_outside_slurm_can_be_suspended_and_interrupted(lab, terminal):
     script = """
         trap 'echo; echo interrupted $((++n))' INT
@@ -78,6 +79,7 @@ def test_sray_run_outside_slurm_can_be_suspended_and_interrupted(lab, terminal):
     assert "interrupted 1" in terminal.screen and "interrupted 2" not in terminal.screen
 
 
+@pytest.mark.slow
 def test_exec_gives_a_shell_and_ctrl_c_ends_a_standing_cluster(lab, terminal):
     terminal.type(f"{ACTIVATE}; srun -N2 --ray-workers; echo left")
     terminal.expect("sray: serving until stopped")

@@ -176,6 +176,7 @@ class TestABusyCluster:
             assert done.returncode != 0 and not done.stdout
 
 
+@pytest.mark.slow
 def test_a_drivers_children_are_a_part_of_it_and_share_its_memory(lab):
     job = start_python(lab, FORKS)
     view = view_with(lab, job, {("driver", "program.py", 1)})
@@ -184,6 +185,7 @@ def test_a_drivers_children_are_a_part_of_it_and_share_its_memory(lab):
     go_on(job)
 
 
+@pytest.mark.slow
 def test_a_c_program_shows_its_tasks_and_actors_by_name(lab):
     job = start_c(lab)
     view = view_with(lab, job, {("driver", "stuck", 1)})
@@ -194,6 +196,7 @@ def test_a_c_program_shows_its_tasks_and_actors_by_name(lab):
     assert "all done" in go_on(job)
 
 
+@pytest.mark.slow
 def test_it_does_not_start_ray_and_ends_with_the_cluster(lab):
     job = lab.hold(f"{SHAPE} --gres=gpu:1", start=False)
     text = until(lambda: (t := lab.run("sray top").stdout).count("GPU 0") == 2 and t, "both nodes")

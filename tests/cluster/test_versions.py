@@ -1,10 +1,12 @@
-"""The other files' tests, run again on the releases of Slurm and Ray that the machine lacks."""
+"""The other files' tests, run again on the releases of Slurm and Ray that the machine lacks, and
+with fast-start on."""
 
 import os
 import subprocess
 import sys
 
 import pytest
+from internals import TESTED_RELEASES
 from lab import ACTIVATE, ROOT
 
 pytestmark = pytest.mark.slow
@@ -55,6 +57,22 @@ RAY_MATTERS = [
     "test_memory.py",
     "test_large_nodes.py::test_a_worker_has_few_threads_on_a_node_of_many_cores",
 ]
+FORKS = "test_fast_start.py::test_tasks_cannot_tell"
+WITH_FAST_START = {
+    "libraries": ["test_libraries.py"],
+    "libcluster": ["test_libcluster.py", "test_libcluster_sweeps.py"],
+    "sray": [
+        "test_main_job.py",
+        "test_task_settings.py",
+        "test_stack.py",
+        "test_top.py",
+        "test_memory.py",
+        "test_containers.py",
+        "test_recover.py",
+        "test_draining.py::test_in_the_grace_time_of_a_preemption",
+        "test_commands.py::test_ray_client_gives_a_driver_on_a_login_node_and_wants_the_token",
+    ],
+}
 
 
 def output_of(*command, **variables):
@@ -86,6 +104,16 @@ def test_ray(release):
     """scripts/requirements.txt names the release that all other tests use."""
     venv = output_of("scripts/ray-venv", release)
     run_tests([sys.executable], MAIN_JOBS + RAY_MATTERS, SRAY_TEST_VENV=venv)
+
+
+@pytest.mark.parametrize("release", TESTED_RELEASES)
+def test_each_release_that_gets_the_speed_patches_and_fast_start(release):
+    run_tests([sys.executable], [FORKS], SRAY_TEST_VENV=output_of("scripts/ray-venv", release))
+
+
+@pytest.mark.parametrize("name", WITH_FAST_START)
+def test_with_fast_start(name):
+    run_tests([sys.executable], WITH_FAST_START[name], SRAY_TEST_KEYS="fast-start=on")
 
 
 def submit_with_a_ray_that_hides_its_internals(lab):

@@ -2,9 +2,11 @@
 
 import re
 
+import pytest
 from lab import ACTIVATE, VENV, until
 
 
+@pytest.mark.slow
 def test_a_server_that_holds_the_job_is_named_with_the_way_out(lab):
     lab.write("server.sh", "touch serving; sleep infinity")
     submit = "ray job submit --no-wait --submission-id 'my server' -- sh server.sh >/dev/null"
@@ -15,6 +17,7 @@ def test_a_server_that_holds_the_job_is_named_with_the_way_out(lab):
     job.succeed()
 
 
+@pytest.mark.slow
 def test_idle_timeout_releases_joined_nodes(lab):
     host = lab.hold("--ray-cluster -w n1")
     joining = f"--ray-join={host.id} --ray-idle-timeout=3s -w n2"
@@ -31,6 +34,7 @@ def test_exec_counts_as_work(lab):
     assert re.search("^slept\nsray: ending the job: Ray has been idle", job.succeed(), re.M)
 
 
+@pytest.mark.slow
 def test_exec_does_not_wait_for_the_dashboard_but_its_clients_do(lab):
     lab.write(
         "stall/sitecustomize.py",

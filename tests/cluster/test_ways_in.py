@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from lab import ACTIVATE, VENV, result_in, until
 
 ALIVE = (
@@ -21,12 +22,14 @@ def test_workers_with_a_command_from_a_login_shell(lab):
     ]
 
 
+@pytest.mark.slow
 def test_workers_inside_a_cluster_are_not_counted_twice(lab):
     job = lab.sbatch("--ray-cluster -N2 -c2", "srun --ray-workers sray status --json 2>/dev/null")
     status = json.loads(job.succeed())
     assert (status["step"], members(status)) == (None, [("n1", job.id, 2), ("n2", job.id, 2)])
 
 
+@pytest.mark.slow
 def test_bare_workers_that_start_together_form_one_cluster(lab):
     job = lab.sbatch(
         "-N2 -c2",
@@ -76,6 +79,7 @@ def test_other_jobs_grow_and_shrink_a_cluster(lab):
     assert "has ended" in lender.succeed()
 
 
+@pytest.mark.slow
 def test_a_joined_jobs_command_can_be_the_first_client(lab):
     host = lab.hold("--ray-cluster -w n1", start=False)
     joined = lab.sbatch(f"--ray-join={host.id} -w n2", f"{ACTIVATE}; python probe.py")
@@ -87,6 +91,7 @@ def test_a_joined_jobs_command_can_be_the_first_client(lab):
     assert f"the cluster of job {host.id} has ended" in unfinished.output
 
 
+@pytest.mark.slow
 def test_salloc_without_the_interactive_step(make_lab):
     lab = make_lab(CONF="LaunchParameters=send_gids")
     lab.write(
@@ -143,6 +148,7 @@ def test_a_heterogeneous_job_is_one_cluster(lab):
     assert "n1 n2" in job.output
 
 
+@pytest.mark.slow
 def test_a_heterogeneous_step_is_one_cluster(lab):
     line = "srun --ray-cluster -w n1 -c4 : -w n2 -c2 --gres=gpu:2 sray status --json"
     status = json.loads(lab.run(line).stdout)
@@ -152,6 +158,7 @@ def test_a_heterogeneous_step_is_one_cluster(lab):
     ]
 
 
+@pytest.mark.slow
 def test_each_element_of_an_array_has_its_own_cluster(lab):
     array = lab.sbatch(
         "--ray-cluster -N2 --array=1-3 -o slurm-%A.out --open-mode=append",
