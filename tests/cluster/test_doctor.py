@@ -46,6 +46,10 @@ def test_faults_of_one_node_are_found_from_the_login_node(make_lab):
     lab = make_lab(keys="spill=/var/tmp/spill/%u")
     job = lab.hold("-N2 --mem=4G", start=False)
     lab.on("n2", "mount -o remount,size=100M /dev/shm && mkdir /var/tmp/spill", check=True)
+    hook = lab.prefix / "share/sray/hook"
+    lab.on("n1", f"mount -t tmpfs none {hook}", check=True)
+    for tool in ("sbatch", "eu-stack"):
+        lab.on("n2", f"mount --bind /dev/null /usr/bin/{tool}", check=True)
     for host in ("login", "n1", "n2"):  # one name, three folders
         lab.on(host, "install -d -m 777 /tmp/work", check=True)
 
@@ -54,7 +58,11 @@ def test_faults_of_one_node_are_found_from_the_login_node(make_lab):
     assert [entry[:2] for entry in entries(done.stdout, "PROBLEM")] == [
         ("spill", "n2: cannot write in /var/tmp/spill/alice: Permission denied")
     ]
-    shm, directory = entries(done.stdout, "warning")
+    no_hook, shm, directory, sbatch, eu_stack = entries(done.stdout, "warning")
+    assert no_hook[1].startswith("n1: ") and f"cannot read {hook}" in no_hook[1]
+    assert no_hook[2] == "install sray again"
+    assert sbatch[1].startswith("n2: sbatch is missing")
+    assert eu_stack[1].startswith("n2: eu-stack is missing")
     assert shm[1].startswith("n2: /dev/shm has only 100")
     assert directory[1].startswith("n[1-2]: /tmp/work is not shared")
 
@@ -63,7 +71,7 @@ def test_faults_of_one_node_are_found_from_the_login_node(make_lab):
 
 
 def test_faults_of_the_site(make_lab):
-    lab = make_lab(nodes=1)
+    lab = make_lab(nodes=1, CONF="JobRequeue=0")
     plugin, old = lab.prefix / "lib/slurm/spank_ray.so", lab.home / "old/spank_ray.so"
     source = lab.write("old/plugin.c", OLD_PLUGIN)
     subprocess.run(["cc", "-shared", "-fPIC", "-o", old, source], check=True, umask=0o022)
@@ -79,6 +87,17 @@ def test_faults_of_the_site(make_lab):
         report = lab.run("sray doctor", check=False).stdout
         (text,) = [text for topic, text, _ in entries(report, level) if topic == "plugin"]
         assert expected in text
+
+    (lab.folder / "etc/plugstack.conf").write_text(f"optional {plugin} requeue=5m recover=on\n")
+    for release, level, expected in (
+        ("2.56.0", "PROBLEM", "recover=on"),
+        ("9.0.0", "warning", "tested"),
+    ):
+        lab.write(f"{release}/ray.py", f"__version__ = '{release}'")
+        report = lab.run(f"{ACTIVATE}; PYTHONPATH={release} sray doctor", check=False).stdout
+        (text,) = [text for topic, text, _ in entries(report, level) if topic == "Ray"]
+        assert expected in text and release in text
+        assert "with JobRequeue=0" in report
 
     hidden = "unshare -m sh -c 'mount -t tmpfs none /run/munge; {}/bin/sray doctor'"
     report = lab.on("login", hidden.format(lab.prefix)).stdout

@@ -8,6 +8,10 @@
 #include <string.h>
 
 #include "cli/doctor/rules.h"
+#include "cli/doctor/slurm_conf.h"
+#include "hardware/fabric.h"
+#include "ray/release.h"
+#include "slurm/settings.h"
 #include "util/elf_file.h"
 #include "util/io.h"
 
@@ -22,6 +26,29 @@ static void assert_only(json_t *verdicts, enum level level, const char *part)
     assert_non_null(strstr(get_text(verdict, "text"), part));
     assert_int_equal(json_object_get(verdict, "fix") != NULL, level != LEVEL_OK);
     json_array_clear(verdicts);
+}
+
+/* `expected` is a part of the one entry of the report, or NULL if it should have none. */
+static void assert_report(json_t *verdicts, const char *expected)
+{
+    AUTO_FREE char *report = verdicts_describe(verdicts);
+
+    if (expected ? !strstr(report, expected) || !strstr(report, " fix: ") : *report != '\0')
+        fail_msg("expected '%s', but the report is '%s'", expected ? expected : "", report);
+    assert_int_equal(json_array_size(verdicts), expected != NULL);
+    json_array_clear(verdicts);
+}
+
+/* The settings of a site whose plugstack.conf has one key, or none. */
+static json_t *site_with(const char *key)
+{
+    struct options options = {0};
+
+    assert_true(!key || options_set_site_key(&options, key));
+
+    json_t *settings = settings_from(&options);
+    options_clear(&options);
+    return settings;
 }
 
 static void test_a_plugin_fits_every_patch_of_its_release(void **state)
@@ -51,7 +78,8 @@ static void test_tokens_need_a_recent_ray(void **state)
 
     (void)state;
     for (size_t i = 0; i < LENGTH(cases); i++) {
-        check_software(verdicts, &(struct software){"python", "3.11.2", cases[i].ray, NULL, true},
+        check_software(verdicts,
+                       &(struct software){"python", "3.11.2", cases[i].ray, .has_dashboard = true},
                        cases[i].needs_tokens);
         assert_only(verdicts, cases[i].level, cases[i].ray);
     }
@@ -62,14 +90,155 @@ static void test_nodes_must_agree_on_versions(void **state)
     json_auto_t *verdicts = list_new();
 
     (void)state;
-    check_software(verdicts, &(struct software){"a", "3.11.2", "2.58.0", NULL, true}, true);
-    check_software(verdicts, &(struct software){"b", "3.11.2", "2.58.0", NULL, false}, true);
+    check_software(verdicts, &(struct software){"a", "3.11.2", "2.58.0", .has_dashboard = true},
+                   true);
+    check_software(verdicts, &(struct software){"b", "3.11.2", "2.58.0", .has_dashboard = false},
+                   true);
     check_agreement(verdicts);
     assert_int_equal(verdicts_count(verdicts, LEVEL_WARNING), 1);
     assert_int_equal(verdicts_count(verdicts, LEVEL_PROBLEM), 0);
-    check_software(verdicts, &(struct software){"a", "3.11.9", "2.58.0", NULL, true}, true);
+    check_software(verdicts, &(struct software){"a", "3.11.9", "2.58.0", .has_dashboard = true},
+                   true);
     check_agreement(verdicts);
     assert_int_equal(verdicts_count(verdicts, LEVEL_PROBLEM), 1);
+}
+
+static void test_what_a_ray_can_do_for_the_site(void **state)
+{
+    static const struct {
+        const char *ray;
+        bool is_on_network;
+        const char *key, *expected;
+    } cases[] = {
+        {"2.52.0", false, NULL, NULL},
+        {"2.58.1", false, NULL, NULL},
+        {"2.58.0", true, NULL, "fix: give jobs --ray-fast-start"},
+        {"2.58.0", true, "fast-start=on", NULL},
+        {"2.520.0", false, NULL, "warning  Ray        sray has not been tested with Ray 2.520.0"},
+        {"2.58.0.dev0", false, NULL, "has not been tested"},
+        {"3.0.0", true, NULL, "has not been tested"}, /* so fast-start would not help */
+        {"2.51.2", true, "auth=none", NULL},
+        {"2.56.1", false, "recover=on", "PROBLEM  Ray        the site sets recover=on"},
+        {"2.57.0", false, "recover=on", NULL},
+        {NULL, true, "recover=on", NULL},
+    };
+    json_auto_t *verdicts = list_new();
+
+    (void)state;
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        json_auto_t *settings = site_with(cases[i].key);
+        struct software software = {.ray = cases[i].ray, .is_on_network = cases[i].is_on_network};
+
+        check_features(verdicts, &software, settings);
+        assert_report(verdicts, cases[i].expected);
+    }
+}
+
+static void test_the_tested_releases_are_those_of_the_launcher(void **state)
+{
+    AUTO_FREE char *script = read_file("lib/sray/ray/internals.py", SIZE_MAX / 2, NULL);
+    const char *start = script ? strstr(script, "\nTESTED_RELEASES = (") : NULL;
+
+    (void)state;
+    assert_non_null(start);
+
+    AUTO_FREE char *definition = format("%.*s", (int)strcspn(start, ")"), start);
+    AUTO_STRV struct strv releases = strv_split(definition, "(\", \n");
+    strv_remove(&releases, 0); /* the name */
+    strv_remove(&releases, 0); /* the equals sign */
+
+    AUTO_FREE char *list = strv_join(&releases, ",");
+    assert_string_equal(list, RELEASES_TESTED);
+}
+
+static void test_tools_of_a_compute_node(void **state)
+{
+    static const struct {
+        struct tools tools;
+        const char *key, *expected;
+    } cases[] = {
+        {{.has_sbatch = true, .has_eu_stack = true}, NULL, NULL},
+        {{.has_sbatch = true}, NULL, "elfutils"},
+        {{.has_eu_stack = true}, NULL, "cannot grow"},
+        {{.has_eu_stack = true}, "scale-limit=0", NULL},
+    };
+    json_auto_t *verdicts = list_new();
+
+    (void)state;
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        json_auto_t *settings = site_with(cases[i].key);
+
+        check_tools(verdicts, &cases[i].tools, settings);
+        assert_report(verdicts, cases[i].expected);
+    }
+}
+
+static void test_the_hook_matters_unless_the_site_turns_it_off(void **state)
+{
+    static const struct {
+        const char *problem, *key, *expected;
+    } cases[] = {
+        {NULL, NULL, NULL},
+        {"cannot read /a;b; mend it", NULL, "cannot read /a;b\n                    fix: mend it\n"},
+        {"cannot read /a; mend it", "attach=off", NULL},
+    };
+    json_auto_t *verdicts = list_new();
+
+    (void)state;
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        json_auto_t *settings = site_with(cases[i].key);
+
+        check_hook(verdicts, cases[i].problem, settings);
+        assert_report(verdicts, cases[i].expected);
+    }
+}
+
+static void test_locked_memory_matters_only_with_rdma(void **state)
+{
+    static const char port[] = "[{\"device\": \"mlx5_0\", \"port\": 1, \"kind\": \"infiniband\", "
+                               "\"state\": \"active\", \"active\": true, \"mbps\": 100000}]";
+    static const struct {
+        const char *ports;
+        rlim_t locked_memory;
+        const char *expected;
+    } cases[] = {
+        {"[]", 64 << 10, NULL},
+        {port, RLIM_INFINITY, NULL},
+        {port, 64 << 10, "64 KiB, too little for RDMA\n                    fix: slurmd needs"},
+    };
+    json_auto_t *verdicts = list_new();
+
+    (void)state;
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        json_auto_t *ports = json_loads(cases[i].ports, 0, NULL);
+        AUTO_STRV struct strv warnings = {0};
+
+        assert_non_null(ports);
+        fabric_warn(ports, cases[i].locked_memory, &warnings);
+        check_rdma(verdicts, &warnings);
+        assert_report(verdicts, cases[i].expected);
+    }
+}
+
+static void test_a_site_that_requeues_must_let_slurm_do_so(void **state)
+{
+    static const struct {
+        const char *config, *key, *expected;
+    } cases[] = {
+        {"\nJobRequeue = 0", "requeue=5m", "give sbatch --requeue"},
+        {"\nJobRequeue = 1", "requeue=5m", NULL},
+        {"\nJobRequeue = 0", "requeue=off", NULL},
+        {"\nJobRequeue = 0", NULL, NULL},
+    };
+    json_auto_t *verdicts = list_new();
+
+    (void)state;
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        json_auto_t *settings = site_with(cases[i].key);
+
+        check_slurm_conf_against(verdicts, cases[i].config, settings);
+        assert_report(verdicts, cases[i].expected);
+    }
 }
 
 static void test_threads_grow_with_cpus(void **state)
@@ -160,6 +329,12 @@ int main(void)
         cmocka_unit_test(test_a_plugin_fits_every_patch_of_its_release),
         cmocka_unit_test(test_tokens_need_a_recent_ray),
         cmocka_unit_test(test_nodes_must_agree_on_versions),
+        cmocka_unit_test(test_what_a_ray_can_do_for_the_site),
+        cmocka_unit_test(test_the_tested_releases_are_those_of_the_launcher),
+        cmocka_unit_test(test_tools_of_a_compute_node),
+        cmocka_unit_test(test_the_hook_matters_unless_the_site_turns_it_off),
+        cmocka_unit_test(test_locked_memory_matters_only_with_rdma),
+        cmocka_unit_test(test_a_site_that_requeues_must_let_slurm_do_so),
         cmocka_unit_test(test_threads_grow_with_cpus),
         cmocka_unit_test(test_folders),
         cmocka_unit_test(test_nodes_that_say_the_same_share_a_line),

@@ -8,7 +8,10 @@
 #include "agent/spill.h"
 #include "cli/doctor/examine.h"
 #include "cli/doctor/rules.h"
+#include "hardware/fabric.h"
 #include "proto/credentials.h"
+#include "ray/hook.h"
+#include "slurm/commands.h"
 #include "slurm/settings.h"
 #include "util/env.h"
 #include "util/files.h"
@@ -22,6 +25,7 @@ static const char probe[] =
     "print('" PROBE_MARK "'+platform.python_version(), flush=True)\n"
     "import ray\n"
     "print('" PROBE_MARK "'+ray.__version__)\n"
+    "print('" PROBE_MARK "'+ray.__file__)\n"
     "if importlib.util.find_spec('aiohttp_cors'): print('" PROBE_MARK "dashboard')\n";
 
 static void examine_munge(json_t *verdicts)
@@ -34,49 +38,6 @@ static void examine_munge(json_t *verdicts)
     } else {
         verdict_add(verdicts, LEVEL_OK, "munge", "makes credentials");
     }
-}
-
-static void examine_software(json_t *verdicts, const char *python, const json_t *settings)
-{
-    bool succeeded;
-    AUTO_FREE char *output = process_output((char *[]){(char *)python, "-c", (char *)probe, NULL},
-                                            NULL, NULL, &succeeded);
-    AUTO_STRV struct strv lines = strv_split(output, "\n"), answers = {0};
-    struct software software = {.path = python, .complaint = "it gave no reason"};
-
-    for (size_t i = 0; i < lines.count; i++) {
-        if (starts_with(lines.items[i], PROBE_MARK))
-            strv_add(&answers, lines.items[i] + strlen(PROBE_MARK));
-        else
-            software.complaint = lines.items[i];
-    }
-    software.python = answers.count > 0 ? answers.items[0] : NULL;
-    software.ray = answers.count > 1 && succeeded ? answers.items[1] : NULL;
-    software.has_dashboard = strv_contains(&answers, "dashboard");
-    check_software(verdicts, &software, strcmp(setting(settings, OPTION_AUTH), "token") == 0);
-}
-
-static int64_t limit_of(int resource, bool is_hard)
-{
-    struct rlimit limit;
-
-    if (getrlimit(resource, &limit) < 0)
-        return UNLIMITED;
-
-    rlim_t value = is_hard ? limit.rlim_max : limit.rlim_cur;
-    return value > (rlim_t)UNLIMITED ? UNLIMITED : (int64_t)value;
-}
-
-static void examine_limits(json_t *verdicts)
-{
-    struct limits limits = {
-        .open_files = limit_of(RLIMIT_NOFILE, true), /* sray raises the soft one for Ray */
-        .processes = limit_of(RLIMIT_NPROC, false),
-        .address_space = limit_of(RLIMIT_AS, false),
-    };
-
-    check_limits(verdicts, &limits,
-                 getenv_number("SLURM_CPUS_ON_NODE", sysconf(_SC_NPROCESSORS_ONLN)));
 }
 
 static bool is_on_network(const char *path)
@@ -102,6 +63,51 @@ static bool is_on_network(const char *path)
             return true;
     }
     return false;
+}
+
+static void examine_software(json_t *verdicts, const char *python, const json_t *settings)
+{
+    bool succeeded;
+    AUTO_FREE char *output = process_output((char *[]){(char *)python, "-c", (char *)probe, NULL},
+                                            NULL, NULL, &succeeded);
+    AUTO_STRV struct strv lines = strv_split(output, "\n"), answers = {0};
+    struct software software = {.path = python, .complaint = "it gave no reason"};
+
+    for (size_t i = 0; i < lines.count; i++) {
+        if (starts_with(lines.items[i], PROBE_MARK))
+            strv_add(&answers, lines.items[i] + strlen(PROBE_MARK));
+        else
+            software.complaint = lines.items[i];
+    }
+    software.python = answers.count > 0 ? answers.items[0] : NULL;
+    software.ray = answers.count > 1 && succeeded ? answers.items[1] : NULL;
+    software.has_dashboard = strv_contains(&answers, "dashboard");
+    software.is_on_network = answers.count > 2 && is_on_network(answers.items[2]);
+    check_software(verdicts, &software, strcmp(setting(settings, OPTION_AUTH), "token") == 0);
+    check_features(verdicts, &software, settings);
+}
+
+static int64_t limit_of(int resource, bool is_hard)
+{
+    struct rlimit limit;
+
+    if (getrlimit(resource, &limit) < 0)
+        return UNLIMITED;
+
+    rlim_t value = is_hard ? limit.rlim_max : limit.rlim_cur;
+    return value > (rlim_t)UNLIMITED ? UNLIMITED : (int64_t)value;
+}
+
+static void examine_limits(json_t *verdicts)
+{
+    struct limits limits = {
+        .open_files = limit_of(RLIMIT_NOFILE, true), /* sray raises the soft one for Ray */
+        .processes = limit_of(RLIMIT_NPROC, false),
+        .address_space = limit_of(RLIMIT_AS, false),
+    };
+
+    check_limits(verdicts, &limits,
+                 getenv_number("SLURM_CPUS_ON_NODE", sysconf(_SC_NPROCESSORS_ONLN)));
 }
 
 /* `existing` is the folder itself, or the one in which it would be made. */
@@ -164,11 +170,27 @@ static void examine_directory(json_t *verdicts, const json_t *order)
     }
 }
 
+/* What a login node can do without. */
+static void examine_compute_node(json_t *verdicts, const json_t *settings)
+{
+    AUTO_FREE char *sbatch = slurm_command_path("sbatch");
+    AUTO_FREE char *eu_stack = process_find("eu-stack", getenv("PATH"), NULL);
+    AUTO_STRV struct strv warnings = {0};
+    json_auto_t *ports = fabric_survey(&warnings);
+
+    check_tools(verdicts,
+                &(struct tools){.has_sbatch = sbatch != NULL, .has_eu_stack = eu_stack != NULL},
+                settings);
+    fabric_warn(ports, fabric_raise_locked_memory(), &warnings);
+    check_rdma(verdicts, &warnings);
+}
+
 void examine_node(json_t *verdicts, const json_t *order)
 {
     const json_t *settings = json_object_get(order, "settings");
     const char *python = get_text_or(order, "python", NULL);
     int64_t memory = getenv_number("SLURM_MEM_PER_NODE", 0) << 20;
+    AUTO_FREE char *hook_fault = hook_problem();
 
     if (memory == 0)
         memory = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
@@ -178,8 +200,11 @@ void examine_node(json_t *verdicts, const json_t *order)
         verdict_add(verdicts, LEVEL_OK, "munge", "not needed, since Slurm does not use it");
     if (python)
         examine_software(verdicts, python, settings);
+    check_hook(verdicts, hook_fault, settings);
     examine_limits(verdicts);
     check_shm(verdicts, setting(settings, OPTION_OBJECT_STORE), memory, free_space("/dev/shm"));
     examine_folders(verdicts, settings, (uint32_t)get_number(order, "job"));
     examine_directory(verdicts, order);
+    if (get_number(order, "job"))
+        examine_compute_node(verdicts, settings);
 }

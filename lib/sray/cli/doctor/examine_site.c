@@ -105,5 +105,7 @@ json_t *examine_site(json_t *verdicts)
     }
     json_t *settings = settings_from(&options);
     options_clear(&options);
+    if (plugstack)
+        check_slurm_conf_against(verdicts, slurm_config(NULL), settings);
     return settings;
 }

@@ -7,6 +7,7 @@
 #include "options.h"
 #include "ray/memory_plan.h"
 #include "ray/release.h"
+#include "slurm/settings.h"
 #include "util/units.h"
 
 #define GIB (INT64_C(1) << 30)
@@ -58,6 +59,77 @@ void check_software(json_t *verdicts, const struct software *software, bool need
                                     "the dashboard and `ray job submit` are not installed"),
                         "run `pip install 'ray[default]'`");
     }
+}
+
+void check_features(json_t *verdicts, const struct software *software, const json_t *settings)
+{
+    const char *ray = software->ray;
+
+    if (!ray)
+        return;
+    if (setting_switch(settings, OPTION_RECOVER, false) && !release_can_recover(ray)) {
+        verdict_set_fix(verdict_add(verdicts, LEVEL_PROBLEM, "Ray",
+                                    "the site sets recover=on, which Ray %s cannot do", ray),
+                        "upgrade to Ray " RELEASE_WITH_RECOVERY
+                        " or later, or give jobs --ray-recover=off");
+    }
+    if (!release_has_tokens(ray)) /* check_software has dealt with it, or the site allows it */
+        return;
+    if (!release_is_tested(ray)) {
+        verdict_set_fix(verdict_add(verdicts, LEVEL_WARNING, "Ray",
+                                    "sray has not been tested with Ray %s, so it leaves out "
+                                    "speed-ups such as fast-start",
+                                    ray),
+                        "use Ray %s, or an admin installs a newer sray",
+                        strrchr(RELEASES_TESTED, ',') + 1);
+    } else if (software->is_on_network && !setting_switch(settings, OPTION_FAST_START, false)) {
+        verdict_set_fix(verdict_add(verdicts, LEVEL_WARNING, "Ray",
+                                    "by default, every worker imports Ray from a network file "
+                                    "system, which is slow"),
+                        "give jobs --ray-fast-start, or an admin sets fast-start=on in "
+                        "plugstack.conf");
+    }
+}
+
+void check_tools(json_t *verdicts, const struct tools *tools, const json_t *settings)
+{
+    if (!tools->has_sbatch && setting_count(settings, OPTION_SCALE_LIMIT, 0) > 0) {
+        verdict_set_fix(
+            verdict_add(verdicts, LEVEL_WARNING, "tools",
+                        "sbatch is missing, so a cluster whose head is here cannot grow"),
+            "an admin installs it, or sets scale-limit=0 in plugstack.conf");
+    }
+    if (!tools->has_eu_stack) {
+        verdict_set_fix(verdict_add(verdicts, LEVEL_WARNING, "tools",
+                                    "eu-stack is missing, so `sray stack` shows no C frames"),
+                        "an admin installs elfutils");
+    }
+}
+
+/* `warning` is one that a job would print, with its fix after the last semicolon. */
+static void pass_on(json_t *verdicts, const char *topic, const char *warning)
+{
+    const char *end = strrchr(warning, ';');
+    size_t length = end ? (size_t)(end - warning) : strlen(warning);
+    json_t *verdict = verdict_add(verdicts, LEVEL_WARNING, topic, "%.*s", (int)length, warning);
+
+    if (end)
+        verdict_set_fix(verdict, "%s", end + strspn(end, "; "));
+}
+
+void check_hook(json_t *verdicts, const char *problem, const json_t *settings)
+{
+    if (!problem || !setting_switch(settings, OPTION_ATTACH, true))
+        return;
+
+    AUTO_FREE char *warning = format("ray.init() is not adapted to clusters: %s", problem);
+    pass_on(verdicts, "hook", warning);
+}
+
+void check_rdma(json_t *verdicts, const struct strv *warnings)
+{
+    for (size_t i = 0; i < warnings->count; i++)
+        pass_on(verdicts, "RDMA", warnings->items[i]);
 }
 
 void check_limits(json_t *verdicts, const struct limits *limits, int64_t cpus)

@@ -5,6 +5,7 @@
 #define SRAY_CLI_DOCTOR_RULES_H
 
 #include "cli/doctor/verdicts.h"
+#include "util/strv.h"
 
 #define UNLIMITED INT64_MAX
 
@@ -17,6 +18,12 @@ struct software {
     const char *python, *ray; /* versions; NULL for one that did not run */
     const char *complaint;    /* why not */
     bool has_dashboard;
+    bool is_on_network; /* Ray's own files */
+};
+
+/* Which of the commands that some features run are installed. */
+struct tools {
+    bool has_sbatch, has_eu_stack;
 };
 
 struct place {
@@ -37,6 +44,12 @@ void check_shm(json_t *verdicts, const char *object_store, int64_t memory, int64
 void check_tmpdir(json_t *verdicts, const struct place *place);
 void check_spill(json_t *verdicts,
                  const struct place *place); /* its path is NULL if none was found */
+
+/* These four add a verdict only for what is wrong. `settings` are the site's. */
+void check_features(json_t *verdicts, const struct software *software, const json_t *settings);
+void check_tools(json_t *verdicts, const struct tools *tools, const json_t *settings);
+void check_hook(json_t *verdicts, const char *problem, const json_t *settings);
+void check_rdma(json_t *verdicts, const struct strv *warnings);
 
 /* With no job to try it in, the working directory is rated by its file system. */
 void check_directory(json_t *verdicts, const struct place *place);

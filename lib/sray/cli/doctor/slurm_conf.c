@@ -4,6 +4,7 @@
 
 #include "cli/doctor/verdicts.h"
 #include "slurm/config.h"
+#include "slurm/settings.h"
 
 enum {
     STEPS_WANTED = 100
@@ -63,5 +64,14 @@ void check_slurm_conf(json_t *verdicts, const char *config)
              "with ProctrackType=proctrack/pgid, Slurm neither suspends nor accounts for Ray's "
              "processes",
              "an admin uses proctrack/cgroup");
+    }
+}
+
+/* JobRequeue=0 alone is common, and a job that asks for --ray-requeue is told of it. */
+void check_slurm_conf_against(json_t *verdicts, const char *config, const json_t *settings)
+{
+    if (setting_seconds(settings, OPTION_REQUEUE) > 0 && config_has(config, "JobRequeue", "0")) {
+        warn(verdicts, "with JobRequeue=0, the site's requeue= warns jobs but cannot requeue them",
+             "give sbatch --requeue, or an admin sets JobRequeue=1");
     }
 }

@@ -7,4 +7,7 @@
 /* `config` is as slurm/config.h has it. Adds a verdict only for what is wrong. */
 void check_slurm_conf(json_t *verdicts, const char *config);
 
+/* The same, for what contradicts the site's own `settings` of sray. */
+void check_slurm_conf_against(json_t *verdicts, const char *config, const json_t *settings);
+
 #endif
