@@ -68,6 +68,19 @@ def test_commands_options_and_values(complete):
         "sray run --dashboard of": "sray run --dashboard off ",
         "sray run --setup=setup-f": "sray run --setup=setup-file.sh ",
         "sray run --spill=spill-f": "sray run --spill=spill-folder/",
+        "sray run --fast": "sray run --fast-start",
+        "sray run --fast-start=of": "sray run --fast-start=off ",
+        "sray run --fast-start sbatc": "sray run --fast-start sbatch ",
+        "sray run --fast-start=on sbatc": "sray run --fast-start=on sbatch ",
+        "sray run --fast-start --dry": "sray run --fast-start --dry-run ",
+        "sray run --launcher=sbatc": "sray run --launcher=sbatch ",
+        "sray run --requeue=o": "sray run --requeue=off ",
+        "sray run --shrink-after=n": "sray run --shrink-after=never ",
+        "sray run --shrink-after=": "sray run --shrink-after=",
+        "sray run --start-timeout=n": "sray run --start-timeout=n",
+        "sray report -o setup-f": "sray report -o setup-file.sh ",
+        "sray drain n2 --dead": "sray drain n2 --deadline=",
+        "sray scale --max 2 -- --mi": "sray scale --max 2 -- --mi",
         "sray run --head-cpus=0 --dry": "sray run --head-cpus=0 --dry-run ",
         "sray run --head-cpus=0 sbatc": "sray run --head-cpus=0 sbatch ",
         "sray exec --all -- sbatc": "sray exec --all -- sbatch ",
@@ -81,6 +94,30 @@ def test_commands_options_and_values(complete):
         "sray forward 8000 spill-fo": "sray forward 8000 spill-folder/",
         "sray jupyter --j": "sray jupyter --job=",
         "sray jupyter --notebook-dir spill-fo": "sray jupyter --notebook-dir spill-folder/",
+    }
+    assert {typed: complete(typed) for typed in cases} == cases
+
+
+def test_every_command_and_option_of_the_help(lab, complete):
+    commands = re.findall(r"^  ([a-z]+) ", lab.run("sray --help").stdout, re.MULTILINE)
+    cases = {f"sray {command}": f"sray {command} " for command in commands}
+    for command in commands:
+        text = lab.run(f"sray {command} --help").stdout
+        for option, sign in re.findall(r"^ +(?:-\w, )?(--[\w-]+)(=?)", text, re.MULTILINE):
+            cases[f"sray {command} {option}"] = f"sray {command} {option}{sign or ' '}"
+    del cases["sray run --fast-start"]  # it may stand with or without a value
+    assert "sray scale --name" in cases
+    assert {typed: complete(typed) for typed in cases} == cases
+
+
+def test_pools_are_those_of_the_named_cluster(lab, complete):
+    job = lab.hold("-N1 --mem=1G --ray-cluster --ray-max-nodes=2", start=False)
+    lab.run(f"sray scale --job {job.id} --name large --max 1 -- -c2 --mem=1G")
+    cases = {
+        f"sray scale --job={job.id} --name=l": f"sray scale --job={job.id} --name=large ",
+        f"sray scale -j {job.id} --name d": f"sray scale -j {job.id} --name default ",
+        "sray scale --name=l": "sray scale --name=l",
+        f"sray drain {job.id}": f"sray drain {job.id} ",
     }
     assert {typed: complete(typed) for typed in cases} == cases
 
@@ -103,5 +140,10 @@ def test_names_and_nodes_are_those_of_the_users_jobs(lab, complete):
         "sray exec --node=": "sray exec --node=n2 ",
         "sray exec -n ": "sray exec -n n2 ",
         "sray exec -n n2 sbatc": "sray exec -n n2 sbatch ",
+        "sray stack --node n": "sray stack --node n2 ",
+        "sray drain --deadline=5m n": "sray drain --deadline=5m n2 ",
+        "sray drain n2 n": "sray drain n2 n",
+        "sray forward n": "sray forward n2:",
+        "sray forward n2:8000 spill-fo": "sray forward n2:8000 spill-folder/",
     }
     assert {typed: complete(typed) for typed in cases} == cases
