@@ -11,6 +11,20 @@ OLD_PLUGIN = """
     const unsigned plugin_version = 20 << 16 | 2 << 8 | 7;
 """
 
+# Preloaded, it says that Ray's files are on NFS.
+RAY_ON_NFS = """
+    #include <string.h>
+    #include <sys/syscall.h>
+    #include <sys/vfs.h>
+    #include <unistd.h>
+    int statfs(const char *path, struct statfs *system) {
+        int result = syscall(SYS_statfs, path, system);
+        if (strstr(path, "/site-packages/ray/"))
+            system->f_type = 0x6969;
+        return result;
+    }
+"""
+
 
 def entries(report, level):
     """The topic, text and fix of the report's entries of one level."""
@@ -40,6 +54,14 @@ def test_a_login_node_without_ray_and_with_low_limits(lab):
     assert all(fix for _, _, fix in warnings)
     for expected in ("1024 open files", "300 threads", "8.0 GiB", "/tmp is on a local"):
         assert any(expected in text for _, text, _ in warnings), done.stdout
+
+
+def test_fast_start_is_suggested_for_a_ray_on_a_network_file_system(lab):
+    source, library = lab.write("nfs.c", RAY_ON_NFS), lab.home / "nfs.so"
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", library, source], check=True, umask=0o022)
+    report = lab.run(f"{ACTIVATE}; LD_PRELOAD={library} sray doctor").stdout
+    (fix,) = [fix for topic, _, fix in entries(report, "warning") if topic == "Ray"]
+    assert "--ray-fast-start" in fix
 
 
 def test_faults_of_one_node_are_found_from_the_login_node(make_lab):

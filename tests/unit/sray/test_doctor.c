@@ -140,7 +140,10 @@ static void test_the_tested_releases_are_those_of_the_launcher(void **state)
     const char *start = script ? strstr(script, "\nTESTED_RELEASES = (") : NULL;
 
     (void)state;
-    assert_non_null(start);
+    if (!start) {
+        fail_msg("internals.py does not define TESTED_RELEASES");
+        return;
+    }
 
     AUTO_FREE char *definition = format("%.*s", (int)strcspn(start, ")"), start);
     AUTO_STRV struct strv releases = strv_split(definition, "(\", \n");

@@ -21,11 +21,11 @@
 
 /* It says Python's version first, to tell a Python without Ray from one that does not run. */
 static const char probe[] =
-    "import importlib.util, platform\n"
+    "import importlib.util, os, platform\n"
     "print('" PROBE_MARK "'+platform.python_version(), flush=True)\n"
     "import ray\n"
-    "print('" PROBE_MARK "'+ray.__version__)\n"
-    "print('" PROBE_MARK "'+ray.__file__)\n"
+    "print('" PROBE_MARK "'+ray.__version__, flush=True)\n"
+    "os.write(1, b'" PROBE_MARK "'+os.fsencode(ray.__file__)+b'\\n')\n"
     "if importlib.util.find_spec('aiohttp_cors'): print('" PROBE_MARK "dashboard')\n";
 
 static void examine_munge(json_t *verdicts)
