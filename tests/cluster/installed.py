@@ -16,6 +16,19 @@ def check_main_job(lab):
     check_sleepers(job.succeed())
 
 
+def check_fast_start(lab):
+    """It warns if it cannot fork the workers, or if the client hook is missing."""
+    options = "-N2 -c2 --ray-cluster --ray-fast-start --ray-dashboard=off"
+    output = lab.sbatch(options, f"{ACTIVATE}; python examples/sleepers.py").succeed()
+    check_sleepers(output)
+    assert "sray: warning" not in output, output
+
+
+def check_doctor(lab):
+    report = lab.run(f"{ACTIVATE}; srun -N2 --mem=1G sray doctor").stdout
+    assert {line.split()[0] for line in report.splitlines()} == {"ok"}, report
+
+
 def check_sleepers(output):
     assert "Ray has 4 CPUs" in output, output
     assert sorted(re.findall(r"(\w+) ran \d+ tasks", output)) == ["n1", "n2"], output
@@ -38,5 +51,7 @@ def prefix():
 
 def test_the_debs(make_lab):
     lab = make_lab(plugin=None, PLUGSTACK="include /etc/slurm/plugstack.conf.d/*.conf")
+    check_doctor(lab)
     check_main_job(lab)
+    check_fast_start(lab)
     check_c_program(lab)

@@ -1,5 +1,6 @@
 """Each way to install sray gives one that works once its source is gone."""
 
+import collections
 import re
 import shutil
 import subprocess
@@ -37,6 +38,37 @@ def slurm_release():
     return f"{major}.{minor:02}"
 
 
+def check_each_file_is_in_one_package(prefix, contents):
+    """`contents` has the paths in each package, whose name is its key."""
+    owners = collections.defaultdict(list)
+    for package, paths in contents.items():
+        for path in paths:
+            path = re.sub(r"^\.?/usr/|\.gz$", "", path)
+            owners[re.sub(r"^lib(64|/[^/]+-linux-[^/]+)/", "lib/", path)].append(package)
+    installed = {path for path in files_in(prefix) if not path.endswith(".pyc")}
+    assert {path: owners[path] for path in installed if len(owners[path]) != 1} == {}
+    for path in installed:
+        assert ("cluster" in path) == owners[path][0].startswith("libcluster"), path
+
+
+def check_debs(prefix, folder):
+    debs = {path.name.split("_")[0]: path for path in folder.glob("*.deb")}
+    assert {"sray", "slurm-spank-ray", "libcluster0", "libcluster-dev"} <= set(debs)
+
+    def field(package, name):
+        return output_of("dpkg-deb", "--field", debs[package], name)
+
+    def paths(deb):
+        return [line.split()[5] for line in output_of("dpkg-deb", "--contents", deb).splitlines()]
+
+    check_each_file_is_in_one_package(prefix, {name: paths(deb) for name, deb in debs.items()})
+    needs = field("slurm-spank-ray", "Depends")
+    assert f"(>= {slurm_release()})" in needs and f"(<< {slurm_release()}.999)" in needs
+    assert "slurm" not in field("libcluster0", "Depends")
+    assert "libibverbs1" in field("libcluster0", "Depends")
+    assert "libibverbs1" in field("sray", "Depends") and "elfutils" in field("sray", "Recommends")
+
+
 def test_uninstall_removes_what_install_put_and_no_more(prefix, tmp_path):
     settings = [f"PREFIX={prefix}", f"DESTDIR={tmp_path}/a b"]
     staged = Path(f"{tmp_path}/a b{prefix}")
@@ -63,13 +95,9 @@ def test_the_archive_makes_itself_again(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_debs_are_clean_and_tied_to_this_slurm(tmp_path):
+def test_the_debs_are_clean_and_tied_to_this_slurm(prefix, tmp_path):
     folder = packages("deb", tmp_path)
-    debs = {path.name.split("_")[0]: path for path in folder.glob("*.deb")}
-    assert {"sray", "slurm-spank-ray", "libcluster0", "libcluster-dev"} <= set(debs)
-    needs = output_of("dpkg-deb", "--field", debs["slurm-spank-ray"], "Depends")
-    assert f"(>= {slurm_release()})" in needs and f"(<< {slurm_release()}.999)" in needs
-    assert "slurm" not in output_of("dpkg-deb", "--field", debs["libcluster0"], "Depends")
+    check_debs(prefix, folder)
     output_of("lintian", "--fail-on", "error,warning", *folder.glob("*.changes"))
 
 
@@ -81,9 +109,13 @@ def test_the_rpms_hold_all_that_install_puts(prefix, tmp_path):
         files = [path for path in folder.glob(pattern) if not path.name.endswith(".src.rpm")]
         return output_of("rpm", f"--dbpath={tmp_path}/db", "-qp", flag, *files).splitlines()
 
-    packaged = {Path(path.removesuffix(".gz")).name for path in query("--list", "*.rpm")}
-    installed = {Path(path).name for path in files_in(prefix)}
-    assert {name for name in installed if not name.endswith(".pyc")} <= packaged
+    names = ("sray", "slurm-spank-ray", "libcluster", "libcluster-devel")
+    contents = {name: query("--list", f"{name}-{VERSION}*.rpm") for name in names}
+    check_each_file_is_in_one_package(prefix, contents)
+    for name in ("sray", "libcluster"):
+        assert "libibverbs.so.1" in "".join(query("--requires", f"{name}-{VERSION}*.rpm"))
+    assert query("--recommends", f"sray-{VERSION}*.rpm") == ["elfutils"]
+    assert ".so" not in "".join(query("--provides", f"sray-{VERSION}*.rpm"))
     needs = query("--requires", f"slurm-spank-ray-{VERSION}*.rpm")
     assert {f"slurm >= {slurm_release()}", f"slurm < {slurm_release()}.999"} < set(needs)
 
