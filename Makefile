@@ -1,7 +1,7 @@
 # `make` and `make install` need neither root nor a network. The targets that set a machine up
 # (demo, test, lint) are in scripts/develop.mk.
 
-VERSION := 0.1.0
+VERSION := 0.2.0
 
 PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
