@@ -243,7 +243,8 @@ const struct option_spec option_specs[OPTION_COUNT] = {
     [OPTION_ATTACH] = {"attach", SCOPE_USER, &toggle, "on",
         "Adapt ray.init() to the job's cluster, and give tasks the program's settings (default: on)."},
     [OPTION_FAST_START] = {"fast-start", SCOPE_USER, &toggle, "off",
-        "Import Ray once on each node, and fork its workers from that process (default: off)."},
+        "Import Ray once on each node, and fork its workers from that process. The option alone "
+        "means on (default: off)."},
     [OPTION_HEAD_CPUS] = {"head-cpus", SCOPE_USER, &count, NULL,
         "CPUs that the head offers to tasks (default: all)."},
     [OPTION_IFACE] = {"iface", SCOPE_USER, &network, NULL,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import gc
 import json
 import os
 import socket
@@ -86,7 +85,6 @@ class FastStart:
         for_raylet, for_python = listen(), listen()
         self.raylets_path, self.path = for_raylet.getsockname(), for_python.getsockname()
         sys.stdout.flush()
-        gc.freeze()  # or each worker's first collection would copy every page
         self.raylet = os.fork()
         if self.raylet == 0:
             for file in self.server, *own_files:

@@ -7,6 +7,8 @@ orphans, so a worker that is forked twice over is its child, like any other.
 from __future__ import annotations
 
 import contextlib
+import gc
+import importlib
 import os
 import runpy
 import select
@@ -146,10 +148,9 @@ class Server:
             with contextlib.suppress(OSError):
                 self.launcher.send(os.fsencode(f"a fork failed with {error!r}"))
             os._exit(1)
-        if internals_fork.is_setup(program.argv):
-            internals_fork.run_worker_with(client_command(self.path, client.mode))
+        internals_fork.before_program(program.argv, client_command(self.path, client.mode))
         if finder := hook():
-            program.argv = __import__("_sray_forked").catch_up(finder, program.argv)
+            program.argv = sys.modules["_sray_forked"].catch_up(finder, program.argv)
         raise program
 
     def serve(self) -> NoReturn:
@@ -158,7 +159,12 @@ class Server:
             signal.signal(number, signal.SIG_IGN)
         internals_fork.prepare_titles()
         fork_process.show(["sray: fork server"], dict(os.environ))
+        fork_process.rename("sray-fork")
         forget_own_modules(self.imports)
+        if hook():
+            importlib.import_module("_sray_forked")
+        gc.freeze()  # or each worker's first collection would copy every page
+        gc.enable()
         while self.launcher not in select.select([self.listener, self.launcher], [], [])[0]:
             try:
                 line = self.listener.accept()[0]

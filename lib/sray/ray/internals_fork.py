@@ -9,9 +9,11 @@ from __future__ import annotations
 import importlib
 import json
 import os
+import pkgutil
 import shlex
 import subprocess
 import sys
+import types
 from typing import Any
 
 from fork_placeholder import Placeholder, static_strings
@@ -25,6 +27,8 @@ COMMAND_FLAGS = {
 KILLS_ORPHANS = "kill_child_processes_on_worker_exit_with_raylet_subreaper"
 # Only what every worker imports in any case, so that a task finds nothing loaded too early.
 WORKERS_MODULES = (
+    "argparse",
+    "ray._common.usage.usage_lib",
     "ray._private.node",
     "ray._private.async_compat",
     "ray._private.runtime_env.context",
@@ -74,6 +78,24 @@ def run_worker_with(python: list[str]) -> None:
         exec_worker(self, *arguments)
 
     context.exec_worker = exec_client
+
+
+def narrow_agents_imports() -> None:
+    """It imports every module of the dashboard, to find the few that are its own."""
+
+    def walk_packages(*arguments: Any) -> list[pkgutil.ModuleInfo]:
+        return [one for one in pkgutil.walk_packages(*arguments) if one.name.endswith("_agent")]
+
+    utils: Any = importlib.import_module("ray.dashboard.utils")
+    utils.pkgutil = types.SimpleNamespace(walk_packages=walk_packages)
+
+
+def before_program(argv: list[str], python: list[str]) -> None:
+    """In a forked process. `python` is the command that asks for another."""
+    if is_setup(argv):
+        run_worker_with(python)
+    elif argv[0].endswith("/dashboard/agent.py"):
+        narrow_agents_imports()
 
 
 def with_clients(raylet: list[str], pythons: dict[str, list[str]]) -> list[str]:

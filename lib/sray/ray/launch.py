@@ -6,6 +6,7 @@ parse in any Python 3, to be able to say that one has no Ray.
 """
 
 import contextlib
+import gc
 import glob
 import os
 import platform
@@ -167,6 +168,7 @@ def start(order: Any, fast: Any) -> Any:
         print(f"{type(error).__name__}: {describe()}")
         fail("`ray start` failed")
     started.set()
+    gc.enable()
     if raylet_memory.has_failed():
         text = "Ray watches the node's memory and not the job's: its raylet did not load meminfo.so"
         send("warning", text=f"{text}; ask your admin for a tmpdir= that is not noexec")
@@ -241,6 +243,7 @@ def prepare(orders: Any) -> "tuple[Any, Any]":
 
 def main() -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)  # ray.cancel needs it, in workers
+    gc.disable()  # until Ray has started: imports make many objects, and little garbage
     orders = os.fdopen(os.dup(0), "rb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     settings_server, fast = prepare(orders)
