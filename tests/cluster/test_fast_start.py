@@ -28,6 +28,7 @@ LOOK = """
     import psutil
 
     def look():
+        ray.put(None)  # for which Ray imports pydantic, as it does for any argument or result
         me, mask = psutil.Process(), os.umask(0)
         status = dict(line.split(":", 1) for line in open("/proc/self/status"))
         getenv = ctypes.CDLL(None).getenv

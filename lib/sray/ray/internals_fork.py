@@ -25,9 +25,10 @@ COMMAND_FLAGS = {
     "--runtime_env_agent_command=": "stay",
 }
 KILLS_ORPHANS = "kill_child_processes_on_worker_exit_with_raylet_subreaper"
-# Only what every worker imports in any case, so that a task finds nothing loaded too early.
+# Only what every worker imports in any case, by the end of its first task.
 WORKERS_MODULES = (
     "argparse",
+    "ray._common.pydantic_compat",
     "ray._common.usage.usage_lib",
     "ray._private.node",
     "ray._private.async_compat",
