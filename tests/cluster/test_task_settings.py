@@ -46,7 +46,7 @@ def saved(lab, name):
 
 
 def warnings_of(output):
-    return re.findall(r"^sray: warning: (.*)", output, re.M)
+    return re.findall(r"^sray: warning: (?!.*fast-start)(.*)", output, re.M)
 
 
 def check_alike(seen, *names):

@@ -21,10 +21,10 @@ struct thread {
 static bool is_plumbing(const char *file)
 {
     static const char *const patterns[] = {
-        "*/ray/_private/*",        "*-packages/ray/*",     "*/_sray_*.py",
-        "*/python3*/threading.py", "*/python3*/queue.py",  "*/python3*/selectors.py",
-        "*/python3*/signal.py",    "*/python3*/asyncio/*", "*/python3*/concurrent/*",
-        "<frozen runpy>",
+        "*/ray/_private/*",        "*-packages/ray/*",       "*/_sray_*.py",
+        "*/python3*/threading.py", "*/python3*/queue.py",    "*/python3*/selectors.py",
+        "*/python3*/signal.py",    "*/python3*/asyncio/*",   "*/python3*/concurrent/*",
+        "<frozen runpy>",          "*/job-*/fork_server.py", "*/job-*/launch.py",
     };
 
     for (size_t i = 0; i < LENGTH(patterns); i++) {
