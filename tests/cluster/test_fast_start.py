@@ -1,9 +1,10 @@
 """--ray-fast-start forks Ray's workers, and their tasks cannot tell."""
 
 import re
+import shlex
 
 import pytest
-from lab import ACTIVATE, RAYLET, until
+from lab import ACTIVATE, RAYLET, VENV, until
 
 CLUSTER = "-N2 --ntasks-per-node=1 -c4 --gpus-per-task=2 --mem=3G --ray-cluster --ray-dashboard=off"
 FAST = f"{CLUSTER} --ray-fast-start"
@@ -139,6 +140,7 @@ def test_tasks_cannot_tell(lab):
     assert fast["ends"] == usual["ends"] and None not in fast["ends"]
 
 
+@pytest.mark.slow
 def test_workers_that_would_differ_start_as_usual_and_each_reason_is_said_once(lab):
     lab.write("shadows/socks.py", "OWNER = 'the user'")  # which importing Ray looks for
     program = """
@@ -175,6 +177,38 @@ def test_workers_that_would_differ_start_as_usual_and_each_reason_is_said_once(l
     ]
 
 
+@pytest.mark.slow
+def test_what_changes_on_disk_after_the_start_is_seen(lab):
+    """The setup file replaces the hook's PYTHONPATH, with a folder that is made only later."""
+    lab.write("setup.sh", "export PYTHONPATH=$PWD/late:.")
+    lab.write("package/__main__.py", "")
+    lab.run("python3 -m venv --without-pip own")
+    lab.run(f"cd own/lib/*/site-packages && echo {VENV}/lib/*/site-packages >ray.pth")
+    program = """
+    import site
+    def write(path, text):
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        print(text, file=open(path, "w"))
+    def load(name):
+        anew = {"env_vars": {"FOR": name}}  # and not in a worker that Ray has started ahead
+        return ray.get(run(lambda: [is_forked(), __import__(name).VALUE], runtime_env=anew))
+
+    ray.init(logging_level="ERROR", runtime_env={"working_dir": "package"})
+    write("late/first.py", "VALUE = 1")
+    first = load("first")
+    write("editable/second.py", "VALUE = 2")
+    write(site.getsitepackages()[0] + "/editable.pth", os.path.abspath("editable"))
+    print("RESULT", json.dumps([first, load("second")]))
+    """
+    job = submit(
+        lab, f"{FAST} --ray-setup=setup.sh --ray-python=own", program, "PATH=~/own/bin:$PATH"
+    )
+    assert job.result() == [[True, 1], [False, 2]]
+    assert reasons_in(job.output) == [
+        "some workers, because the installed packages have changed since Ray started"
+    ]
+
+
 ONE_TASK = """
     ray.init(logging_level="ERROR")
     print("RESULT", json.dumps(ray.get(run(is_forked))))
@@ -195,13 +229,8 @@ IN_LAUNCHER = "if 'launch.py' in open('/proc/self/cmdline').read(): "
             "version='2.999.0', commit='')",
             "it has not been tested with Ray 2.999.0",
         ),
-        (
-            "import os; os.environ["
-            "'RAY_kill_child_processes_on_worker_exit_with_raylet_subreaper'] = '1'",
-            "Ray has the setting kill_child",
-        ),
     ],
-    ids=["thread", "release", "setting"],
+    ids=["thread", "release"],
 )
 def test_a_cluster_that_cannot_fork_says_so_once(lab, site, reason):
     lab.write("site/sitecustomize.py", site)
@@ -209,6 +238,17 @@ def test_a_cluster_that_cannot_fork_says_so_once(lab, site, reason):
     assert job.result() is False
     (said,) = reasons_in(job.output)
     assert said.startswith("this cluster") and reason in said
+
+
+@pytest.mark.slow
+def test_every_node_heeds_a_setting_of_the_head_that_would_kill_forked_workers(lab):
+    config = '{"kill_child_processes_on_worker_exit_with_raylet_subreaper":true}'
+    lab.write("program.py", HELPERS + ONE_TASK)
+    option = shlex.quote(f"--ray-head-args=--system-config={shlex.quote(config)}")
+    job = lab.submit(f"{FAST} {option} --wrap '{VENV}/bin/python program.py'")
+    assert job.result() is False
+    (said,) = reasons_in(job.output)
+    assert said.startswith("this cluster, because Ray has the setting kill_child")
 
 
 def test_workers_end_with_their_raylet_and_do_without_a_fork_server_that_dies(lab):

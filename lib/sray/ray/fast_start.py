@@ -16,6 +16,7 @@ import fork_process
 import fork_server
 import internals
 import internals_fork
+from enter import restore_hook
 from fork_imports import Imports
 from fork_server import client_command
 from messages import send
@@ -23,7 +24,7 @@ from raylet_memory import is_raylet
 
 # A forked process shows its command line and its variables in the room that launch.py's had.
 ROOM_FOR_WORDS = " " * 4096
-ROOM_FOR_VARIABLES = {"SRAY_ROOM": " " * 16384}
+ROOM_FOR_VARIABLES = " " * 16384
 UNSAFE_TO_FORK = (
     "a sitecustomize module, a .pth file or a package that Ray imports starts a thread, keeps a "
     "file open or loads NumPy"
@@ -32,14 +33,15 @@ UNSAFE_TO_FORK = (
 
 def restart_with_room() -> None:
     """Returns in a Python that has started as a worker would, with lib/sigterm if they have it."""
-    added = {**ROOM_FOR_VARIABLES, **draining.preload_variables()}
+    added = draining.preload_variables()
     if sys.argv[-1] != ROOM_FOR_WORDS:
+        restore_hook()
         replaced = json.dumps({name: os.environ[name] for name in added if name in os.environ})
-        words = [sys.executable, *sys.argv, replaced, ROOM_FOR_WORDS]
-        os.execve(sys.executable, words, {**os.environ, **added})
+        variables = {**os.environ, **added, "SRAY_REPLACED": replaced + ROOM_FOR_VARIABLES}
+        os.execve(sys.executable, [sys.executable, *sys.argv, ROOM_FOR_WORDS], variables)
     for name in added:
         del os.environ[name]
-    os.environ.update(json.loads(sys.argv[-2]))
+    os.environ.update(json.loads(os.environ.pop("SRAY_REPLACED")))
 
 
 def warn(subject: str, reason: str) -> None:
@@ -104,21 +106,21 @@ class FastStart:
 
     def launch_raylet(self, launch: Any, process: Any, args: Any, *rest: Any, **named: Any) -> None:
         raylet, self.raylet = self.raylet, 0
-        if not raylet:
-            warn("new workers", "their raylet has been restarted")
-            launch(process, args, *rest, **named)
-            return
-        pythons = {mode: client_command(self.path, mode) for mode in ("stay", "leave")}
-        command = internals_fork.with_clients(args, pythons)
-        launch(process, [*client_command(self.raylets_path, "leave"), *command], *rest, **named)
-        os.waitpid(process.pid, 0)
-        process.pid = raylet
+        if raylet:
+            pythons = {mode: client_command(self.path, mode) for mode in ("stay", "leave")}
+            command = internals_fork.with_clients(args, pythons)
+            launch(process, [*client_command(self.raylets_path, "leave"), *command], *rest, **named)
+            if os.waitpid(process.pid, 0)[1] == 0:
+                process.pid = raylet
+                return
+        warn("new workers", "their raylet had to be started again")
+        launch(process, args, *rest, **named)
 
-    def before_start(self, arguments: list[str]) -> None:
+    def before_start(self, order: Any) -> None:
         """Before anything else changes how processes are launched, so as to see those changes."""
         if not self.raylet:
             return
-        if internals_fork.raylet_kills_orphans(arguments):
+        if internals_fork.raylet_kills_orphans(order):
             warn("this cluster", f"Ray has the setting {internals_fork.KILLS_ORPHANS}")
             return
         launch = subprocess.Popen.__init__

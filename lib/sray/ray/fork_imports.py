@@ -6,6 +6,7 @@ import contextlib
 import fnmatch
 import os
 import pkgutil
+import site
 import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -18,6 +19,7 @@ READ_AT_START = (
 )
 # The path can be mended, and the hook is told of the fork.
 NOT_FIXED = ("PYTHONPATH", "SRAY_*")
+PATH_FILES = (".pth", ".egg-link")
 
 
 def matches(name: str, patterns: tuple[str, ...]) -> bool:
@@ -30,10 +32,24 @@ def search_path(variables: Mapping[str, str], directory: str) -> list[str]:
     return list(dict.fromkeys(os.path.normpath(os.path.join(directory, entry)) for entry in given))
 
 
+def installed() -> set[str]:
+    """The records of the environment's packages, which name their versions."""
+    names = set()
+    users = [site.getusersitepackages()] if site.ENABLE_USER_SITE else []
+    for folder in *site.getsitepackages(), *users:
+        with contextlib.suppress(OSError):
+            names.update(os.listdir(folder))
+            names.add(
+                folder + PATH_FILES[0]
+            )  # Python adds the folder to its path only at its start
+    return {name for name in names if name.endswith((".dist-info", ".egg-info", *PATH_FILES))}
+
+
 class Imports:
     def __init__(self, started_with: dict[str, str]) -> None:
         self.started_with = started_with
         self.folders = search_path(started_with, os.getcwd())
+        self.installed = installed()
         self.read: dict[str, str | None] = {}  # each variable, as an import first saw it
         self.written: dict[str, str] = {}
         self.sought = {"sitecustomize", "usercustomize"}  # the modules, found or not
@@ -81,16 +97,30 @@ class Imports:
         if name := self.other_variable(variables, harmless):
             return f"they have another {name}"
         folders = search_path(variables, directory)
-        if [folder for folder in folders if folder in self.folders] != self.folders:
+        kept = [folder for folder in self.folders if folder in folders]
+        is_reordered = kept != [folder for folder in folders if folder in kept]
+        if is_reordered or self.sought_in({*self.folders} - {*folders}):
             return "they replace PYTHONPATH, and do not just add to it"
-        added = [folder for folder in folders if folder not in self.folders]
-        for module in pkgutil.iter_modules(added):
-            if module.name in self.sought:
-                return f"their PYTHONPATH has its own {module.name}"
+        if name := self.sought_in({*folders} - {*self.folders}):
+            return f"their PYTHONPATH has its own {name}"
+        # A package that is merely new is found as usual.
+        if any(n in self.installed or n.endswith(PATH_FILES) for n in installed() ^ self.installed):
+            return "the installed packages have changed since Ray started"
         return None
+
+    def sought_in(self, folders: set[str]) -> str | None:
+        names = {module.name for module in pkgutil.iter_modules(folders)} - {"__main__"}
+        return min(names & self.sought, default=None)
 
     def path_for(self, variables: dict[str, str], path: list[str]) -> list[str]:
         """`path` is what follows the script's folder in sys.path."""
         folders = search_path(variables, os.getcwd())
-        kept = [folder for folder in folders if folder in path or folder not in self.folders]
-        return list(dict.fromkeys([*kept, *path]))
+        first = [folder for folder in folders if folder in path or folder not in self.folders]
+        return list(dict.fromkeys([*first, *(one for one in path if one not in self.folders)]))
+
+
+def forget_absent_folders() -> None:
+    """Python looks again at a folder that has changed, but not for one that it did not find."""
+    for folder, finder in list(sys.path_importer_cache.items()):
+        if finder is None:
+            del sys.path_importer_cache[folder]

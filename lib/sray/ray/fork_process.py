@@ -101,16 +101,15 @@ class Client:
             return "they have a cgroup of their own"
         return None
 
+    def moved(self, ours: int) -> int:
+        """A descriptor of ours, out of the way of the client's numbers."""
+        copy = fcntl.fcntl(ours, fcntl.F_DUPFD_CLOEXEC, max(self.descriptors) + 1)
+        os.close(ours)
+        return copy
+
     def take_descriptors(self) -> None:
-        """Ours are first moved out of the way of the client's numbers."""
-
-        def moved(ours: int) -> int:
-            copy = fcntl.fcntl(ours, fcntl.F_DUPFD_CLOEXEC, max(self.descriptors) + 1)
-            os.close(ours)
-            return copy
-
-        self.line = socket.socket(fileno=moved(self.line.detach()))
-        for number, ours in [(number, moved(ours)) for number, ours in self.descriptors.items()]:
+        self.line = socket.socket(fileno=self.moved(self.line.detach()))
+        for number, ours in [(number, self.moved(fd)) for number, fd in self.descriptors.items()]:
             os.dup2(ours, number)
             os.close(ours)
 

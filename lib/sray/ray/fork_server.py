@@ -22,7 +22,7 @@ from typing import Any, NoReturn
 
 import fork_process
 import internals_fork
-from fork_imports import Imports
+from fork_imports import Imports, forget_absent_folders
 from fork_process import Client
 from internals_fork import Settings
 
@@ -125,6 +125,7 @@ class Server:
         else:
             rest = self.imports.path_for(variables, sys.path[place + 1 :])
             sys.path[place:] = [program.folder(), *rest]
+        forget_absent_folders()
         self.settings.read_again(self.raylet)
 
     def take_over(self, line: socket.socket) -> NoReturn:
@@ -140,10 +141,11 @@ class Server:
                 await_oom_score(client)
             if client.parent == self.raylet:
                 become_orphan()
-            self.launcher.close()
+            self.launcher = socket.socket(fileno=client.moved(self.launcher.detach()))
             client.take_state()
             self.start_python(client, program)
             client.release()
+            self.launcher.close()
         except Exception as error:
             with contextlib.suppress(OSError):
                 self.launcher.send(os.fsencode(f"a fork failed with {error!r}"))

@@ -16,6 +16,7 @@ import sys
 import types
 from typing import Any
 
+import internals
 from fork_placeholder import Placeholder, static_strings
 
 CONTEXT_FLAG = "--serialized-runtime-env-context="
@@ -42,10 +43,17 @@ def import_workers_modules() -> None:
         importlib.import_module(name)
 
 
-def raylet_kills_orphans(arguments: list[str]) -> bool:
-    """It would take the forked workers for some."""
-    by_variable = os.environ.get(f"RAY_{KILLS_ORPHANS}", "0").lower() in ("1", "true")
-    return by_variable or any(KILLS_ORPHANS in word for word in arguments)
+def raylet_kills_orphans(order: Any) -> bool:
+    """It would take the forked workers for some. `order` is a START of core/messages.def."""
+    if os.environ.get(f"RAY_{KILLS_ORPHANS}", "0").lower() in ("1", "true"):
+        return True
+    if order["gcs_port"]:
+        return any(KILLS_ORPHANS in word for word in order["arguments"])
+    state = internals.global_state(os.environ["RAY_ADDRESS"])  # for the head's --system-config
+    try:
+        return KILLS_ORPHANS in state.get_system_config()
+    finally:
+        state.disconnect()
 
 
 def is_setup(argv: list[str]) -> bool:

@@ -140,7 +140,7 @@ def start(order: Any, fast: Any) -> Any:
         drop_absent_redis()
     internals.let_spill_fill_disk(order["arguments"])
     if fast:
-        fast.before_start(order["arguments"])
+        fast.before_start(order)
     raylet_memory.preload_into_raylet()
     draining.before_start()
     started, recovery = threading.Event(), None
