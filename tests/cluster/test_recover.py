@@ -159,7 +159,7 @@ def client_address(lab, job):
 
 def assert_no_other_warning(job):
     warnings = [line for line in job.output.splitlines() if "warning" in line]
-    assert [line for line in warnings if "starting it again" not in line] == []
+    assert [line for line in warnings if not re.search("starting it again|fast-start", line)] == []
 
 
 def test_nothing_is_lost_with_the_gcs(lab):

@@ -39,9 +39,7 @@ def installed() -> set[str]:
     for folder in *site.getsitepackages(), *users:
         with contextlib.suppress(OSError):
             names.update(os.listdir(folder))
-            names.add(
-                folder + PATH_FILES[0]
-            )  # Python adds the folder to its path only at its start
+            names.add(f"{folder}.pth")  # a folder that is new changes the path as such a file does
     return {name for name in names if name.endswith((".dist-info", ".egg-info", *PATH_FILES))}
 
 
