@@ -110,13 +110,17 @@ def file_operations(lab, repeats):
         job, _ = fill_every_cpu(lab, option)
         for node in lab.nodes:
             lab.on(node, "kill $(cat /tmp/tracer)", check=True)
-        count = """grep -cvE '"/(proc|sys)/|resumed>' /tmp/calls"""
-        counts = [int(lab.on(node, count, check=True).stdout) for node in lab.nodes]
+        counts = [
+            int(lab.on(node, f"grep -c {which} /tmp/calls", check=True).stdout)
+            for which in ("""-vE '"/(proc|sys)/|resumed>'""", f"""-E '"({VENV}|/usr/lib/python)'""")
+            for node in lab.nodes
+        ]
         end(lab, job)
         return counts
 
     print("System calls on files outside /proc and /sys, until a task runs on each of 8 CPUs")
-    compare(repeats, measure, ("on the head", ""), ("on the other node", ""))
+    kinds = "all", "Python's"
+    compare(repeats, measure, *[(f"{kind} on {node}", "") for kind in kinds for node in lab.nodes])
 
 
 def slow_files(lab, repeats):

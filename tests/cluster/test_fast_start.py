@@ -251,6 +251,13 @@ def test_every_node_heeds_a_setting_of_the_head_that_would_kill_forked_workers(l
     assert said.startswith("this cluster, because Ray has the setting kill_child")
 
 
+@pytest.mark.slow
+def test_a_dashboard_package_that_is_broken_does_not_stop_the_start(lab):
+    lab.write("broken/opencensus.py", "import a_package_that_was_removed")
+    job = submit(lab, FAST, ONE_TASK, "export PYTHONPATH=$PYTHONPATH:~/broken")
+    assert job.result() is True
+
+
 def test_workers_end_with_their_raylet_and_do_without_a_fork_server_that_dies(lab):
     holds = """
     holder = ray.remote(label_selector={"sray/node": "n2"})(type("Holder", (), {}))

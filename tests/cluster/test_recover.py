@@ -1,6 +1,7 @@
 """--ray-recover: the head's GCS or raylet is killed, and started again in place."""
 
 import json
+import re
 import shlex
 import subprocess
 import time

@@ -123,6 +123,7 @@ class FastStart:
         if internals_fork.raylet_kills_orphans(order):
             warn("this cluster", f"Ray has the setting {internals_fork.KILLS_ORPHANS}")
             return
+        internals_fork.leave_extras_to_agent()
         launch = subprocess.Popen.__init__
 
         def launch_forked(process: Any, args: Any, *rest: Any, **named: Any) -> None:

@@ -274,7 +274,7 @@ def announce_agents_ports(node_class: Any) -> None:
 
 
 def has_metrics_agent() -> bool:
-    """A minimal Ray has none. `ray start` tries this import too, so it costs nothing."""
+    """A minimal Ray has none."""
     try:
         importlib.import_module("ray.dashboard.optional_deps")
     except ImportError as error:
@@ -289,8 +289,11 @@ def note_agents_ports(node_class: Any) -> None:
 
     def start_and_note(node: Any, *arguments: Any, **keywords: Any) -> None:
         with guarding():
-            flags = ["runtime_env_agent_port"] + ["metrics_agent_port"] * has_metrics_agent()
-            agents_ports.extend(filter(None, (getattr(node._ray_params, flag) for flag in flags)))
+            flags = node._ray_params
+            if flags.runtime_env_agent_port:
+                agents_ports.append(flags.runtime_env_agent_port)
+            if flags.metrics_agent_port and has_metrics_agent():
+                agents_ports.append(flags.metrics_agent_port)
         start_raylet(node, *arguments, **keywords)
 
     node_class.start_raylet = start_and_note

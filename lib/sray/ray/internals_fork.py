@@ -99,12 +99,29 @@ def narrow_agents_imports() -> None:
     utils.pkgutil = types.SimpleNamespace(walk_packages=walk_packages)
 
 
+def leave_extras_to_agent() -> None:
+    """`ray start` imports the packages of ray[default] only to tell the dashboard's agent whether
+    they work. The forked agent needs them anyway, and finds that out for itself.
+
+    The raylet's start is the first to ask, since the dashboard's own is postponed."""
+    utils: Any = importlib.import_module("ray._private.utils")
+    try_extras = utils.get_dashboard_dependency_error
+
+    def pass_once() -> None:
+        utils.get_dashboard_dependency_error = try_extras
+
+    if internals.has_dashboard():
+        utils.get_dashboard_dependency_error = pass_once
+
+
 def before_program(argv: list[str], python: list[str]) -> None:
     """In a forked process. `python` is the command that asks for another."""
     if is_setup(argv):
         run_worker_with(python)
     elif argv[0].endswith("/dashboard/agent.py"):
         narrow_agents_imports()
+        if importlib.import_module("ray._private.utils").get_dashboard_dependency_error():
+            argv.append("--minimal")
 
 
 def with_clients(raylet: list[str], pythons: dict[str, list[str]]) -> list[str]:
