@@ -123,7 +123,6 @@ WITHOUT = """
             setattr(internals_speed, name, lambda *arguments: None)
 """
 PATCHES = (
-    "start_workers_on_demand",
     "redial_store_at_once",
     "skip_other_subcommands",
     "tell_when_gcs_is_up",
@@ -133,7 +132,7 @@ PATCHES = (
 
 
 def patches(lab, repeats):
-    print("Starting on 2 nodes of 4 CPUs, with all the speed patches and without each")
+    print("From the script's start on 2 nodes, with all the speed patches and without each")
     lab.write("driver.py", DRIVER)
     lab.write("without/sitecustomize.py", WITHOUT)
     choices = {"all": "", **{f"without {name}": name for name in PATCHES}}
@@ -142,8 +141,8 @@ def patches(lab, repeats):
     for _ in range(repeats):
         for choice, names in choices.items():
             body = f"WITHOUT='{names}' PYTHONPATH=$PYTHONPATH:~/without python driver.py"
-            job, seconds = run(lab, "--ray-cluster -N2 -c4 --mem=2G --ray-dashboard=off", body)
-            samples[choice].append(seconds)
-            job.succeed()
+            job, _ = run(lab, "--ray-cluster -N2 --ray-dashboard=off", f"date +'at %s.%N'; {body}")
+            began, ran = re.findall(r"^(?:ran )?at (\S+)", job.succeed(), re.M)
+            samples[choice].append(float(ran) - float(began))
     for choice, seconds in samples.items():
         show(choice, seconds, "s")

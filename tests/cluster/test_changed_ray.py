@@ -102,12 +102,12 @@ def test_patches_for_speed_are_skipped(lab):
     assert len(job.result()["nodes"]) == 2
 
 
-@pytest.mark.parametrize(("release", "setting"), [("2.58.9", "0"), ("2.999.0", None)])
+@pytest.mark.parametrize(("release", "setting"), [("2.58.9", "1500"), ("2.999.0", None)])
 def test_patches_for_speed_are_only_for_tested_releases(lab, release, setting):
     version = f"types.SimpleNamespace(version='{release}', commit='')"
     setup = changed(lab, f"import sys, types; sys.modules['ray._version'] = {version}")
     (node,) = lab.sbatch("--ray-cluster --mem=2G", f"{setup}; python probe.py").result()["nodes"]
-    assert node["env"].get("RAY_prestart_worker_first_driver") == setting
+    assert node["env"].get("RAY_raylet_client_num_connect_attempts") == setting
 
 
 @pytest.mark.slow

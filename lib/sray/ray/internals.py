@@ -30,6 +30,8 @@ DEFAULTS = {
     "RAY_worker_register_timeout_seconds": "300",
     "RAY_DASHBOARD_STARTUP_TIMEOUT_S": "300",
     "RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT": "300",
+    # These workers would start during ray.init(), before the hook has stored their settings.
+    "RAY_prestart_worker_first_driver": "0",
 }
 CLIENT_SERVER = "Ray Client's server"
 DASHBOARD = "the dashboard"

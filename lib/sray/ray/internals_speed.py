@@ -20,11 +20,6 @@ OTHER_SUBCOMMANDS = (
 )
 
 
-def start_workers_on_demand() -> None:
-    """ray.init() would wait for a worker on each of the head's CPUs, before it asks other nodes."""
-    os.environ.setdefault("RAY_prestart_worker_first_driver", "0")
-
-
 def redial_store_at_once() -> None:
     """The raylet otherwise loses a second when it is quicker than its own object store."""
     os.environ.setdefault("RAY_raylet_client_connect_timeout_milliseconds", "20")
@@ -95,7 +90,6 @@ def postpone_monitor(node_class: Any) -> None:
 def after_import() -> None:
     """Before Ray's command is loaded."""
     if internals.is_tested():
-        start_workers_on_demand()
         redial_store_at_once()
         skip_other_subcommands()
 
