@@ -55,6 +55,8 @@ lint: setup
 	$(call when,@$(VENV)/bin/ruff format --no-cache --check,$(PYTHON_FILES))
 	$(call when,@$(VENV)/bin/mypy --strict --follow-imports=skip --cache-dir=$(BUILD)/mypy,$(filter $(SHIPPED_PYTHON),$(FILES)))
 	$(call when,@mandoc -T lint -W warning,$(filter $(MAN_PAGES),$(FILES)))
+	@for page in $(filter $(MAN_PAGES),$(FILES)); do \
+		! groff -mandoc -Tutf8 -z $$page 2>&1 | grep . || exit; done
 	@$(MAKE) --no-print-directory -k $(patsubst %,tidy/%,$(filter %.c %.cpp,$(FILES))) tidy/
 tidy/: ;
 tidy/%: FORCE
