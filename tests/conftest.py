@@ -1,4 +1,20 @@
-"""Ends every run with one line of totals."""
+"""Reports failures whatever bytes they quote, and ends every run with one line of totals."""
+
+import pytest
+
+
+def escaped(value):
+    """Bytes that were not UTF-8 are lone surrogates here, and xdist cannot send those."""
+    if isinstance(value, str):
+        return value.encode(errors="backslashreplace").decode()
+    if isinstance(value, dict):
+        return {key: escaped(item) for key, item in value.items()}
+    return type(value)(map(escaped, value)) if type(value) in (list, tuple) else value
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_report_to_serializable():
+    return escaped((yield))
 
 
 def pytest_unconfigure(config):

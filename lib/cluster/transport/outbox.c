@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/socket.h>
 
 enum {
     MAX_COPIED_PAYLOAD = OUTBOX_SIZE / 4
@@ -32,20 +31,40 @@ static bool send_all(const char *bytes, size_t size, int flags)
     return true;
 }
 
+/* Sends what has not gone yet of the first `size` bytes, and empties the outbox. */
 static bool write_out(struct outbox *outbox, size_t size, const struct blob *tail)
 {
-    outbox->writing = true;
-    if (!send_all(outbox->bytes, size, tail ? MSG_MORE : 0) ||
+    size_t gone = outbox->sent.msg_len < size ? outbox->sent.msg_len : size;
+
+    outbox->writing = gone < size;
+    if (!send_all(outbox->bytes + gone, size - gone, tail ? MSG_MORE : 0) ||
         !send_all(blob_bytes(tail), blob_size(tail), 0))
         return false;
     outbox->used = 0;
+    atomic_signal_fence(memory_order_seq_cst); /* or a death here could send them all again */
+    outbox->sent.msg_len = 0;
     outbox->writing = false;
     return true;
 }
 
+/* A task may crash while another thread sends. sendmmsg() stores its count even then. */
 bool outbox_flush(struct outbox *outbox)
 {
-    return outbox->used == 0 || write_out(outbox, outbox->used, NULL);
+    struct iovec frames = {outbox->bytes, outbox->used};
+
+    if (!frames.iov_len)
+        return true;
+    outbox->sent.msg_hdr = (struct msghdr){.msg_iov = &frames, .msg_iovlen = 1};
+    while (sendmmsg(DRIVER_FD, &outbox->sent, 1, MSG_NOSIGNAL) < 0) {
+        if (errno != EINTR)
+            return false;
+    }
+    return write_out(outbox, frames.iov_len, NULL);
+}
+
+bool outbox_take_over(struct outbox *outbox)
+{
+    return !outbox->writing && write_out(outbox, outbox->used, NULL);
 }
 
 bool outbox_post(struct outbox *outbox, enum frame_kind kind, const void *body, size_t body_size,

@@ -9,6 +9,7 @@
 #include "cluster/transport/protocol.h"
 
 #include <stdatomic.h>
+#include <sys/socket.h>
 
 enum {
     OUTBOX_SIZE = 64 << 10
@@ -18,6 +19,7 @@ enum {
 struct outbox {
     _Atomic size_t used;  /* always whole frames */
     _Atomic bool writing; /* so nobody knows where the stream stands */
+    struct mmsghdr sent;  /* its msg_len counts the bytes that have gone */
     char bytes[OUTBOX_SIZE];
 };
 
@@ -28,5 +30,8 @@ struct outbox *outbox_new(void);
 bool outbox_post(struct outbox *outbox, enum frame_kind kind, const void *body, size_t body_size,
                  const struct blob *payload);
 bool outbox_flush(struct outbox *outbox);
+
+/* For the monitor, before it posts. False if the worker's last frame cannot be finished. */
+bool outbox_take_over(struct outbox *outbox);
 
 #endif

@@ -132,8 +132,8 @@ static void report(struct outbox *outbox, const struct death *death, const struc
 {
     char unread[4096];
 
-    if (outbox->writing || !outbox_post(outbox, FRAME_DIED, death, sizeof *death, payload) ||
-        !outbox_flush(outbox))
+    if (!outbox_take_over(outbox) ||
+        !outbox_post(outbox, FRAME_DIED, death, sizeof *death, payload) || !outbox_flush(outbox))
         return;
     /* Closing with data unread would reset the connection, and could lose the report. */
     while (recv(DRIVER_FD, unread, sizeof unread, 0) > 0)
