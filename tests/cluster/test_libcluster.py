@@ -102,7 +102,9 @@ def cluster(module_lab):
 )
 def test_the_suite_that_runs_on_local_workers(cluster, part):
     more = SUITE / "suite.c", f"-I{ROOT}/lib", "-lcmocka"
-    assert "[       OK ]" in cluster.run(build(cluster.lab, SUITE / f"test_{part}.c", *more)).stdout
+    done = cluster.run(build(cluster.lab, SUITE / f"test_{part}.c", *more))
+    assert "[       OK ]" in done.stdout
+    assert "Unhandled error" not in done.stderr, "Ray repeats an error that the program has handled"
 
 
 def test_the_example_that_calls_python(cluster):

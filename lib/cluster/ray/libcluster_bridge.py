@@ -284,6 +284,8 @@ def main(connection: socket.socket) -> None:
         program = describe_surroundings()
         ray.init(logging_level=logging.ERROR)
         signal.signal(signal.SIGTERM, signal.SIG_IGN)  # Ray has just taken it over
+        # The C program gets each error in a future. Set only now, so that tasks do not inherit it.
+        os.environ["RAY_IGNORE_UNHANDLED_ERRORS"] = "1"
         Bridge(driver, program).run()
     except Exception as error:
         driver.give_up(error)

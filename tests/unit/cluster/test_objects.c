@@ -168,7 +168,6 @@ static void python_takes_bytes_json_and_inputs(void **state)
 static void python_failures_come_back(void **state)
 {
     cluster_future_t *future = python_json("statistics:mean", "[]", NULL);
-    cluster_opts_t *once = fresh_opts();
 
     (void)state;
     assert_code(cluster_get(future, NULL, NULL), CLUSTER_ETASK, "Python call 'statistics:mean'");
@@ -182,6 +181,8 @@ static void python_failures_come_back(void **state)
     assert_fails(python_json("time:sleep", "999", limited), CLUSTER_EEXPIRED, "time-out of 0.5 s");
     assert_ok(cluster_python(cluster, "builtins:len", "abc", 3, NULL, &future));
     assert_fails(future, CLUSTER_ETASK, "returned int; return bytes");
+
+    cluster_opts_t *once = fresh_opts();
     assert_ok(cluster_opts_retries(once, 0));
     assert_fails(python_json("os:_exit", "1", once), CLUSTER_ECRASHED, "did not finish");
 
