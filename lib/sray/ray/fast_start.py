@@ -17,7 +17,7 @@ import fork_server
 import internals
 import internals_fork
 from enter import restore_hook
-from fork_imports import Imports
+from fork_imports import Imports, asking_once
 from fork_server import client_command
 from messages import send
 from raylet_memory import is_raylet
@@ -67,7 +67,7 @@ class FastStart:
         self.raylet = 0  # the process that waits to become it
         imports, files = Imports(fork_process.variables_of("self")), count("fd")
         settings = internals_fork.Settings()
-        with imports.watching():
+        with imports.watching(), asking_once():
             import ray
 
             if is_tested := internals.is_tested():

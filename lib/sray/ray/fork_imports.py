@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import fnmatch
+import functools
 import os
 import pkgutil
 import site
@@ -41,6 +42,18 @@ def installed() -> set[str]:
             names.update(os.listdir(folder))
             names.add(f"{folder}.pth")  # a folder that is new changes the path as such a file does
     return {name for name in names if name.endswith((".dist-info", ".egg-info", *PATH_FILES))}
+
+
+@contextlib.contextmanager
+def asking_once() -> Iterator[None]:
+    """For each module, Python stats its file twice, and again every folder that it searches."""
+    importer: Any = sys.modules["_frozen_importlib_external"]
+    stat = importer._path_stat
+    importer._path_stat = functools.cache(stat)
+    try:
+        yield
+    finally:
+        importer._path_stat = stat
 
 
 class Imports:

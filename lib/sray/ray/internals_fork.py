@@ -6,6 +6,7 @@ runtime_env, and that line runs default_worker.py. Each step imports Ray, and ea
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import json
 import os
@@ -17,6 +18,7 @@ import types
 from typing import Any
 
 import internals
+from fork_imports import asking_once
 from fork_placeholder import Placeholder, static_strings
 
 CONTEXT_FLAG = "--serialized-runtime-env-context="
@@ -36,11 +38,16 @@ WORKERS_MODULES = (
     "ray._private.runtime_env.context",
     "ray._private.runtime_env.setup_hook",
 )
+# Those that are installed, for Ray's serializers.
+WORKERS_PACKAGES = "pydantic.v1.fields", "starlette.datastructures"
 
 
 def import_workers_modules() -> None:
     for name in WORKERS_MODULES:
         importlib.import_module(name)
+    for name in WORKERS_PACKAGES:
+        with contextlib.suppress(ImportError):
+            importlib.import_module(name)
 
 
 def raylet_kills_orphans(order: Any) -> bool:
@@ -97,6 +104,7 @@ def narrow_agents_imports() -> None:
 
     utils: Any = importlib.import_module("ray.dashboard.utils")
     utils.pkgutil = types.SimpleNamespace(walk_packages=walk_packages)
+    utils.get_all_modules = asking_once()(utils.get_all_modules)
 
 
 def leave_extras_to_agent() -> None:
@@ -120,8 +128,9 @@ def before_program(argv: list[str], python: list[str]) -> None:
         run_worker_with(python)
     elif argv[0].endswith("/dashboard/agent.py"):
         narrow_agents_imports()
-        if importlib.import_module("ray._private.utils").get_dashboard_dependency_error():
-            argv.append("--minimal")
+        with asking_once():
+            if importlib.import_module("ray._private.utils").get_dashboard_dependency_error():
+                argv.append("--minimal")
 
 
 def with_clients(raylet: list[str], pythons: dict[str, list[str]]) -> list[str]:
