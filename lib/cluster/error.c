@@ -4,22 +4,45 @@
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum {
-    MESSAGE_SIZE = 2048 /* with room for a backtrace */
+    MESSAGE_SIZE = 1024, /* programs rely on it: cluster_error(3) */
+    KEPT_END = 384
 };
 
 static _Thread_local char last_error[MESSAGE_SIZE];
 
+/* A traceback, or what a program wrote to stderr, says the most at its end. */
+__attribute__((format(printf, 2, 0))) static void keep_end(char *message, const char *format,
+                                                           va_list arguments)
+{
+    static const char gap[] = " [...] ";
+    char *whole, *end = message + MESSAGE_SIZE - 1 - KEPT_END;
+    int length = vasprintf(&whole, format, arguments);
+
+    if (length < 0)
+        return;
+    memcpy(end - (sizeof gap - 1), gap, sizeof gap - 1);
+    memcpy(end, whole + length - KEPT_END, KEPT_END);
+    free(whole);
+}
+
 void error_set(const char *format, ...)
 {
     char message[MESSAGE_SIZE];
-    va_list arguments;
+    va_list arguments, again;
 
     va_start(arguments, format);
-    if (vsnprintf(message, sizeof message, format, arguments) < 0)
+    va_copy(again, arguments);
+
+    int length = vsnprintf(message, sizeof message, format, arguments);
+    if (length < 0)
         message[0] = '\0';
+    if (length >= MESSAGE_SIZE)
+        keep_end(message, format, again);
+    va_end(again);
     va_end(arguments);
     memcpy(last_error, message, strlen(message) + 1);
 }

@@ -296,6 +296,7 @@ int cluster_map(cluster_t *cluster, const char *name, const void *items, size_t 
     };
     int error;
 
+    map_items_reset(&map.items);
     if (!cluster || (count && (!items || (result_size && !results))))
         return fail_null("cluster, items or results");
     if (item_size == 0)

@@ -67,12 +67,17 @@ static int resume(struct map_items *items, const char *function, const struct re
     return journal_open(&items->journal, path, &subject, restore, items);
 }
 
+void map_items_reset(struct map_items *items)
+{
+    if (items->count <= PTRDIFF_MAX / sizeof *items->statuses) /* or there is no such array */
+        set_statuses(items, (struct range){0, items->count}, CLUSTER_ECANCELED);
+}
+
 int map_items_open(struct map_items *items, const char *function, const struct request *request,
                    const char *journal)
 {
     items->journal.fd = -1;
     items->untaken = items->count;
-    set_statuses(items, (struct range){0, items->count}, CLUSTER_ECANCELED);
 
     int error = journal ? resume(items, function, request, journal) : 0;
     if (!error)

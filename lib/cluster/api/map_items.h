@@ -26,6 +26,8 @@ struct map_items {
     struct blob *message; /* of the failure with the lowest index */
 };
 
+/* Comes first, so that a map that is refused shows no item as a success. */
+void map_items_reset(struct map_items *items);
 /* The members up to `cluster` are set. `journal` may be NULL. Close it even after a failure. */
 int map_items_open(struct map_items *items, const char *function, const struct request *request,
                    const char *journal);

@@ -36,6 +36,12 @@ static int return_seven(cluster_task_t *task, const void *arg, size_t size)
     return 7;
 }
 
+static int complain(cluster_task_t *task, const void *arg, size_t size)
+{
+    (void)size;
+    return cluster_fail(task, 1, arg);
+}
+
 static int scribble(cluster_task_t *task, const void *arg, size_t size)
 {
     (void)task;
@@ -64,6 +70,22 @@ static void a_returned_error_is_not_retried(void **state)
     assert_fails(future, CLUSTER_ETASK, "as it was told to");
     assert_int_equal(mark_count(&attempts), 1);
     assert_fails(submit("return_seven", NULL, 0, NULL), CLUSTER_ETASK, "it returned 7");
+}
+
+static void the_last_error_has_both_ends_of_a_long_message_in_1023_bytes(void **state)
+{
+    static char message[5000];
+
+    (void)state;
+    (void)snprintf(message, sizeof message, "first %4000s", "last");
+
+    cluster_future_t *future = submit("complain", message, sizeof message, NULL);
+    assert_code(cluster_get(future, NULL, NULL), CLUSTER_ETASK, "first");
+    assert_int_equal(strlen(cluster_last_error()), 1023);
+    assert_non_null(strstr(cluster_last_error(), " [...] "));
+    assert_string_equal(cluster_last_error() + 1023 - strlen(" last"), " last");
+    assert_non_null(strstr(cluster_error(future), message));
+    cluster_release(future);
 }
 
 static void a_death_names_the_task_the_node_and_the_signal(void **state)
@@ -252,6 +274,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_returned_error_is_not_retried),
+        cmocka_unit_test(the_last_error_has_both_ends_of_a_long_message_in_1023_bytes),
         cmocka_unit_test(a_death_names_the_task_the_node_and_the_signal),
         cmocka_unit_test(a_crash_is_retried_as_often_as_asked),
         cmocka_unit_test(the_neighbours_of_a_crash_run_exactly_once),
@@ -263,6 +286,7 @@ int main(void)
     };
 
     if (cluster_register("doomed", doomed, NULL) || cluster_register("scribble", scribble, NULL) ||
+        cluster_register("complain", complain, NULL) ||
         cluster_register("return_seven", return_seven, NULL) ||
         cluster_register("doomed", doomed, NULL) != CLUSTER_EEXIST ||
         cluster_register("nothing", NULL, NULL) != CLUSTER_EINVAL)

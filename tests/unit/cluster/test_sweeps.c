@@ -276,6 +276,33 @@ static void a_bad_item_costs_only_itself(void **state)
     assert_int_equal(mark_count(&points->runs), LENGTH(points) - LENGTH(bad));
 }
 
+static void a_map_that_is_refused_has_no_item_that_succeeded(void **state)
+{
+    const struct {
+        cluster_t *cluster;
+        const char *name;
+        size_t item_size;
+        int code;
+    } cases[] = {{cluster, "vsiit", sizeof *points, CLUSTER_ENOENT},
+                 {NULL, "visit", sizeof *points, CLUSTER_EINVAL},
+                 {cluster, "visit", 0, CLUSTER_EINVAL},
+                 {cluster, "visit", CLUSTER_MAX_SIZE + 1, CLUSTER_ETOOBIG}};
+    cluster_opts_t *opts = fresh_opts();
+
+    (void)state;
+    assert_ok(cluster_opts_statuses(opts, statuses));
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        memset(statuses, 0, sizeof statuses);
+        assert_code(cluster_map(cases[i].cluster, cases[i].name, points, LENGTH(points),
+                                cases[i].item_size, results, sizeof *results, opts),
+                    cases[i].code, "");
+        for (size_t item = 0; item < LENGTH(points); item++)
+            assert_int_equal(statuses[item], CLUSTER_ECANCELED);
+    }
+    assert_code(cluster_map(cluster, "visit", points, SIZE_MAX, 8, NULL, 0, opts), CLUSTER_ETOOBIG,
+                "");
+}
+
 static void without_statuses_the_first_failure_ends_the_map_and_names_its_item(void **state)
 {
     static const struct {
@@ -368,6 +395,7 @@ int main(void)
         cmocka_unit_test(a_wait_on_a_window_that_is_refilled_moves_all_that_have_finished),
         cmocka_unit_test(a_task_that_runs_too_long_is_killed_once),
         cmocka_unit_test(a_bad_item_costs_only_itself),
+        cmocka_unit_test(a_map_that_is_refused_has_no_item_that_succeeded),
         cmocka_unit_test(without_statuses_the_first_failure_ends_the_map_and_names_its_item),
         cmocka_unit_test(the_time_out_is_each_item_s_own),
         cmocka_unit_test(a_crash_of_an_item_s_child_spoils_no_result),
