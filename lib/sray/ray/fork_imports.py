@@ -21,6 +21,7 @@ READ_AT_START = (
 # The path can be mended, and the hook is told of the fork.
 NOT_FIXED = ("PYTHONPATH", "SRAY_*")
 PATH_FILES = (".pth", ".egg-link")
+RECORDS = (".dist-info", ".egg-info")
 
 
 def matches(name: str, patterns: tuple[str, ...]) -> bool:
@@ -34,14 +35,14 @@ def search_path(variables: Mapping[str, str], directory: str) -> list[str]:
 
 
 def installed() -> set[str]:
-    """The records of the environment's packages, which name their versions."""
+    """The environment's packages, and their records, which name their versions."""
     names = set()
     users = [site.getusersitepackages()] if site.ENABLE_USER_SITE else []
     for folder in *site.getsitepackages(), *users:
         with contextlib.suppress(OSError):
             names.update(os.listdir(folder))
             names.add(f"{folder}.pth")  # a folder that is new changes the path as such a file does
-    return {name for name in names if name.endswith((".dist-info", ".egg-info", *PATH_FILES))}
+    return names
 
 
 @contextlib.contextmanager
@@ -114,10 +115,14 @@ class Imports:
             return "they replace PYTHONPATH, and do not just add to it"
         if name := self.sought_in({*folders} - {*self.folders}):
             return f"their PYTHONPATH has its own {name}"
-        # A package that is merely new is found as usual.
-        if any(n in self.installed or n.endswith(PATH_FILES) for n in installed() ^ self.installed):
+        if any(map(self.matters, installed() ^ self.installed)):
             return "the installed packages have changed since Ray started"
         return None
+
+    def matters(self, changed: str) -> bool:
+        """A package that is new is found as usual, unless an import has already done without it."""
+        is_replaced = changed in self.installed and changed.endswith(RECORDS)
+        return is_replaced or changed.endswith(PATH_FILES) or changed.split(".")[0] in self.sought
 
     def sought_in(self, folders: set[str]) -> str | None:
         names = {module.name for module in pkgutil.iter_modules(folders)} - {"__main__"}
