@@ -4,7 +4,7 @@
  * Errors     A call that returns int gives 0 or a negative CLUSTER_E* code, and one that returns
  *            a pointer gives NULL on failure. cluster_last_error() then says why. On failure an
  *            output pointer holds NULL.
- * Ownership  What you pass in is copied before the call returns, unless its comment says so.
+ * Ownership  What you pass in is copied before the call returns, unless its comment says otherwise.
  *            What you get back belongs to the object it came from.
  * Buffers    Arguments, inputs and results are aligned to CLUSTER_ALIGNMENT bytes, are never
  *            NULL, even when empty, and hold at most CLUSTER_MAX_SIZE bytes. In cluster_map(),
@@ -43,7 +43,7 @@ enum {
     CLUSTER_ESTATE = -6,      /* the call is not allowed here or now */
     CLUSTER_ETIMEDOUT = -7,   /* the time-out passed; the work goes on */
     CLUSTER_ECANCELED = -8,   /* cancelled, or still unfinished at cluster_finalize() */
-    CLUSTER_ETASK = -9,       /* the task returned an error, or Python raised one */
+    CLUSTER_ETASK = -9,       /* the task returned an error, or ended with an exception */
     CLUSTER_ECRASHED = -10,   /* the task's worker died, or its node was lost */
     CLUSTER_EINPUT = -11,     /* one of the task's inputs failed */
     CLUSTER_ERESOURCES = -12, /* no node can meet the request */
@@ -125,7 +125,7 @@ int cluster_map(cluster_t *cluster, const char *name, const void *items, size_t 
 
 /* A map goes on past failures, and stores each item's code in this array, which is not copied. */
 int cluster_opts_statuses(cluster_opts_t *opts, int *statuses);
-/* A map records its finished items in this file, and a later run skips them. NULL undoes each. */
+/* A map records its finished items in this file, and a later run skips them. NULL: no file. */
 int cluster_opts_journal(cluster_opts_t *opts, const char *path);
 
 /* ---- Futures: cluster_get(3) ---- */
@@ -139,10 +139,9 @@ int cluster_get(cluster_future_t *future, const void **data, size_t *size);
 int cluster_get_timed(cluster_future_t *future, double seconds, const void **data, size_t *size);
 
 /*
- * Waits until `needed` of `count` distinct futures have finished, well or badly, and moves all
- * the finished ones to the front of the array. Their number goes in `finished`, which may be
- * NULL; a loop over a long array may then get only `needed` moved. Both also happen on
- * CLUSTER_ETIMEDOUT.
+ * Waits until `needed` of `count` distinct futures have succeeded or failed. Then it moves the
+ * finished ones to the front of the array and stores their number, even if the time has run out.
+ * If `finished` is NULL, it may move only `needed` of them; cluster_get(3) says when.
  */
 int cluster_wait(cluster_future_t **futures, size_t count, size_t needed, double seconds,
                  size_t *finished);
@@ -161,7 +160,9 @@ void cluster_release(cluster_future_t *future);
 int cluster_queue_new(cluster_t *cluster, cluster_queue_t **queue);
 /* The caller still releases the future, which also takes it out of the queue. */
 int cluster_queue_add(cluster_queue_t *queue, cluster_future_t *future, void *tag);
-/* Takes out a finished one. `tag` may be NULL. With no time-out, an empty queue is CLUSTER_ENOENT.
+/*
+ * Waits for a future to finish, and takes it out of the queue. `tag` may be NULL. With no time-out,
+ * an empty queue gives CLUSTER_ENOENT.
  */
 int cluster_queue_next(cluster_queue_t *queue, double seconds, cluster_future_t **future,
                        void **tag);
@@ -206,7 +207,7 @@ int cluster_opts_gpus(cluster_opts_t *opts, double gpus); /* whole, or less than
 int cluster_opts_memory(cluster_opts_t *opts, double bytes);
 int cluster_opts_resource(cluster_opts_t *opts, const char *name, double amount);
 
-/* Each of these two undoes the other. A NULL node, or a zero, means anywhere. */
+/* Each of these two undoes the other. With NULL or 0, the task may run on any node. */
 int cluster_opts_node(cluster_opts_t *opts, const char *node);
 int cluster_opts_spread(cluster_opts_t *opts, int spread);
 
@@ -254,7 +255,7 @@ void *cluster_task_state(cluster_task_t *task);
 /* Does not wait: if the constructor fails, so does each call. The actor holds its resources. */
 int cluster_actor_create(cluster_t *cluster, const char *type, const void *arg, size_t size,
                          const cluster_opts_t *opts, cluster_actor_t *actor);
-/* Calls run one at a time, in order. Of `opts`, its needs and placement do not count. */
+/* Calls run one at a time, in order. cluster_actor(3) says which options count. */
 int cluster_actor_call(cluster_t *cluster, cluster_actor_t actor, const char *method,
                        const void *arg, size_t size, const cluster_opts_t *opts,
                        cluster_future_t **future);
@@ -295,7 +296,7 @@ double cluster_nodes_amount(const cluster_nodes_t *nodes, size_t node, const cha
 const char *cluster_error(const cluster_future_t *future);
 /* After CLUSTER_ETASK, what the task returned or gave to cluster_fail(); otherwise 0. */
 int cluster_error_code(const cluster_future_t *future);
-/* This thread's last failed call. Valid until its next. */
+/* Why this thread's last call failed, in at most 1023 bytes. The next failure overwrites it. */
 const char *cluster_last_error(void);
 const char *cluster_strerror(int code);
 

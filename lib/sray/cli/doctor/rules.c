@@ -77,8 +77,8 @@ void check_features(json_t *verdicts, const struct software *software, const jso
         return;
     if (!release_is_tested(ray)) {
         verdict_set_fix(verdict_add(verdicts, LEVEL_WARNING, "Ray",
-                                    "sray has not been tested with Ray %s, so it leaves out "
-                                    "speed-ups such as fast-start",
+                                    "speed-ups such as fast-start have not been tested with Ray "
+                                    "%s, so sray leaves them out",
                                     ray),
                         "use Ray %s, or an admin installs a newer sray",
                         strrchr(RELEASES_TESTED, ',') + 1);
