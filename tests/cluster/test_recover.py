@@ -300,6 +300,11 @@ def test_the_gcs_may_stay_away_for_longer_than_ray_would_wait(lab):
 
 
 # Prints what the dashboard's pages would show, which it learns by subscribing to the GCS.
+NEW_ACTOR = """
+    import ray
+    actor = ray.remote(type("New", (), {"ping": lambda self: None})).remote()
+    ray.get(actor.ping.remote())
+"""
 PAGES = """
     import json, os, sys, urllib.request
     token = {"Authorization": "Bearer " + open(os.environ["RAY_AUTH_TOKEN_PATH"]).read()}
@@ -307,8 +312,8 @@ PAGES = """
         request = urllib.request.Request(sys.argv[1] + path, None, token)
         return json.load(urllib.request.urlopen(request))["data"]
     nodes = [node["raylet"]["state"] for node in page("/nodes?view=summary")["summary"]]
-    actors = [actor["jobId"] for actor in page("/logical/actors")["actors"].values()]
-    print(json.dumps({"nodes": sorted(nodes), "actors": len(actors)}))
+    actors = [actor["className"] for actor in page("/logical/actors")["actors"].values()]
+    print(json.dumps({"nodes": sorted(nodes), "actors": actors}))
 """
 
 
@@ -317,11 +322,16 @@ def test_rays_servers_and_commands_work_after_each_restart(lab):
     job = hold(lab, "-N2")
     in_job(lab, job, "ray status")
     lab.write("pages.py", PAGES)
+    lab.write("actor.py", NEW_ACTOR)
     lab.write("driver.py", DRIVER)
     dashboard, address = lab.status(job.id)["dashboard"], client_address(lab, job)
 
     def pages():
         return json.loads(in_job(lab, job, f"python pages.py {dashboard}"))
+
+    def shows_a_new_actor():
+        in_job(lab, job, "python actor.py")
+        return "New" in pages()["actors"]
 
     def submit(name):
         wait = f"touch began-{name}; until [ -e go-{name} ]; do sleep 0.2; done"
@@ -334,11 +344,10 @@ def test_rays_servers_and_commands_work_after_each_restart(lab):
     submit("first")
     client = Driver(lab, job, "client", "n2", address)
     client.wait_for("is ready")
-    actors = pages()["actors"]
     lab.kill("n1", GCS)
     job.wait_for(GCS_IS_BACK)
     assert client.finish() == NOTHING_LOST
-    until(lambda: pages()["actors"] > actors, "the dashboard to show a new actor")
+    until(shows_a_new_actor, "the dashboard to reconnect")
     lab.write("go-first", "")
     await_state("first", "SUCCEEDED")
 

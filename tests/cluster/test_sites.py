@@ -82,7 +82,7 @@ def test_a_site_without_ipv4_is_refused_before_the_command_runs(lab):
 @pytest.mark.slow
 def test_a_large_steps_nodes_ask_slurm_for_the_head_only_if_its_name_misleads(make_lab):
     lab = make_lab(nodes=9)
-    noting = wrap_scontrol(lab, '[ "$2" != node ] || hostname >> ~/asked')
+    noting = wrap_scontrol(lab, '[[ $* != *"show node "* ]] || hostname >> ~/asked')
     line = f"{noting} srun -N9 --ray-cluster printenv SRAY_NODES"
     assert lab.run(line).stdout == "9\n"
     assert not (lab.home / "asked").exists()
