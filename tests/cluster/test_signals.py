@@ -130,4 +130,5 @@ def test_preemption_leaves_the_script_its_grace_time(make_lab, way_in):
     job.wait_for("holding")
     lab.sbatch("-p urgent -w n1,n2 --exclusive", "true").succeed()
     assert (job.field("JobState"), got(job)) == ("PREEMPTED", [15])
-    assert "Slurm ended Ray with SIGTERM" in job.output
+    is_joined = way_in != "--ray-cluster"  # so its nodes drain, and Ray outlasts the signal
+    assert ("being preempted" if is_joined else "Slurm ended Ray with SIGTERM") in job.output
