@@ -95,8 +95,9 @@ def run_tests(python, tests, **variables):
 
 
 def test_slurm_24_11():
+    """Debian 13 also has a newer Python, which matters to fast-start."""
     assert output_of("scripts/trixie", "dpkg-query", "-Wf${Version}", "slurmd").startswith("24.11")
-    run_tests(["scripts/trixie", "python"], MAIN_JOBS + SLURM_MATTERS)
+    run_tests(["scripts/trixie", "python"], [*MAIN_JOBS, *SLURM_MATTERS, FORKS])
 
 
 @pytest.mark.parametrize("release", ["2.52", "newest"])

@@ -41,3 +41,14 @@ def test_a_module_that_is_written_after_the_imports_is_found(tmp_path, monkeypat
     (tmp_path / "written_later.py").touch()
     os.utime(tmp_path, (0, 0))  # or its time may not have changed yet
     assert importlib.util.find_spec("written_later")
+
+
+def test_a_variable_that_an_import_reads_and_then_sets_in_c_is_no_objection():
+    imports = Imports({})
+    with imports.watching():
+        assert os.environ.get("SET_IN_C") is None
+        os.putenv("SET_IN_C", "80")
+    os.unsetenv("SET_IN_C")
+    assert imports.written_in_c == {"SET_IN_C": "80"}
+    assert imports.objection({"SET_IN_C": "80"}, "/", ()) is None
+    assert imports.objection({"SET_IN_C": "132"}, "/", ()) == "they have another SET_IN_C"

@@ -12,6 +12,8 @@ import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from fork_process import variables_in_c
+
 # The loader, the C library and Python read these before any module could be watched. tqdm looks
 # through the whole environment for its own.
 READ_AT_START = (
@@ -64,6 +66,7 @@ class Imports:
         self.installed = installed()
         self.read: dict[str, str | None] = {}  # each variable, as an import first saw it
         self.written: dict[str, str] = {}
+        self.written_in_c: dict[str, str] = {}  # as readline does with LINES and COLUMNS
         self.sought = {"sitecustomize", "usercustomize"}  # the modules, found or not
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
@@ -81,6 +84,7 @@ class Imports:
             def items(self) -> Any:  # whoever lists them all does not depend on each
                 return {name: plain.__getitem__(self, name) for name in self}.items()
 
+        before_in_c = variables_in_c()
         os.environ.__class__ = Watched
         sys.meta_path.insert(0, self)
         try:
@@ -90,13 +94,17 @@ class Imports:
             os.environ.__class__ = plain
         self.sought.update(name.partition(".")[0] for name in sys.modules)
         self.written = dict(os.environ.items() - before.items())
+        self.written_in_c = dict(
+            variables_in_c().items() - before_in_c.items() - self.written.items()
+        )
 
     def other_variable(self, variables: dict[str, str], harmless: tuple[str, ...]) -> str | None:
         """One that has had its effect here, and that differs in `variables`."""
         differing = {name for name, _ in variables.items() ^ self.started_with.items()}
         fixed = {name for name in differing if matches(name, READ_AT_START)}
+        written = {**self.written, **self.written_in_c}
         for name, value in self.read.items():
-            if variables.get(name) not in (value, self.written.get(name, value)):
+            if variables.get(name) not in (value, written.get(name, value)):
                 fixed.add(name)
         return min(
             (name for name in fixed if not matches(name, NOT_FIXED + harmless)), default=None

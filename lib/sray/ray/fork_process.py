@@ -6,6 +6,7 @@ import array
 import contextlib
 import ctypes
 import fcntl
+import itertools
 import os
 import resource
 import signal
@@ -31,6 +32,14 @@ def strings(pid: int | str, name: str) -> list[str]:
 def variables_of(pid: int | str) -> dict[str, str]:
     entries = [entry.partition("=") for entry in strings(pid, "environ")]
     return {name: value for name, _, value in entries if name}
+
+
+def variables_in_c() -> dict[str, str]:
+    """os.environ does not notice what a C library sets, but a new program inherits it."""
+    environ = ctypes.POINTER(ctypes.c_char_p).in_dll(libc, "environ")
+    texts = itertools.takewhile(bool, (environ[place] for place in itertools.count()))
+    entries = [os.fsdecode(text).partition("=") for text in texts]
+    return {name: value for name, _, value in entries}
 
 
 def prctl(option: int, argument: object) -> None:

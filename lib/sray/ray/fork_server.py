@@ -115,6 +115,8 @@ class Server:
         """Does what the start of Python and the import of Ray would have done differently."""
         variables = {**client.variables, **self.imports.written}
         fork_process.show([sys.executable, *client.words], variables)
+        for name in self.imports.written_in_c.keys() - variables.keys():
+            os.putenv(name, self.imports.written_in_c[name])
         fork_process.rename(client.status["Name"])
         if hasattr(sys, "orig_argv"):
             sys.orig_argv[:] = [sys.executable, *client.words]
