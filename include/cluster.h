@@ -296,7 +296,7 @@ double cluster_nodes_amount(const cluster_nodes_t *nodes, size_t node, const cha
 const char *cluster_error(const cluster_future_t *future);
 /* After CLUSTER_ETASK, what the task returned or gave to cluster_fail(); otherwise 0. */
 int cluster_error_code(const cluster_future_t *future);
-/* Why this thread's last call failed, in at most 1023 bytes. The next failure overwrites it. */
+/* This thread's last failure, in at most 1023 bytes. The next failure overwrites it. */
 const char *cluster_last_error(void);
 const char *cluster_strerror(int code);
 

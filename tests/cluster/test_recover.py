@@ -299,12 +299,13 @@ def test_the_gcs_may_stay_away_for_longer_than_ray_would_wait(lab):
     assert "SUCCEEDED" in job.release("ray job submit -- true; ray job list").succeed()
 
 
-# Prints what the dashboard's pages would show, which it learns by subscribing to the GCS.
 NEW_ACTOR = """
     import ray
     actor = ray.remote(type("New", (), {"ping": lambda self: None})).remote()
     ray.get(actor.ping.remote())
 """
+
+# Prints what the dashboard's pages would show, which it learns by subscribing to the GCS.
 PAGES = """
     import json, os, sys, urllib.request
     token = {"Authorization": "Bearer " + open(os.environ["RAY_AUTH_TOKEN_PATH"]).read()}

@@ -115,8 +115,14 @@ def test_the_time_limit_and_its_warning(lab):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("way_in", ["--ray-cluster", "--ray-join={}"])
-def test_preemption_leaves_the_script_its_grace_time(make_lab, way_in):
+@pytest.mark.parametrize(
+    ("way_in", "said"),
+    [
+        ("--ray-cluster", "Slurm ended Ray with SIGTERM"),
+        ("--ray-join={}", "last node has left the cluster: its job is being preempted"),
+    ],
+)
+def test_preemption_leaves_the_script_its_grace_time(make_lab, way_in, said):
     lab = make_lab(
         nodes=3,
         CONF="PreemptType=preempt/partition_prio\nPreemptMode=CANCEL\n"
@@ -130,5 +136,4 @@ def test_preemption_leaves_the_script_its_grace_time(make_lab, way_in):
     job.wait_for("holding")
     lab.sbatch("-p urgent -w n1,n2 --exclusive", "true").succeed()
     assert (job.field("JobState"), got(job)) == ("PREEMPTED", [15])
-    is_joined = way_in != "--ray-cluster"  # so its nodes drain, and Ray outlasts the signal
-    assert ("being preempted" if is_joined else "Slurm ended Ray with SIGTERM") in job.output
+    assert said in job.output

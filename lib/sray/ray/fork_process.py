@@ -12,6 +12,7 @@ import resource
 import signal
 import socket
 import struct
+from collections.abc import Iterable
 
 LIMITS = {value for name, value in vars(resource).items() if name.startswith("RLIMIT_")}
 ARGUMENTS_START = 45  # in /proc/self/stat, counted from the field after the name
@@ -29,17 +30,20 @@ def strings(pid: int | str, name: str) -> list[str]:
     return [os.fsdecode(word) for word in read(pid, name).split(b"\0")[:-1]]
 
 
-def variables_of(pid: int | str) -> dict[str, str]:
-    entries = [entry.partition("=") for entry in strings(pid, "environ")]
+def parse_variables(texts: Iterable[str]) -> dict[str, str]:
+    entries = [text.partition("=") for text in texts]
     return {name: value for name, _, value in entries if name}
+
+
+def variables_of(pid: int | str) -> dict[str, str]:
+    return parse_variables(strings(pid, "environ"))
 
 
 def variables_in_c() -> dict[str, str]:
     """os.environ does not notice what a C library sets, but a new program inherits it."""
     environ = ctypes.POINTER(ctypes.c_char_p).in_dll(libc, "environ")
     texts = itertools.takewhile(bool, (environ[place] for place in itertools.count()))
-    entries = [os.fsdecode(text).partition("=") for text in texts]
-    return {name: value for name, _, value in entries}
+    return parse_variables(map(os.fsdecode, texts))
 
 
 def prctl(option: int, argument: object) -> None:

@@ -116,8 +116,8 @@ static void test_what_a_ray_can_do_for_the_site(void **state)
         {"2.58.0", true, "fast-start=on", NULL},
         {"2.520.0", false, NULL,
          "warning  Ray        speed-ups such as fast-start have not been tested with Ray 2.520.0"},
-        {"2.58.0.dev0", false, NULL, "not been tested"},
-        {"3.0.0", true, NULL, "not been tested"}, /* so fast-start would not help */
+        {"2.58.0.dev0", false, NULL, "have not been tested"},
+        {"3.0.0", true, NULL, "have not been tested"}, /* so fast-start would not help */
         {"2.51.2", true, "auth=none", NULL},
         {"2.56.1", false, "recover=on", "PROBLEM  Ray        the site sets recover=on"},
         {"2.57.0", false, "recover=on", NULL},
