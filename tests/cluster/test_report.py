@@ -125,11 +125,16 @@ def test_a_lopsided_job_is_told_what_stayed_idle_and_what_to_ask_for(lab):
     lab.sbatch(f"{SHAPE}\n{advised}", f"{ACTIVATE}; python program.py").succeed()
 
 
+def has_spilled_an_object(report):
+    """The first sample that sees a spill may see a file that Ray is still writing."""
+    return (report["nodes"][0]["peak_spilled"] or 0) >= 40 << 20
+
+
 def troubled_job(lab, report):
     """It spills, loses a node and fails."""
     options = f"-J '{NAME}' --gres=gpu:1 --ray-object-store=100M --ray-min-nodes=1"
     job = start_python(lab, SPILLS, f"{options} --ray-report={report}")
-    until(lambda: ("spill", "n1") in kinds_of_events(report_of(lab, job)), "the spill")
+    until(lambda: has_spilled_an_object(report_of(lab, job)), "a sample of a whole spilled object")
     lab.kill("n2", AGENT, oldest=True)
     job.wait_for("going on with 1 node")
     until(lambda: report_of(lab, job)["series"]["nodes"][-1] == 1, "a sample of the one node")
@@ -149,7 +154,7 @@ def test_a_failed_job_has_its_report_with_its_events(lab):
     assert report["nodes"][0]["gpus"][0] == dict.fromkeys(
         ["percent", "idle", "memory", "peak_memory"]
     )
-    assert report["nodes"][0]["peak_spilled"] >= 40 << 20
+    assert 40 << 20 <= report["nodes"][0]["peak_spilled"] < 7 * (40 << 20)
     assert "GPUs unknown" in text and "n2 was lost" in text and "#SBATCH --mem=" in text
     for name in "so-far.html", "piped.html", "failed.HTML":
         page = (lab.home / name).read_text()
