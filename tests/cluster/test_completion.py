@@ -9,9 +9,11 @@ import subprocess
 import pytest
 from lab import PATIENCE
 
-# Ctrl-T prints the line as it stands, between marks that its echo does not have.
+# Ctrl-T prints the line as it stands, between marks that its echo does not have. Completion gives
+# a cluster 3 s to answer, which is too little on a busy machine.
 BASHRC = r"""
     . {prefix}/share/bash-completion/completions/sray
+    timeout() {{ command timeout {patience} "${{@:2}}"; }}
     bind -x '"\C-t": printf "%s%s%s\n" "<<" "$READLINE_LINE" ">>"; READLINE_LINE='
     echo ready
 """
@@ -21,7 +23,7 @@ BASHRC = r"""
 def complete(module_lab):
     """Types text and a Tab, and returns the line that results."""
     lab = module_lab
-    lab.write("bashrc", BASHRC.format(prefix=lab.prefix))
+    lab.write("bashrc", BASHRC.format(prefix=lab.prefix, patience=PATIENCE))
     lab.write("setup-file.sh", "")
     lab.write("spill-file", "")
     lab.write("spill-folder/file", "")

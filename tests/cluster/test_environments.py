@@ -31,6 +31,18 @@ DRIVER = """
 """
 CONNECT = "-c 'import ray; ray.init(logging_level=\"ERROR\")'"
 
+# Stays until the job's output has a text: sray lets a later client in before it looks at it.
+STAY = """
+    import os, sys, time
+    from pathlib import Path
+    import ray
+
+    ray.init(logging_level="ERROR")
+    output = Path.home() / f"slurm-{os.environ['SLURM_JOB_ID']}.out"
+    while sys.argv[1] not in output.read_text():
+        time.sleep(0.2)
+"""
+
 
 @pytest.fixture(autouse=True)
 def driver(module_lab):
@@ -62,6 +74,7 @@ def check_all_run_in(prefix, output, **variables):
 
 def test_a_venv_and_the_clients_that_come_later(lab):
     lab.run(layered_venv("other"))
+    lab.write("stay.py", STAY)
     output = lab.sbatch(
         CLUSTER,
         f"""
@@ -72,9 +85,9 @@ def test_a_venv_and_the_clients_that_come_later(lab):
         export TOKENIZERS=$'two\\nlines, "é" $HOME' OMP_NUM_THREADS=7 TMPDIR=$PWD/{"t" * 90}
         mkdir -p $TMPDIR work; cd work
         python ../driver.py
-        LATE=1 RAY_task_max_retries=1 python {CONNECT} &
-        LATE=1 RAY_task_max_retries=1 python3 {CONNECT}; wait $!
-        ../other/bin/python {CONNECT}
+        LATE=1 RAY_task_max_retries=1 python ../stay.py 'has variables' &
+        LATE=1 RAY_task_max_retries=1 python3 ../stay.py 'has variables'; wait $!
+        ../other/bin/python ../stay.py 'a client runs in'
         """,
     ).succeed()
 

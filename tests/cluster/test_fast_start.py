@@ -276,7 +276,7 @@ def test_workers_end_with_their_raylet_and_do_without_a_fork_server_that_dies(la
     until(lambda: not lab.pids("n2", "^ray::Holder"), "the worker to end")
     until(lambda: lab.pids("n2", "^ray::RuntimeEnvAgent"), "the node to start again")
     assert is_forked()
-    lab.kill("n2", FORK_SERVER)
+    lab.kill("n2", FORK_SERVER, oldest=True)  # a new fork has the same title for a moment
     assert not is_forked()
     output = job.release().succeed()
     assert reasons_in(output) == ["new workers, because the process that forks them has ended"]

@@ -62,6 +62,9 @@ def test_a_killed_process_fails_the_job(lab, host, victim, message):
 
 def test_the_inner_srun_is_killed(lab):
     job = lab.hold("--ray-cluster -N2")
+    # Slurm will kill Ray before the agents, and one that could still run might report that first.
+    for node in lab.nodes:
+        lab.on(node, f"kill -STOP {min(lab.pids(node, AGENT))}", check=True)
     lab.kill("n1", "/srun ", oldest=True)
     assert_failed(lab, job, "sray's agent was killed")
 

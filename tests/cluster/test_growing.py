@@ -35,6 +35,7 @@ def test_it_grows_to_its_maximum_and_shrinks_without_losing_an_object(lab):
         before="export OF_THE_SCRIPT=yes",
     )
     await_runs(job, 3)
+    job.wait_for("joined the cluster, which now has 3 nodes")
     added = [lab.job(number) for number in pool_jobs(job)]
     assert len(added) == 2
     for one in added:
@@ -52,6 +53,7 @@ def test_it_grows_to_its_maximum_and_shrinks_without_losing_an_object(lab):
     assert let(job, "released").result() == [3, "yes"]
     assert len(runs(job)) == 6
     assert job.output.count("joined the cluster, which now has") == len(pool_jobs(job))
+    until(lambda: not pool_jobs(job, "pending,running,completing"), "the pool's jobs to end")
     assert set(pool_jobs(job).values()) == {"COMPLETED"}
     assert "sray: warning" not in job.output and not list(lab.home.glob(f"ray-{job.id}*"))
 

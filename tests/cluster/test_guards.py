@@ -117,9 +117,14 @@ def test_holding_a_jobs_port_gains_nothing(make_lab):
     lab.write("squatter.py", SQUATTER)
     squatter = lab.sbatch("-w n1", "python3 squatter.py 21000 2", "bob")
     squatter.wait_for("listening")
-    job = lab.hold("--ray-cluster -N2", start=False)
-    assert (job.id, lab.status(job.id)["ports"]["control"]) == (2, 21032)
+    job = lab.hold("-N2", start=False)
+    # Before there is a supervisor, since a caller that hears it hangs up on all others at once.
+    asked = lab.run(f"sray status --job {job.id}", check=False)
+    assert asked.returncode != 0 and "cannot reach the cluster" in asked.stderr
     squatter.wait_for("read:")
+
+    job.release("sray run sh -c 'echo formed; sleep 600'").wait_for("formed")
+    assert (job.id, lab.status(job.id)["ports"]["control"]) == (2, 21032)
     assert "Unauthorized credential" in squatter.output and "nonce=" not in squatter.output
 
 
