@@ -73,7 +73,8 @@ class Cluster:
     def naps(self):
         """The words that each finished task wrote: language, start, end, node and pid."""
         path = self.lab.home / "naps"
-        return [line.split() for line in path.read_text().splitlines()] if path.exists() else []
+        text = path.read_text() if path.exists() else ""
+        return [line.split() for line in text.split("\n")[:-1]]  # the last may be half written
 
     def wait_for_naps(self, node, more=50):
         def count():
@@ -215,7 +216,7 @@ def test_other_users_get_nothing_from_the_driver_s_port_and_hold_up_no_worker(cl
                 except ConnectionError:
                     pass
         idle += [socket.create_connection(address) for _ in range(300)]
-        workers = lambda: {line.split()[4] for line in open("naps")}
+        workers = lambda: {line.split()[4] for line in open("naps").readlines()[:-1]}
         before = workers()
         while len(workers() - before) < 4:
             time.sleep(0.2)
@@ -237,7 +238,7 @@ def test_every_result_is_right_through_kills_of_workers_monitors_and_holders(clu
         for generations in 0, 1, 2, 0, 1, 2:
             cluster.wait_for_naps("n2")
             script = """
-                pid=$(awk '$4 == "n2" { pid = $5 } END { print pid }' naps)
+                pid=$(head -n -1 naps | awk '$4 == "n2" { pid = $5 } END { print pid }')
                 for _ in $(seq GENERATIONS); do pid=$(ps -o ppid= -p $pid) || exit; done
                 kill -KILL $pid
             """.replace("GENERATIONS", str(generations))

@@ -59,7 +59,9 @@ class DataCluster(Cluster):
         return (int(counters[0]) + int(counters[8])) / 2**20
 
     def stored_mib(self):
-        line = re.search(r"([\d.]+)(\w+)/\S+ object_store_memory", self.run("ray status").stdout)
+        """As of the autoscaler's last report, which lags, and which a new cluster lacks."""
+        usage = r"([\d.]+)(\w+)/\S+ object_store_memory"
+        line = until(lambda: re.search(usage, self.run("ray status").stdout), "Ray's first report")
         return float(line[1]) * {"B": 2**-20, "KiB": 2**-10, "MiB": 1, "GiB": 2**10}[line[2]]
 
     def spill_folder(self, node):
@@ -118,7 +120,7 @@ def test_every_kind_of_result_stays_in_rays_store_and_only_the_job_can_read_it(c
         (cluster.lab.home / "go-on").touch()
         assert driver.stdout.readline() == "verified\n"
         assert cluster.head_mib() - before < 8
-        assert cluster.stored_mib() >= 7 * 8
+        until(lambda: cluster.stored_mib() >= 7 * 8, "Ray to count the results")
 
         listing = cluster.lab.on("n2", "ss -Hltnp | grep cluster-store").stdout.splitlines()
         (address,) = (line.split()[3] for line in listing)

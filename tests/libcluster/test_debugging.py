@@ -34,14 +34,15 @@ def test_a_stack_that_overflows_has_a_backtrace_and_a_larger_limit_mends_it(swee
 
 
 def test_time_that_the_job_was_suspended_does_not_count(sweeper, tmp_path):
-    command = [sweeper, "count=1", "hang=0", "timeout=3"]
+    timeout = 10  # it runs while the test looks for the workers
+    command = [sweeper, "count=1", "hang=0", f"timeout={timeout}"]
     with subprocess.Popen(command, cwd=tmp_path, env=ENVIRONMENT, stdout=subprocess.PIPE) as driver:
         until((tmp_path / "calls").exists, "the item to start")
         monitors = run("pgrep", "-P", str(driver.pid)).stdout.split()
         workers = [int(pid) for pid in run("pgrep", "-P", ",".join(monitors)).stdout.split()]
         for worker in workers:
             os.kill(worker, signal.SIGSTOP)
-        time.sleep(3.5)
+        time.sleep(timeout + 0.5)
         for worker in workers:
             os.kill(worker, signal.SIGCONT)
         time.sleep(0.1)

@@ -90,7 +90,8 @@ static void a_time_out_or_a_cancellation_ends_all_that_it_has_started(void **sta
         cluster_opts_t *opts = fresh_opts();
 
         assert_ok(cluster_opts_node(opts, cluster_nodes_name(nodes, 0)));
-        assert_ok(cluster_opts_timeout(opts, expires ? 3 : CLUSTER_FOREVER));
+        /* Both children must have started by then, on a busy machine too. */
+        assert_ok(cluster_opts_timeout(opts, expires ? 10 : CLUSTER_FOREVER));
 
         cluster_future_t *future =
             start(WORDS("sh", "-c", script, "sh", marks.path, lock.path), opts);
