@@ -19,6 +19,7 @@ ACTIVATE = f". {VENV}/bin/activate"
 PATIENCE = int(os.environ.get("SRAY_TEST_PATIENCE", "300"))  # seconds; only ever reached by a hang
 MORE_KEYS = os.environ.get("SRAY_TEST_KEYS", "")  # for the plugstack.conf of every lab
 RUNNING = ("RUNNING", "SIGNALING")  # Slurm shows the second for a moment when it signals a job
+ONE_MAKE_AT_A_TIME = ["flock", ROOT / "Makefile", "make"]  # the prefix is compiled in
 
 # Patterns for Lab.pids. A batch job's supervisor is the oldest of those that its own finds.
 SUPERVISOR = r"^\S*/sray( /run/slurmd/\S*)?$"
@@ -56,8 +57,9 @@ class Job:
 
     @property
     def output(self):
-        """Without the line on usage, which a job gets or not by how long it happens to take."""
-        return re.sub(r"(?m)^sray: usage of .*\n", "", self.whole_output)
+        """Without the lines that a job gets or not by how long it, or Slurm, happens to take."""
+        by_chance = "usage of .*|waiting for Slurm('s controller to answer .*| to start a step)"
+        return re.sub(rf"(?m)^sray: ({by_chance})\n", "", self.whole_output)
 
     @property
     def whole_output(self):
@@ -252,8 +254,7 @@ def installed():
     """A prefix in which `make install` has put the product."""
     with public_folder() as folder:
         settings = [f"PREFIX={folder}", "DESTDIR="]
-        one_at_a_time = ["flock", ROOT / "Makefile"]  # the prefix is compiled in
-        install = [*one_at_a_time, "make", "-s", "-C", ROOT, "install", *settings]
+        install = [*ONE_MAKE_AT_A_TIME, "-s", "-C", ROOT, "install", *settings]
         subprocess.run(install, check=True, umask=0o022)
         yield folder
 

@@ -35,12 +35,13 @@ CALLER = r"""
 
 # Holds a job's first port, and passes everything on to the real one.
 RELAY = r"""
-    import select, socket, sys
+    import contextlib, select, socket, sys
     server = socket.create_server(("", int(sys.argv[1])))
     print("listening", flush=True)
     while True:
         one, _ = server.accept()
-        with one, socket.create_connection(("n1", int(open("real-port").read()))) as other:
+        other = socket.create_connection(("n1", int(open("real-port").read())))
+        with one, other, contextlib.suppress(ConnectionError):  # a caller hangs up on other ports
             while data := (source := select.select([one, other], [], [])[0][0]).recv(4096):
                 print("read:", data, flush=True)
                 (other if source is one else one).sendall(data)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from installed import check_c_program, check_main_job, check_pi, check_sleepers
-from lab import ACTIVATE, PATIENCE, ROOT, public_folder
+from lab import ACTIVATE, ONE_MAKE_AT_A_TIME, PATIENCE, ROOT, public_folder
 
 VERSION = re.search(r"^VERSION := (.*)", (ROOT / "Makefile").read_text(), re.MULTILINE)[1]
 RELEASE = f"sray-{VERSION}"
@@ -72,7 +72,7 @@ def check_debs(prefix, folder):
 def test_uninstall_removes_what_install_put_and_no_more(prefix, tmp_path):
     settings = [f"PREFIX={prefix}", f"DESTDIR={tmp_path}/a b"]
     staged = Path(f"{tmp_path}/a b{prefix}")
-    output_of("make", "install", *settings)
+    output_of(*ONE_MAKE_AT_A_TIME, "install", *settings)
     assert {"bin/sray", "lib/libcluster.so.0", "share/man/man1/sray.1"} < files_in(staged)
     fragment = (staged / "share/sray/ray.conf").read_text()
     assert fragment == f"optional {prefix}/lib/slurm/spank_ray.so\n"

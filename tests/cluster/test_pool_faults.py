@@ -7,7 +7,7 @@ import re
 import time
 
 import pytest
-from elastic import SMALL, await_no_pool_jobs, pool_jobs, pools
+from elastic import SMALL, await_no_pool_jobs, end_in, pool_jobs, pools
 from lab import SUPERVISOR, until
 
 LATER = "--begin=now+1hour"
@@ -93,12 +93,13 @@ def test_a_trial_waits_for_the_controller(lab):
     assert list(pools(job)) == ["default"]
 
 
-def test_no_job_is_left_however_the_cluster_ends(lab):
+def test_no_job_is_left_however_the_cluster_ends(make_lab):
+    lab = make_lab(CONF="KillWait=60")  # in which a cluster must have cancelled its jobs
     succeeding, failing, cancelled, late = (with_running_and_queued_job(lab) for _ in range(4))
     succeeding.release()
     failing.release("exit 1")
     lab.run(f"scancel {cancelled.id}")
-    lab.on("login", f"scontrol update JobId={late.id} EndTime=now+2", check=True)
+    end_in(late, 10)  # Slurm refuses an end that has passed by the time it hears of it
     for job, state in zip(
         (succeeding, failing, cancelled, late), ("COMPLETED", "FAILED", "CANCELLED", "TIMEOUT")
     ):

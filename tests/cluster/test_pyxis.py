@@ -46,9 +46,10 @@ class Site:
 
 @pytest.fixture(scope="module", params=["stand-in", "real"])
 def module_site(request, prefix):
+    conf = "KillWait=15"  # for a handler of SIGTERM that takes its time
     with (
         prepared(request.param == "real") as pyxis,
-        running_lab(prefix, PLUGSTACK=pyxis.plugstack(prefix, first=True)) as lab,
+        running_lab(prefix, PLUGSTACK=pyxis.plugstack(prefix, first=True), CONF=conf) as lab,
     ):
         pyxis.install(lab)
         lab.write("look.py", LOOK)

@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from lab import ACTIVATE
+from lab import ACTIVATE, until
 
 MIB = 1 << 20
 
@@ -93,10 +93,13 @@ def test_a_small_dev_shm_caps_the_store_and_spill_goes_to_disk(make_lab):
     lab = make_lab(nodes=1)
     lab.on("n1", "mount -o remount,size=200M /dev/shm", check=True)
     driver = "import ray, time; ray.init(); held = [ray.put(bytes(50 << 20)) for _ in range(8)]"
-    check = "import os; os.system('sray status --json > status.json')"
-    job = lab.sbatch("--ray-cluster --mem=3G", f'{ACTIVATE}; python -c "{driver}; {check}"')
+    stay = "import os; os.system('echo stored; until [ -e go-on ]; do sleep 0.2; done')"
+    job = lab.sbatch("--ray-cluster --mem=3G", f'{ACTIVATE}; python -c "{driver}; {stay}"')
+    job.wait_for("stored\n")
+    # The status does not wait long for a node's figure.
+    (node,) = until(lambda: [n for n in lab.status(job.id)["nodes"] if n["spilled"]], "the spill")
+    lab.write("go-on", "")
     assert "/dev/shm has only 200 MiB free" in job.succeed()
-    (node,) = json.loads((lab.home / "status.json").read_text())["nodes"]
     assert node["object_store"] <= 200 * MIB
     assert node["spill"].startswith("/var/tmp/"), "/tmp is in memory on these hosts"
     assert node["spilled"] >= 200 * MIB

@@ -20,7 +20,7 @@ def counts(lab, line, field):
     return [node[field] for node in status["nodes"]]
 
 
-BATCH = "sbatch -W -o out --ray-cluster {} --wrap='{{}}' >&2; cat out"
+BATCH = "sbatch -W -o out -e errors --ray-cluster {} --wrap='{{}}' >&2; cat errors >&2; cat out"
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,8 @@ import pytest
 from lab import ACTIVATE, AGENT, until
 from looking import SHAPE, go_on, start_c, start_python, view_with
 
+FRAMES = r"(?:.*\n )+.*"  # from within a heading to within one of its frames
+
 RANKS = """
     import ctypes, os, time, ray
 
@@ -99,16 +101,25 @@ def stacks_with(lab, job, wanted, options=""):
     return groups_in(seen[-1])
 
 
+def all_of(*patterns):
+    return r"\A" + "".join(f"(?=(?s:.*){pattern})" for pattern in patterns)
+
+
 def test_the_rank_that_differs_stands_out(lab):
     job = start_python(lab, RANKS)
-    groups = stacks_with(lab, job, r"3 processes: Rank.train on n\[1-2\], rank \[0-1\],3")
+    all_asleep = all_of(
+        rf"3 processes: Rank.train on n\[1-2\], rank \[0-1\],3{FRAMES}usleep",
+        rf"rank 2,{FRAMES}program.py:5",
+        rf"the driver{FRAMES}program.py:21",
+    )
+    groups = stacks_with(lab, job, all_asleep)
     odd, usual = ((heading, frames) for heading, frames in groups if "Rank.train" in heading)
     assert re.match(r"1 process: Rank.train on n\d, rank 2, pid \d+$", odd[0])
     assert re.search(r"allreduce \(.*program.py:5\)\n +load_batch \(.*program.py:8\)", odd[1])
     assert re.search(r"(?s)usleep \(libc.*allreduce", usual[1]) and "load_batch" not in usual[1]
     assert any("the driver program.py on n1" in h and "program.py:21" in f for h, f in groups)
 
-    of_one = stacks_with(lab, job, "Rank.train", "--node n2")
+    of_one = stacks_with(lab, job, r"(?s)\A(?!.*Note:).*Rank.train", "--node n2")
     assert all(" on n2" in heading for heading, _ in of_one)
     wrong = lab.run(f"sray stack --job {job.id} --node n9", check=False)
     assert wrong.returncode != 0 and "the cluster has no node 'n9'" in wrong.stderr
@@ -178,9 +189,13 @@ def test_coroutines_many_threads_and_sockets_with_a_timeout(lab):
 
 def test_c_workers_show_their_source_lines(lab):
     job = start_c(lab)
-    groups = stacks_with(
-        lab, job, r"(?s)(?=.*2 processes: integrate on)(?=.*1 process: ledger.add on)"
+    all_read = all_of(
+        "2 processes: integrate on",
+        "1 process: ledger.add on",
+        "wait_oddly",
+        f"the driver{FRAMES}cluster_map",
     )
+    groups = stacks_with(lab, job, all_read)
     odd = [
         heading for heading, frames in groups if re.search(r"wait_oddly \(stuck.c:\d+\)", frames)
     ]

@@ -1,7 +1,7 @@
 """Interactive use: the terminal, Ctrl-C and Ctrl-Z behave as they do without sray."""
 
 import pytest
-from lab import ACTIVATE
+from lab import ACTIVATE, until
 from terminal import Terminal
 
 COUNT = """python -c 'import ray; ray.init(); print("\\nnodes:", len(ray.nodes()))'"""
@@ -14,19 +14,20 @@ def terminal(lab):
     terminal.close()
 
 
-def try_job_control(terminal):
+def try_job_control(lab, terminal):
     terminal.type("sh -c 'echo asleep; exec sleep 600'")
     terminal.expect("asleep")
     terminal.press("C-z")
     terminal.expect("[1]+  Stopped")
     terminal.type("fg")
-    terminal.expect("sh -c")
+    # The shell names the job before it gives it the terminal.
+    until(lambda: "S+" in lab.on("n1", "ps -C sleep -o stat=").stdout, "the job to go on")
     terminal.press("C-c")
     terminal.type("echo status $?")
     terminal.expect("status 130")
 
 
-def test_salloc_gives_a_shell_on_the_head(terminal):
+def test_salloc_gives_a_shell_on_the_head(lab, terminal):
     terminal.type("salloc -N2 --ray-cluster")
     terminal.expect("salloc: Granted")
     terminal.type('echo "on $(hostname) of $SRAY_NODES"')
@@ -39,7 +40,7 @@ def test_salloc_gives_a_shell_on_the_head(terminal):
     terminal.type(f"{ACTIVATE}; {COUNT}")
     terminal.expect("nodes: 2")
 
-    try_job_control(terminal)
+    try_job_control(lab, terminal)
     terminal.type("echo steps on $(srun hostname | sort); echo still $(sray status | grep State)")
     terminal.expect("steps on n1 n2")
     terminal.expect("still State ready")
@@ -49,11 +50,12 @@ def test_salloc_gives_a_shell_on_the_head(terminal):
     terminal.expect("left with 4")
 
 
-def test_srun_pty(terminal):
+def test_srun_pty(lab, terminal):
     terminal.type("srun -N2 --ray-cluster --pty bash --norc; echo left with $?")
     terminal.type('echo "on $(hostname) of $SRAY_NODES, $(stty size)"')
     terminal.expect("on n1 of 2, 500 200")
-    try_job_control(terminal)
+    try_job_control(lab, terminal)
+    terminal.expect("status 130\nprompt>")  # a Ctrl-D that comes before the prompt is lost
     terminal.press("C-d")
     terminal.expect("left with 0")
 

@@ -79,7 +79,11 @@ def busy(module_lab):
 class TestABusyCluster:
     def test_each_node_shows_its_use_against_its_allocation(self, busy):
         def is_measured(view):
-            return view["nodes"][1]["cpus_used"] > 0.1 and view["nodes"][1]["cpus_reserved"] == 2
+            worker = view["nodes"][1]
+            has_ballast = any(
+                row["kind"] == "actor" and row["memory"] > 400 << 20 for row in view["running"]
+            )
+            return has_ballast and worker["cpus_used"] > 0.1 and worker["cpus_reserved"] == 2
 
         view = view_with(busy.lab, busy, where=is_measured)
         head, worker = view["nodes"]
@@ -100,7 +104,12 @@ class TestABusyCluster:
         assert fields_in(view) == fields_in_manual("sray top --json")
 
     def test_what_waits_has_its_reason(self, busy):
-        view = view_with(busy.lab, busy, waiting=WAITING, where=lambda v: len(v["waiting"]) == 6)
+        def is_settled(view):
+            """Ray's tasks, its queues and its free CPUs are each reported on their own."""
+            reasons = " ".join(row["reason"] for row in view["waiting"])
+            return len(view["waiting"]) == 6 and "rack" in reasons and "is starting" not in reasons
+
+        view = view_with(busy.lab, busy, waiting=WAITING, where=is_settled)
         reasons = {row["name"]: row["reason"] for row in view["waiting"]}
         assert reasons.pop("huge").endswith(
             "(the closest has 2 CPUs for Ray); raise --cpus-per-task"
@@ -127,6 +136,11 @@ class TestABusyCluster:
         assert "<b>&?[31m?\u65e5\u672c" in text and "secret" not in text
 
     def test_on_a_terminal_it_follows_resizing_and_gives_the_screen_back(self, busy):
+        def smaller_page():
+            """A node that is late with an answer moves to the top."""
+            screen = terminal.screen
+            return "keys scroll" in screen and "silent" not in screen and screen
+
         terminal = Terminal(busy.lab)
         try:
             terminal.resize(100, 40)
@@ -134,9 +148,9 @@ class TestABusyCluster:
             terminal.expect("WAITING")
             assert "before" not in terminal.screen
             terminal.resize(60, 9)
-            until(lambda: "keys scroll" in terminal.screen, "a smaller page")
-            assert terminal.screen.startswith(f"Job {busy.id}: ready, 2 nodes")
-            assert "\nn2 " not in terminal.screen
+            page = until(smaller_page, "a smaller page")
+            assert page.startswith(f"Job {busy.id}: ready, 2 nodes")
+            assert "\nn2 " not in page
             terminal.press("NPage")
             terminal.press("Down")
             terminal.expect("n2 ")
