@@ -4,6 +4,7 @@
  *   graphs [pure] stencil BLOCKS MIB_EACH STEPS   each block needs itself and its neighbours' edges
  *   graphs [pure] shuffle MIB PARTS whole|split|outputs   a range partition of keys, all to all
  *   graphs [pure] reduce PARTS MIB_EACH           a binary tree of sums
+ *   graphs [pure] gather PARTS MIB_EACH           the driver reads every result, in turn
  *   graphs paths NODE MIB                         each way to hand data to a task on the same node
  *   graphs [inline] fibonacci N                   fork and join
  *   graphs [inline] quadrature DEPTH nested|driver   a narrow recursion, split by tasks or not
@@ -352,6 +353,26 @@ static bool reduce(void)
     return right == cells;
 }
 
+/* ---- Gather ---- */
+
+static bool gather(void)
+{
+    static cluster_future_t *part[MOST_PARTS];
+    uint64_t parts = count_of_parts(0), cells = cells_in(1), right = 0;
+
+    for (uint64_t i = 0; i < parts; i++)
+        part[i] =
+            after(cluster, "fill", &(struct part){i, parts, cells}, sizeof(struct part), NULL, 0);
+    for (uint64_t i = 0; i < parts; i++) {
+        const void *data;
+
+        check(cluster_get(part[i], &data, NULL));
+        right += ((const uint64_t *)data)[cells - 1] == (i + 1) * cells - 1;
+        cluster_release(part[i]);
+    }
+    return right == parts;
+}
+
 /* ---- Paths ---- */
 
 static int consume(cluster_task_t *task, const void *arg, size_t size)
@@ -567,9 +588,10 @@ int main(int argc, char **argv)
         const char *name;
         int words;
         bool (*play)(void);
-    } scenes[] = {{"stencil", 3, stencil},     {"shuffle", 3, shuffle},
-                  {"reduce", 2, reduce},       {"paths", 2, paths},
-                  {"fibonacci", 1, fibonacci}, {"quadrature", 2, quadrature}};
+    } scenes[] = {{"stencil", 3, stencil},      {"shuffle", 3, shuffle},
+                  {"reduce", 2, reduce},        {"gather", 2, gather},
+                  {"paths", 2, paths},          {"fibonacci", 1, fibonacci},
+                  {"quadrature", 2, quadrature}};
     bool is_pure = argc > 1 && strcmp(argv[1], "pure") == 0,
          is_inline = argc > 1 && strcmp(argv[1], "inline") == 0;
     int first = 2 + (is_pure || is_inline);

@@ -106,6 +106,8 @@ static void start_fetch(struct sched *sched, struct task *task)
     struct object *object = task->inputs->value.object;
     int error = inputs_fetch(task, task->parent ? task->parent->lane->host : NULL);
 
+    if (object && !task->parent)
+        unread_settle(object);
     if (error) {
         task_finish(sched, task, error, NULL);
     } else if (task->missing) {

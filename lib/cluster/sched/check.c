@@ -153,6 +153,7 @@ static const char *check_pool(const struct pool *pool)
 
 const char *sched_check(const struct sched *sched)
 {
+    uint64_t ahead_bytes = 0;
     size_t count;
 
     CHECK(check_tasks(&sched->parked, &count));
@@ -162,7 +163,13 @@ const char *sched_check(const struct sched *sched)
         CHECK(check_pool(pool));
     TAILQ_EACH (host, host, &sched->all_hosts, link)
         CHECK(check_host(host));
-    for (const struct entry *entry = NULL; (entry = table_next(&sched->objects, entry));)
-        CHECK(check_object(container_of(entry, struct object, id)));
+    for (const struct entry *entry = NULL; (entry = table_next(&sched->objects, entry));) {
+        const struct object *object = container_of(entry, struct object, id);
+
+        CHECK(check_object(object));
+        ahead_bytes += object->is_ahead ? object->size : 0;
+    }
+    REQUIRE(ahead_bytes == sched->ahead_bytes, "what has been read ahead is miscounted");
+    REQUIRE(ahead_bytes <= MOST_READ_AHEAD, "too much has been read ahead");
     return NULL;
 }

@@ -194,6 +194,9 @@ static void secure(struct object *object)
     /* A result that the program is waiting to read is about to be in the driver anyway. */
     bool is_wanted = object->owner && object->owner->object == object && !object->is_put &&
                      object->owner->future.is_wanted;
+    if (!is_wanted && unread_claim(object))
+        return;
+
     struct host *host = is_wanted ? NULL : host_for_copy(object);
     if (host && copy_new(object, host, NULL))
         return;
@@ -256,6 +259,7 @@ static void let_go(struct object *object)
     blob_drop(object->bytes);
     object->bytes = NULL;
     object->wants_bytes = false;
+    unread_settle(object);
     forget_in_ray(object);
     TAILQ_UNLINK(&sched->changed_objects, object, changed);
     if (object->copy_count || object->mentions || object->is_reading_ray)

@@ -137,6 +137,23 @@ void task_ran(struct sched *sched, struct task *task);
 /* This attempt does not count. Uses up a retry or, if there is none, fails the task. */
 void task_charge(struct sched *sched, struct task *task, const char *cause);
 
+/* ---- unread.c ---- */
+
+enum {
+    MOST_READ_AHEAD = 8 << 20
+};
+
+/* The task retires with a stored result, and the program has its future. */
+void unread_add(struct sched *sched, struct task *task);
+/* Each is for any of the program's tasks that has retired. */
+void unread_asked_for(struct sched *sched, struct task *task);
+void unread_released(struct sched *sched, struct task *task);
+/* Has a new result come to the driver, if the program is likely to read it soon. */
+bool unread_claim(struct object *object);
+/* The object has been asked for or is going, so it no longer counts as read ahead. */
+void unread_settle(struct object *object);
+void unread_fetch_all(struct sched *sched);
+
 /* ---- python.c ---- */
 
 int python_remember(struct task *task, const struct request *request);

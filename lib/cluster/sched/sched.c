@@ -18,6 +18,8 @@ int sched_new(const struct sched_config *config, struct sched **created)
         free(sched);
         return fail_memory();
     }
+    for (uint32_t i = 0; i < functions; i++)
+        TAILQ_INIT(&sched->profiles[i].unread);
     sched->config = *config;
     sched->deadline = sched->secure_all_at = NEVER;
     sched->ns_per_mib = NS_PER_MS; /* 10 Gbit/s, until a copy has been timed */
@@ -154,17 +156,7 @@ static void enter_phase(struct sched *sched, enum phase phase, int64_t duration)
 static void on_finalize(struct sched *sched)
 {
     enter_phase(sched, PHASE_FETCHING, FETCH_PATIENCE_NS);
-    TAILQ_EACH (task, task, &sched->unread, link) {
-        cluster_future_t *future = &task->future;
-        struct request request = {
-            .call = {.kind = CALL_FETCH, .outputs = 1}, .inputs = &future, .input_count = 1};
-        struct task *fetch;
-
-        if (!future->fetched && task_admit(sched, &request, NULL, &fetch) == 0) {
-            future->fetched = &fetch->future;
-            task_start(sched, fetch, true);
-        }
-    }
+    unread_fetch_all(sched);
 }
 
 /* Fetching may take as long as it takes, but must not wait for ever for a worker. */
@@ -248,6 +240,8 @@ static int on_submit(struct sched *sched, struct event *event)
         return error;
     event->future = &task->future;
     task_start(sched, task, false);
+    if (event->request->call.kind == CALL_FETCH)
+        unread_asked_for(sched, task_of(event->request->inputs[0]));
     return 0;
 }
 
@@ -255,7 +249,7 @@ static void on_release(struct sched *sched, struct task *task)
 {
     task->is_held = false;
     if (task->state == TASK_DONE)
-        TAILQ_UNLINK(&sched->unread, task, link);
+        unread_released(sched, task);
     else if (task->call.kind == CALL_FETCH)
         task_cancel(sched, task);
     task_drop(sched, task);

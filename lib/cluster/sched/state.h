@@ -104,6 +104,7 @@ struct task {
     bool is_securing : 1;
     bool has_objects : 1; /* among its inputs */
     bool is_observed : 1;
+    bool may_be_next : 1; /* it is in its profile's `unread`, and not in the scheduler's */
 };
 
 /* Ready tasks. Most have no priority, and cost no more than a list. */
@@ -119,6 +120,9 @@ struct profile {
     uint64_t stored_bytes; /* the room that the last one's large results took */
     bool waits;            /* for other tasks */
     bool hands_over;       /* with cluster_set_result_future(), so it has no value when it ends */
+
+    struct task_list unread; /* those whose stored results may be read ahead, as they finished */
+    uint64_t read_bytes;     /* of its stored results, since the program last released one unread */
 };
 
 /* ---- Workers ---- */
@@ -332,6 +336,7 @@ struct object {
     bool in_ray;      /* it is a Python call's result, which Ray still has */
     bool is_exported; /* Ray has a copy for Python calls */
     bool is_put;      /* by the driver, whose own node is then to hold it */
+    bool is_ahead;    /* its `bytes` are wanted before the program has asked for them */
     bool is_awaited;  /* it counts in its owner's `missing` */
     bool lingers;     /* a task that nobody waits for any more may still be reading it */
 
@@ -413,6 +418,7 @@ struct sched {
     struct table leases, objects, python_calls;
     struct task_list parked, bridged;
     struct task_list unread; /* finished, with a stored result, and held by the program */
+    uint64_t ahead_bytes;    /* of the objects that are `is_ahead` */
     struct profile *profiles;
     size_t competing_pools, lent_leases, orphans, fetches, recipe_bytes;
 

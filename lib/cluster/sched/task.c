@@ -165,7 +165,7 @@ static void retire(struct sched *sched, struct task *task)
         task_drop(sched, task->result_of);
     task->result_of = NULL;
     if (task->future.is_stored && task->is_held && !task->parent && task->call.kind != CALL_PUT)
-        TAILQ_INSERT_TAIL(&sched->unread, task, link);
+        unread_add(sched, task);
     if (task->call.kind == CALL_FETCH && --sched->fetches == 0 && sched->phase == PHASE_FETCHING)
         sched_wake_by(sched, sched->now);
     task_drop(sched, task);
@@ -188,7 +188,8 @@ void task_publish(struct sched *sched, struct task *task)
     if (!future->finished) {
         for (size_t i = task->is_alias; i < future->outputs; i++)
             disown(task_result(task, i).object);
-        if (object && object->bytes && object->wants_bytes)
+        /* One that was read ahead is still fetched, which shows that the guess was right. */
+        if (object && object->bytes && object->wants_bytes && !object->is_ahead)
             future->value = blob_hold(object->bytes);
         future->is_stored = object && !future->value;
         future->finished = true;

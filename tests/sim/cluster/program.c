@@ -24,7 +24,7 @@ static struct program {
     struct held futures[MOST_FUTURES];
     size_t count, steps_left;
     uint64_t actor;
-    unsigned pure_odds, variety;
+    unsigned pure_odds, variety, reads_in_20;
     bool actor_may_die, is_finalizing, is_done;
 } program;
 
@@ -323,7 +323,7 @@ static void use_future(struct held *held)
         for (size_t i = 0; i < world.plan_count; i++)
             world.plans[i]->is_checked = false;
         (void)raise_event(&(struct event){EVENT_CANCEL, .future = held->future});
-    } else if (choice < 4) {
+    } else if (choice < program.reads_in_20) {
         held->future->is_wanted = true;
         (void)try_to_read(held);
     } else {
@@ -362,5 +362,6 @@ void program_start(void)
     program.steps_left = 1 + draw(300);
     program.pure_odds = 1 + (unsigned)draw(3) * (unsigned)draw(10);
     program.variety = 2 << draw(5);
+    program.reads_in_20 = draw(3) ? 4 : 20; /* one that reads everything is read ahead of */
     after(0, step, NULL);
 }
