@@ -100,14 +100,21 @@ void load_report(void *head)
     link_send(&((struct machine *)head)->socket, answer);
 }
 
+static void exit_drained(void *machine)
+{
+    ray_crash(machine, (struct message){.type = MESSAGE_DRAINED});
+}
+
 static void exit_when_idle(void *context)
 {
     struct machine *machine = context;
 
-    if (load_is_on(machine) || machine == HEAD || machine->keeps_raylet)
+    if (load_is_on(machine) || machine == HEAD || machine->keeps_raylet) {
         after(LOOK_EVERY_MS, &machine->ray, exit_when_idle, machine);
-    else
-        ray_crash(machine, (struct message){.type = MESSAGE_DRAINED});
+        return;
+    }
+    machine->is_dead_to_gcs = true;
+    after(draw_delay(SECONDS(2)) + machine->more_exit_ms, &machine->ray, exit_drained, machine);
 }
 
 static void report_drivers(struct machine *machine, int64_t running)

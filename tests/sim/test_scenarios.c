@@ -403,6 +403,30 @@ SCENARIO(test_a_burst_gets_nodes_and_gives_them_back)
     assert_int_equal(world.job_count, 3);
 }
 
+static void shrink_with_exit_taking(int seconds)
+{
+    start_with_pool(1);
+    load_add(30, 0, SECONDS(100));
+    expect_within(60, "joined the cluster, which now has 2 nodes");
+    world.jobs[1].machines[0].more_exit_ms = SECONDS(seconds);
+}
+
+SCENARIO(test_a_drained_raylet_leaves_the_gcs_before_it_exits)
+{
+    shrink_with_exit_taking(12);
+    expect_within(150, "left the cluster, which now has 1 node: it was idle");
+    expect_success();
+    expect_no("warning");
+}
+
+SCENARIO(test_a_drained_raylet_that_never_exits_is_noticed)
+{
+    shrink_with_exit_taking(10000);
+    world.seen.faults = true;
+    expect_within(200, "its raylet stopped answering Ray");
+    expect_success();
+}
+
 SCENARIO(test_a_full_queue_gets_one_job_which_ends_with_the_cluster)
 {
     start_with_pool(6);
@@ -562,6 +586,8 @@ int main(void)
         TEST(test_a_raylet_that_dies_as_the_command_ends_fails_nothing),
         TEST(test_an_exposed_token_ends_the_cluster_though_its_job_leaves),
         TEST(test_a_burst_gets_nodes_and_gives_them_back),
+        TEST(test_a_drained_raylet_leaves_the_gcs_before_it_exits),
+        TEST(test_a_drained_raylet_that_never_exits_is_noticed),
         TEST(test_a_full_queue_gets_one_job_which_ends_with_the_cluster),
         TEST(test_work_that_fits_no_pool_submits_nothing),
         TEST(test_refusals_pause_the_pool),

@@ -71,7 +71,8 @@ struct machine {
     struct message drain_order; /* that came while it was frozen */
     bool is_patient, has_raylet, is_dead_to_gcs;
     bool is_draining, keeps_raylet, has_driver;
-    int64_t busy_until; /* with tasks, or with objects that it alone has */
+    int64_t more_exit_ms; /* that its raylet takes to exit, after it has left the GCS */
+    int64_t busy_until;   /* with tasks, or with objects that it alone has */
 
     struct node *node; /* the core's, once it has been added */
     struct {           /* what has passed between it and the core; see checks.c */

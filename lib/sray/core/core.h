@@ -101,6 +101,7 @@ struct node {
     int64_t deadline;                 /* for what its state waits for */
     int64_t identify_deadline;        /* while it has an IDENTIFY */
     int64_t running_since;            /* the serial of the last ASK before it ran */
+    int64_t left_gcs_at;              /* when that was first seen, while it drained */
     int64_t asked_at[QUESTION_COUNT]; /* while it owes the answer */
     struct resources has;
     struct software software;

@@ -10,6 +10,7 @@ enum {
     ASK_PATIENCE_MS = 20000,
     GCS_PATIENCE_S = 90, /* longer than Ray's own, for a node */
     JOBS_PATIENCE_MS = 30000,
+    EXIT_PATIENCE_MS = 20000,
     JOBS_NAMED = 5,
 };
 
@@ -137,13 +138,26 @@ static void on_silence(struct core *core, const char *who)
     monitor->idle_since = monitor->jobs_heard_at = core->time.now;
 }
 
+/* A raylet that has drained leaves the GCS first, and its agent says so only once it has exited. */
+static bool may_be_exiting(const struct core *core, struct node *node)
+{
+    bool is_draining = node->drain != DRAIN_NONE || core->requeue.state >= REQUEUE_WARNED;
+
+    if (!is_draining || node == head_of(core) || node->is_cut_off)
+        return false;
+    if (!node->left_gcs_at)
+        node->left_gcs_at = core->time.now;
+    return core->time.now - node->left_gcs_at < EXIT_PATIENCE_MS;
+}
+
 /* An answer to a question from before a node last started is about its earlier raylet. */
 static void fail_dead_nodes(struct core *core, const struct strv *dead, int64_t serial)
 {
     for (size_t i = 0; i < dead->count; i++) {
         struct node *node = node_of_key(core, dead->items[i]);
 
-        if (!node || node->state != NODE_RUNNING || serial <= node->running_since)
+        if (!node || node->state != NODE_RUNNING || serial <= node->running_since ||
+            may_be_exiting(core, node))
             continue;
         node_fail(
             core, node,

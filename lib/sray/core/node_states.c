@@ -106,6 +106,7 @@ void node_enter(struct core *core, struct node *node, enum node_state state)
         core->has_gcs = state == NODE_RUNNING;
         core->must_advance_nodes |= core->has_gcs;
     }
+    node->left_gcs_at = 0;
     if (state == NODE_RUNNING)
         node->running_since = core->monitor.serial;
     else /* its Ray, which would answer, is gone */
