@@ -210,8 +210,8 @@ class Lab:
     def pids(self, host, pattern):
         """The users' processes on a host whose command line has the pattern."""
         listing = self.on(host, "ps -ww -U 61001,61002 -o pid=,args=").stdout.splitlines()
-        processes = (line.split(maxsplit=1) for line in listing)
-        return [int(pid) for pid, command in processes if re.search(pattern, command)]
+        processes = (line.lstrip().partition(" ") for line in listing)  # a title can be blank
+        return [int(pid) for pid, _, command in processes if re.search(pattern, command)]
 
     def kill(self, host, pattern, oldest=False):
         """Kills the one such process, or the oldest."""
