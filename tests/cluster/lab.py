@@ -20,6 +20,12 @@ PATIENCE = int(os.environ.get("SRAY_TEST_PATIENCE", "300"))  # seconds; only eve
 MORE_KEYS = os.environ.get("SRAY_TEST_KEYS", "")  # for the plugstack.conf of every lab
 RUNNING = ("RUNNING", "SIGNALING")  # Slurm shows the second for a moment when it signals a job
 ONE_MAKE_AT_A_TIME = ["flock", ROOT / "Makefile", "make"]  # the prefix is compiled in
+LINES_BY_CHANCE = (
+    "usage of ",
+    "still waiting for ",
+    "waiting for Slurm's controller to answer ",
+    "waiting for Slurm to start a step",
+)
 
 # Patterns for Lab.pids. A batch job's supervisor is the oldest of those that its own finds.
 SUPERVISOR = r"^\S*/sray( /run/slurmd/\S*)?$"
@@ -58,8 +64,7 @@ class Job:
     @property
     def output(self):
         """Without the lines that a job gets or not by how long it, or Slurm, happens to take."""
-        by_chance = "usage of .*|waiting for Slurm('s controller to answer .*| to start a step)"
-        return re.sub(rf"(?m)^sray: ({by_chance})\n", "", self.whole_output)
+        return re.sub(rf"(?m)^sray: ({'|'.join(LINES_BY_CHANCE)}).*\n", "", self.whole_output)
 
     @property
     def whole_output(self):
