@@ -46,7 +46,7 @@ class Site:
 
 @pytest.fixture(scope="module", params=["stand-in", "real"])
 def module_site(request, prefix):
-    conf = "KillWait=15"  # for a handler of SIGTERM that takes its time
+    conf = "KillWait=600"  # so a cancelled job has to end its containers itself
     with (
         prepared(request.param == "real") as pyxis,
         running_lab(prefix, PLUGSTACK=pyxis.plugstack(prefix, first=True), CONF=conf) as lab,

@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include "agent/container_entry.h"
@@ -19,9 +18,11 @@
 #define READY_MARK "@sray "
 
 /* pyxis removes the container's files when this ends, so it outlasts the signals that Slurm sends
- * to a job's steps. pyxis needs sh in every image. */
-static const char wait_for_input[] =
-    "trap '' HUP INT QUIT TERM USR1 USR2 ALRM XCPU; echo " READY_MARK "$$; read -r nothing || :";
+ * to a job's steps. pyxis needs sh in every image. It reads the named pipe $0 if it can see that,
+ * because its stdin stays open if Slurm kills srun. */
+static const char wait_for_input[] = "trap '' HUP INT QUIT TERM USR1 USR2 ALRM XCPU; "
+                                     "[ ! -p \"$0\" ] || exec <\"$0\"; "
+                                     "echo " READY_MARK "$$; read -r nothing || :";
 
 static char *check_namespaces(const struct container *container, pid_t pid)
 {
@@ -48,7 +49,7 @@ static char *publish(struct container *container, pid_t pid)
         return error;
     container->entry =
         container_entry_new(pid, container->srun.pid, &container->env, container->folder);
-    if ((container->lock = container_entry_store(container->entry)) < 0)
+    if (container_entry_store(container->entry) < 0)
         return format("cannot write in %s: %s", container->folder, strerror(errno));
     return NULL;
 }
@@ -77,7 +78,7 @@ static void on_ended(void *context, int status)
     struct container ended = *container;
 
     close_fd(&ended.input);
-    close_fd(&ended.lock);
+    close_fd(&ended.pipe);
     strv_clear(&ended.env);
     json_decref(ended.entry);
     json_decref(ended.request);
@@ -103,10 +104,11 @@ static char *build_command(struct strv *argv, const struct container_order *orde
     json_auto_t *steps = steps_plan(nodes);
     AUTO_STRV struct strv flags = pyxis_flags(order->request, order->use);
     AUTO_FREE char *mounts = pyxis_mounts_flag(order->request, &order->paths, &order->files);
+    AUTO_FREE char *pipe = container_entry_pipe(order->folder);
     *argv = step_command(json_array_get(steps, 0));
     strv_add(argv, "--job-name=ray-container");
     strv_add_all(argv, flags.items);
-    strv_add_all(argv, (char *[]){mounts, "sh", "-c", (char *)wait_for_input, NULL});
+    strv_add_all(argv, (char *[]){mounts, "sh", "-c", (char *)wait_for_input, pipe, NULL});
     return NULL;
 }
 
@@ -138,12 +140,17 @@ char *container_start(struct container *container, const struct container_order 
 
     if (error)
         return error;
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return format("cannot start the container: %s", strerror(errno));
+
+    int pipe = container_entry_make_pipe(order->folder);
+    if (pipe < 0 || pipe2(ends, O_CLOEXEC) < 0) {
+        error = format("cannot start the container: %s", strerror(errno));
+        close_fd(&pipe);
+        return error;
+    }
     *container = (struct container){.request = json_incref(order->request),
                                     .env = build_environment(order->request, directory),
                                     .input = ends[1],
-                                    .lock = -1,
+                                    .pipe = pipe,
                                     .folder = copy(order->folder)};
 
     int output = lines_open(&container->output, on_line, container);
@@ -171,13 +178,12 @@ void container_end(struct container *container)
     if (!container->entry)
         child_signal(&container->srun, SIGHUP); /* which ends the step, and a download with it */
     close_fd(&container->input);
+    close_fd(&container->pipe);
 }
 
 void container_finish(struct container *container)
 {
     container->callback = NULL;
-    if (container->entry && container->lock >= 0)
-        (void)flock(container->lock, LOCK_EX); /* or it ends under the command */
     container_end(container);
     while (container->request)
         loop_step();

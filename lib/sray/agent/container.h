@@ -17,8 +17,7 @@ struct container {
     struct child srun;
     struct lines output;
     struct strv env; /* srun's */
-    int input;       /* of the command that waits, which ends when this is closed */
-    int lock;        /* on the entry's file */
+    int input, pipe; /* the command that waits reads one of them, until nobody has that open */
     char *folder;
     bool is_ending;
     container_fn *callback;

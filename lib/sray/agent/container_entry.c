@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -51,28 +50,42 @@ json_t *container_entry_new(pid_t pid, pid_t srun, const struct strv *given, con
     return entry;
 }
 
+char *container_entry_pipe(const char *folder)
+{
+    return format("%s/" FOLDER_CONTAINER_PIPE, folder);
+}
+
+/* Linux opens a pipe for both reading and writing without waiting for another process. */
+int container_entry_make_pipe(const char *folder)
+{
+    AUTO_FREE char *path = container_entry_pipe(folder);
+
+    if ((unlink(path) < 0 && errno != ENOENT) || mkfifo(path, S_IRUSR | S_IWUSR) < 0)
+        return -1;
+    return open(path, O_RDWR | O_CLOEXEC);
+}
+
 int container_entry_store(const json_t *entry)
 {
     AUTO_FREE char *path = format("%s/" FOLDER_CONTAINER, get_text(entry, "folder"));
     AUTO_FREE char *text = record_encode(entry);
 
-    if (write_file(path, S_IRUSR | S_IWUSR, text, strlen(text)) < 0)
-        return -1;
-    return open(path, O_RDWR | O_CLOEXEC);
+    return write_file(path, S_IRUSR | S_IWUSR, text, strlen(text));
 }
 
-json_t *container_entry_hold(const char *folder, int *lock)
+json_t *container_entry_hold(const char *folder, int *pipe)
 {
     AUTO_FREE char *path = format("%s/" FOLDER_CONTAINER, folder), *text = NULL;
+    AUTO_FREE char *pipe_path = container_entry_pipe(folder);
     size_t size;
 
-    *lock = open(path, O_RDONLY | O_CLOEXEC);
-    if (*lock >= 0 && flock(*lock, LOCK_SH | LOCK_NB) == 0)
-        text = read_all(*lock, ENTRY_MAX, &size);
+    *pipe = open(pipe_path, O_WRONLY | O_NONBLOCK | O_CLOEXEC); /* which fails if it has ended */
+    if (*pipe >= 0)
+        text = read_file(path, ENTRY_MAX, &size);
 
     json_t *entry = text ? record_decode(text, size) : NULL;
     if (!entry)
-        close_fd(lock);
+        close_fd(pipe);
     return entry;
 }
 
@@ -88,9 +101,9 @@ static bool await_end(pid_t pid, int64_t patience_ms)
     return false;
 }
 
-void container_entry_release(const json_t *entry, int *lock)
+void container_entry_release(const json_t *entry, int *pipe)
 {
-    close_fd(lock);
+    close_fd(pipe);
     if (await_end((pid_t)get_number(entry, "pid"), ENDING_PATIENCE_MS))
         await_end((pid_t)get_number(entry, "srun"), SAVING_PATIENCE_MS);
 }

@@ -1,6 +1,6 @@
 /* The way into a running container of container.h, which its agent keeps in the job's folder. It is
  * a record of "pid", "srun", "folder", "directory", and the variables that the image has "set" and
- * "unset". Whoever holds a shared lock on its file keeps the container running. */
+ * "unset". Whoever has the named pipe beside it open for writing keeps the container running. */
 #ifndef SRAY_AGENT_CONTAINER_ENTRY_H
 #define SRAY_AGENT_CONTAINER_ENTRY_H
 
@@ -12,14 +12,20 @@
 json_t *container_entry_new(pid_t pid, pid_t srun, const struct strv *given, const char *folder)
     NEVER_NULL;
 
-/* Returns the open file, or -1 with errno set. */
+/* The pipe's path, to be freed. */
+char *container_entry_pipe(const char *folder) NEVER_NULL;
+
+/* Returns a new pipe, open for writing; or -1 with errno set. */
+int container_entry_make_pipe(const char *folder);
+
+/* Returns 0, or -1 with errno set. */
 int container_entry_store(const json_t *entry);
 
-/* Keeps it running until *lock is closed. NULL if that folder has none. */
-json_t *container_entry_hold(const char *folder, int *lock);
+/* Keeps it running until *pipe is closed. NULL if that folder has none. */
+json_t *container_entry_hold(const char *folder, int *pipe);
 
-/* Closes the lock, and waits until pyxis has saved and removed the container. */
-void container_entry_release(const json_t *entry, int *lock);
+/* Closes the pipe, and waits until pyxis has saved and removed the container. */
+void container_entry_release(const json_t *entry, int *pipe);
 
 /* Changes an environment from outside as pyxis would. */
 void container_entry_apply(const json_t *entry, struct strv *env);

@@ -29,7 +29,8 @@
 #define FOLDER_START_LOG "start.log"
 #define FOLDER_SPILL "spill"
 #define FOLDER_KEEP_LOGS "keep-logs"
-#define FOLDER_CONTAINER "container"   /* agent/container_entry.h */
+#define FOLDER_CONTAINER "container" /* agent/container_entry.h */
+#define FOLDER_CONTAINER_PIPE "container-pipe"
 #define FOLDER_NODE_ENV "surroundings" /* what `sray exec` enters */
 
 /* Paths, to be freed. */

@@ -133,7 +133,7 @@ static bool find_container(struct user_command *command)
         folder_of_job(command->folder, (uint32_t)get_number(own, "job"), own_node_name());
 
     if (!json_object_get(command->plan->settings, SETTING_CONTAINER) ||
-        (command->container = container_entry_hold(folder, &command->container_lock)))
+        (command->container = container_entry_hold(folder, &command->container_pipe)))
         return true;
     say("%s is in the cluster already, and Ray runs outside this container there; to run a client "
         "in it, drop Ray's option from srun",
@@ -168,7 +168,7 @@ void user_command_start(struct user_command *command, const json_t *status, cons
 void user_command_leave_container(struct user_command *command)
 {
     if (command->container)
-        container_entry_release(command->container, &command->container_lock);
+        container_entry_release(command->container, &command->container_pipe);
 }
 
 /* The command first, or a script would go on to its next line when its child dies. */

@@ -14,7 +14,7 @@ typedef void command_event_fn(void *context, enum event_type type, int64_t numbe
 struct user_command {
     const struct plan *plan;
     json_t *container; /* agent/container_entry.h, once the command is in it */
-    int container_lock;
+    int container_pipe;
     struct child child;
     bool is_cut_short;
     int signal_probe;
