@@ -68,5 +68,5 @@ def test_a_start_that_never_ends_names_the_slow_node(lab):
     options = f"--ray-setup=slow.sh --ray-python={VENV} --ray-start-timeout=35s"
     job = lab.sbatch(f"--ray-cluster -N2 {options}", "sleep 600")
     assert job.wait() == 125
-    assert "still waiting for Python to load Ray on n2" in job.output
+    assert "still waiting for Python to load Ray on n2" in job.whole_output
     assert "n2: waited 35s for Python to load Ray on n2" in job.output
