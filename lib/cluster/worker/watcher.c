@@ -78,8 +78,9 @@ static int64_t enforce_limits(struct worker *worker, int64_t planned)
         return next;
 
     int64_t left = worker->expires_at ? worker->expires_at - now : allowed;
-    if (worker->expires_at && now - planned > SUSPENDED_NS) {
-        left = left + (now - planned) < allowed ? left + (now - planned) : allowed;
+    int64_t late = now - (planned == NEVER ? worker->started_at : planned);
+    if (worker->expires_at && late > SUSPENDED_NS) {
+        left = left + late < allowed ? left + late : allowed;
         worker->expires_at = now + left;
     }
     if (left <= 0) {

@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 static bool is_readable(int fd, int milliseconds)
@@ -155,6 +156,32 @@ static int construct(cluster_task_t *task, const void *arg, size_t size)
 {
     (void)task, (void)arg, (void)size;
     return 0;
+}
+
+/* Stops its process for that many seconds, as a rule before the worker's other thread has run. */
+static int suspend_at_once(cluster_task_t *task, const void *arg, size_t size)
+{
+    struct sigevent resume = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT};
+    struct itimerspec after = {.it_value.tv_sec = *(const long *)arg};
+    timer_t timer;
+
+    (void)size;
+    if (timer_create(CLOCK_MONOTONIC, &resume, &timer) || timer_settime(timer, 0, &after, NULL) ||
+        raise(SIGSTOP))
+        return 1;
+    sleep_ms(50);
+    return timer_delete(timer) || return_long(task, 1);
+}
+
+static void a_suspension_as_a_task_starts_does_not_count(void **state)
+{
+    cluster_opts_t *opts = fresh_opts();
+
+    (void)state;
+    assert_int_equal(take_long(submit_long("echo", 1, NULL)), 1);
+    sleep_ms(50); /* so that the worker's other thread is asleep */
+    assert_ok(cluster_opts_timeout(opts, 4));
+    assert_int_equal(take_long(submit_long("suspend_at_once", 5, opts)), 1);
 }
 
 static void a_task_that_runs_too_long_is_killed_once(void **state)
@@ -393,6 +420,7 @@ int main(void)
         cmocka_unit_test(a_queue_gives_each_future_once_in_the_driver_and_in_tasks),
         cmocka_unit_test(a_wait_on_a_long_array_is_not_held_up_by_its_first),
         cmocka_unit_test(a_wait_on_a_window_that_is_refilled_moves_all_that_have_finished),
+        cmocka_unit_test(a_suspension_as_a_task_starts_does_not_count),
         cmocka_unit_test(a_task_that_runs_too_long_is_killed_once),
         cmocka_unit_test(a_bad_item_costs_only_itself),
         cmocka_unit_test(a_map_that_is_refused_has_no_item_that_succeeded),
@@ -405,6 +433,7 @@ int main(void)
 
     if (cluster_register("use_a_queue", use_a_queue, NULL) ||
         cluster_register("hang", hang, NULL) || cluster_register("visit", visit, NULL) ||
+        cluster_register("suspend_at_once", suspend_at_once, NULL) ||
         cluster_register("abandon_an_actor", abandon_an_actor, NULL) ||
         cluster_register_actor("thing", construct, NULL, NULL) ||
         cluster_register_method("thing", "hang", hang) ||
