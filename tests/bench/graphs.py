@@ -30,7 +30,7 @@ GRAPHS = {
     "reduce 64 4": BOTH_AND_RAY,
     "reduce 1024 4": BOTH_AND_RAY,
     "stencil 16 2 5000": ("libcluster, pure", "MPI"),
-    "gather 1024 1": ("libcluster",),
+    "collect 1024 1": ("libcluster",),
     "paths n2 32": ("libcluster",),
     "fibonacci 12": ("libcluster", "libcluster, inline"),
     "quadrature 20 driver": ("libcluster",),

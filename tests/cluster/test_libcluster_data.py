@@ -88,7 +88,7 @@ def cluster(prefix):
         ("stencil 16 2 8", 0),
         ("pure shuffle 64 8 split", 0),
         ("reduce 32 4", 4),
-        ("gather 64 0.5", 32),
+        ("collect 64 0.5", 32),
         ("paths n2 16", 16),
     ],
 )

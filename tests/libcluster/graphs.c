@@ -4,7 +4,7 @@
  *   graphs [pure] stencil BLOCKS MIB_EACH STEPS   each block needs itself and its neighbours' edges
  *   graphs [pure] shuffle MIB PARTS whole|split|outputs   a range partition of keys, all to all
  *   graphs [pure] reduce PARTS MIB_EACH           a binary tree of sums
- *   graphs [pure] gather PARTS MIB_EACH           the driver reads every result, in turn
+ *   graphs [pure] collect PARTS MIB_EACH          the driver reads every result, in turn
  *   graphs paths NODE MIB                         each way to hand data to a task on the same node
  *   graphs [inline] fibonacci N                   fork and join
  *   graphs [inline] quadrature DEPTH nested|driver   a narrow recursion, split by tasks or not
@@ -353,9 +353,9 @@ static bool reduce(void)
     return right == cells;
 }
 
-/* ---- Gather ---- */
+/* ---- Collect ---- */
 
-static bool gather(void)
+static bool collect(void)
 {
     static cluster_future_t *part[MOST_PARTS];
     uint64_t parts = count_of_parts(0), cells = cells_in(1), right = 0;
@@ -589,7 +589,7 @@ int main(int argc, char **argv)
         int words;
         bool (*play)(void);
     } scenes[] = {{"stencil", 3, stencil},      {"shuffle", 3, shuffle},
-                  {"reduce", 2, reduce},        {"gather", 2, gather},
+                  {"reduce", 2, reduce},        {"collect", 2, collect},
                   {"paths", 2, paths},          {"fibonacci", 1, fibonacci},
                   {"quadrature", 2, quadrature}};
     bool is_pure = argc > 1 && strcmp(argv[1], "pure") == 0,
