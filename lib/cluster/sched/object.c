@@ -129,6 +129,8 @@ void object_was_read(struct object *object, int code, struct blob *payload)
         edges_wake(object->sched, &object->waiters);
     } else if (was_from_ray && code != CLUSTER_ENOMEM) {
         forget_in_ray(object);
+    } else if (object->is_reading_ahead) {
+        unread_give_up(object);
     } else {
         refuse(object, code ? code : CLUSTER_ESYSTEM,
                payload && code ? payload->bytes : "it cannot be read");
@@ -140,6 +142,7 @@ static void read_into_driver(struct object *object)
     if (object->bytes || object->reading || object->is_reading_ray)
         return;
     object->reading_since = object->sched->now;
+    object->is_reading_ahead = object->is_ahead;
     if ((object->reading = copy_source(object, false))) {
         struct input wanted = {object->id.key, extent_place(object->reading->extent, object->size)};
 

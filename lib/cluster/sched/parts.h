@@ -152,6 +152,8 @@ void unread_released(struct sched *sched, struct task *task);
 bool unread_claim(struct object *object);
 /* The object has been asked for or is going, so it no longer counts as read ahead. */
 void unread_settle(struct object *object);
+/* Reading it ahead has failed, which must fail no task. */
+void unread_give_up(struct object *object);
 void unread_fetch_all(struct sched *sched);
 
 /* ---- python.c ---- */

@@ -332,7 +332,7 @@ struct object {
     struct copy *reading; /* from which they are coming */
     bool wants_bytes;     /* and then keeps them */
     int64_t reading_since;
-    bool is_reading_ray;
+    bool is_reading_ray, is_reading_ahead;
     bool in_ray;      /* it is a Python call's result, which Ray still has */
     bool is_exported; /* Ray has a copy for Python calls */
     bool is_put;      /* by the driver, whose own node is then to hold it */
@@ -417,7 +417,7 @@ struct sched {
     struct table shapes, actors; /* of pools */
     struct table leases, objects, python_calls;
     struct task_list parked, bridged;
-    struct task_list unread; /* finished, with a stored result, and held by the program */
+    struct task_list unread; /* held by the program, not yet fetched, and in no profile's list */
     uint64_t ahead_bytes;    /* of the objects that are `is_ahead` */
     struct profile *profiles;
     size_t competing_pools, lent_leases, orphans, fetches, recipe_bytes;

@@ -52,6 +52,17 @@ void unread_settle(struct object *object)
     object->is_ahead = false;
 }
 
+void unread_give_up(struct object *object)
+{
+    struct profile *profile = object->owner ? profile_of(object->sched, object->owner) : NULL;
+
+    if (profile)
+        profile->read_bytes = 0; /* or it would be claimed again at once */
+    unread_settle(object);
+    object->wants_bytes = false;
+    edges_wake(object->sched, &object->waiters); /* those that do want them ask again */
+}
+
 static void read_on(struct sched *sched, struct profile *profile)
 {
     for (struct task *task; (task = TAILQ_FIRST(&profile->unread)); rule_out(sched, task)) {

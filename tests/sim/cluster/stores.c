@@ -1,4 +1,5 @@
 /* The nodes' stores: their processes, their segments, and what has been written where. */
+#include "cluster/sched/parts.h"
 #include "world.h"
 
 struct written {
@@ -261,9 +262,12 @@ void store_receive(struct store *store, const struct frame *frame)
     } else if (frame->kind == FRAME_READ && frame_body(frame, &value, sizeof value)) {
         (void)memory_read(&value.place, &number);
 
-        struct blob *bytes = token_blob(number, value.place.size);
-        tell_driver(&store->connection, FRAME_DATA, &(struct outcome){.id = value.id},
-                    sizeof(struct outcome), bytes);
+        /* In any weather, since nothing may depend on a read that nobody asked for. */
+        const struct object *object = object_find(world.sched, value.id);
+        bool fails = object && object->is_reading_ahead && draw(4) == 0;
+        struct outcome outcome = {.id = value.id, .code = fails ? CLUSTER_ENOMEM : 0};
+        struct blob *bytes = fails ? NULL : token_blob(number, value.place.size);
+        tell_driver(&store->connection, FRAME_DATA, &outcome, sizeof outcome, bytes);
         blob_drop(bytes);
     } else if (frame->kind == FRAME_FORGET_STORE && frame_body(frame, &number, sizeof number)) {
         for (struct transfer *each = store->transfers; each; each = each->next) {
