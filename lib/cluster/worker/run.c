@@ -22,11 +22,11 @@ int task_set_error(cluster_task_t *task, int error, int code, const char *messag
     return error;
 }
 
-/* The watcher kills under the lock, so it never takes one item for the next. */
-static void set_expiry(struct worker *worker, int64_t time)
+/* The watcher kills under the lock, so it never takes one item for the next. 0 is for never. */
+static void expire_in(struct worker *worker, int64_t allowed)
 {
     pthread_mutex_lock(&worker->cluster.lock);
-    worker->expires_at = time;
+    worker->expires_at = allowed ? clock_ns() + allowed : 0;
     client_unlock(&worker->cluster);
 }
 
@@ -35,7 +35,7 @@ void task_call(cluster_task_t *task, const char *arg, size_t size)
     int64_t allowed = timeout_ns(task->job->run.timeout);
 
     if (allowed)
-        set_expiry(task->worker, clock_ns() + allowed);
+        expire_in(task->worker, allowed);
 
     int returned =
         call_guarded(task->function->run ? task->function->run : exec_task, task, arg, size);
@@ -44,7 +44,7 @@ void task_call(cluster_task_t *task, const char *arg, size_t size)
         (void)fflush(NULL); /* the program finds any failure in its stream */
     }
     if (allowed)
-        set_expiry(task->worker, 0);
+        expire_in(task->worker, 0);
     if (returned && !task->error) {
         task->error = CLUSTER_ETASK;
         task->code = returned;
