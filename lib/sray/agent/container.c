@@ -19,9 +19,10 @@
 
 /* pyxis removes the container's files when this ends, so it outlasts the signals that Slurm sends
  * to a job's steps. pyxis needs sh in every image. It reads the named pipe $0 if it can see that,
- * because its stdin stays open if Slurm kills srun. */
+ * because its stdin stays open if Slurm kills srun. Descriptor 3 keeps it from waiting for a writer
+ * that has gone already. */
 static const char wait_for_input[] = "trap '' HUP INT QUIT TERM USR1 USR2 ALRM XCPU; "
-                                     "[ ! -p \"$0\" ] || exec <\"$0\"; "
+                                     "[ ! -p \"$0\" ] || exec 3<>\"$0\" <\"$0\" 3>&-; "
                                      "echo " READY_MARK "$$; read -r nothing || :";
 
 static char *check_namespaces(const struct container *container, pid_t pid)
