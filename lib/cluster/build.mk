@@ -64,6 +64,8 @@ CLUSTER_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/cluster/test_*.
 unit-programs: $(CLUSTER_TESTS)
 $(CLUSTER_TESTS): %: %.o $(BUILD)/tests/unit/cluster/suite.o $(CLUSTER_OBJECTS)
 	$(CC) $(ALL_LDFLAGS) $(WRAP) -o $@ $^ $(CLUSTER_LIBS) $(CMOCKA_LIBS)
+$(BUILD)/tests/unit/cluster/test_read_ahead: \
+	$(call objects,$(addprefix lib/util/,env.c files.c memory.c message.c parse.c procfs.c strv.c))
 $(BUILD)/tests/unit/cluster/test_memory: WRAP := -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc
 
 .PHONY: cluster-tests thread-sanitized

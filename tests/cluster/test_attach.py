@@ -13,9 +13,8 @@ COUNT_NODES = "print('nodes:', sum('sray/job' in node['Labels'] for node in ray.
 
 
 def lines_of(output):
-    """What sray said, apart from announcing the cluster and the progress of a slow start."""
-    lines = re.findall(r"^sray: (.*)", output, re.M)
-    return [line for line in lines if not re.search("ready in|^still waiting for ", line)]
+    """What sray said, apart from announcing the cluster."""
+    return [line for line in re.findall(r"^sray: (.*)", output, re.M) if "ready in" not in line]
 
 
 def test_the_laptop_example(lab):

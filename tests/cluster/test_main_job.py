@@ -28,7 +28,7 @@ def test_two_nodes(lab):
     assert set(tasks_by_host(output)) == {"n1", "n2"}
     assert sum(tasks_by_host(output).values()) == 64
 
-    (line,) = re.findall(r"^sray:.*", output, re.M)
+    (line,) = [line for line in output.splitlines() if line.startswith("sray:")]
     assert re.fullmatch(
         rf"sray: 2 nodes, 32 CPUs, 0 GPUs, 12.5 GiB; Ray [\d.]+ in {VENV}/bin/python, "
         r"with the environment of sleepers.py; ready in [\d.]+ s",

@@ -1,9 +1,8 @@
 /* Which results come to the driver unasked. Those are the ones that outlive a killed store. */
 #include "suite.h"
+#include "util/procfs.h"
 
-#include <glob.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -76,25 +75,17 @@ static void read_tiles(long from, long to)
 
 static pid_t store_pid(void)
 {
-    glob_t paths;
-    long store = 0;
+    size_t count;
+    struct process_stat *all = procfs_own_stats(&count);
+    pid_t store = 0;
 
-    assert_int_equal(glob("/proc/[0-9]*/stat", 0, NULL, &paths), 0);
-    for (size_t i = 0; i < paths.gl_pathc; i++) {
-        static const char name[] = " (cluster-store) ";
-        FILE *file = fopen(paths.gl_pathv[i], "re");
-        char line[128], *after = NULL;
-        long pid = file && fgets(line, sizeof line, file) ? strtol(line, &after, 10) : 0;
-
-        /* The name is followed by the state and the parent. */
-        if (pid && strncmp(after, name, strlen(name)) == 0 &&
-            strtol(after + strlen(name) + 1, NULL, 10) == getpid())
-            store = pid;
-        assert_true(!file || fclose(file) == 0);
+    for (size_t i = 0; i < count; i++) {
+        if (all[i].parent == getpid() && strcmp(all[i].name, "cluster-store") == 0)
+            store = all[i].pid;
     }
-    globfree(&paths);
+    free(all);
     assert_true(store > 0);
-    return (pid_t)store;
+    return store;
 }
 
 /* The store answers in order, so once `other` is here, so is all that was read ahead. */
